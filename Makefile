@@ -1,0 +1,34 @@
+# TF picks the TensorFlow to use: 2.21, 2.15 or 1.15. Each gets its own environment in .venvs/.
+TF ?= 2.21
+VENV := .venvs/tf$(TF)
+PYTHON := $(VENV)/bin/python
+# Some tests and benchmarks run stock 1.15 beside the TensorFlow under test.
+export TF115_PYTHON := $(CURDIR)/.venvs/tf1.15/bin/python
+
+.PHONY: test demo lint bench fuzz setup
+
+test: setup
+	$(PYTHON) -m pytest -q -n 2 $(ARGS)
+
+demo: setup
+	TF_CPP_MIN_LOG_LEVEL=2 $(PYTHON) -m tf1_restore.examples.finetune \
+		--restore_scopes=resnet --exclude=logits
+
+lint: setup
+	$(PYTHON) -m pip install -q -r .ci/lint.txt
+	$(PYTHON) -m ruff check .
+	$(PYTHON) -m ruff format --check .
+	$(PYTHON) -m mypy
+
+bench: setup
+	$(PYTHON) -m benchmarks $(ARGS)
+
+fuzz: setup
+	$(PYTHON) -m pip install -q atheris
+	$(PYTHON) -m tests.fuzzing $(ARGS)
+
+setup: $(VENV)/ready
+
+$(VENV)/ready: setup.py .ci/tf$(TF).txt
+	.ci/make-environment $(TF) $(VENV)
+	touch $@

@@ -1,0 +1,1 @@
+"""Times tf1_restore against the stock tools. Run `make bench`."""

@@ -1,0 +1,39 @@
+import re
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+HERE = Path(__file__).parent
+INIT = (HERE / "tf1_restore" / "__init__.py").read_text(encoding="utf-8")
+
+setup(
+    name="tf1_restore",
+    version=re.findall(r'__version__ = "(.+)"', INIT)[0],
+    description="Restore part of a TensorFlow checkpoint, and never be silently wrong.",
+    long_description=(HERE / "README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    packages=find_packages(include=["tf1_restore", "tf1_restore.*"]),
+    package_data={"tf1_restore": ["py.typed"]},
+    python_requires=">=3.7",
+    install_requires=[
+        "absl-py>=1.0",
+        "cramjam>=2.8",
+        # pip on Python 3.7 would otherwise pick a later release that has no wheel there.
+        'cramjam<=2.8.3; python_version < "3.8"',
+        "google-crc32c>=1.5",
+        'ml_dtypes; python_version >= "3.9"',
+        "numpy>=1.16",
+        "protobuf>=3.20",
+        # TensorFlow 1.15 declares no upper bound, and does not import with a later protobuf.
+        'protobuf<3.21; python_version < "3.8"',
+        "rich>=13",
+    ],
+    extras_require={
+        "tensorflow": [
+            'tensorflow==1.15.5; python_version < "3.8"',
+            'tensorflow>=2.15; python_version >= "3.8"',
+        ],
+        "test": ["pytest>=7", "pytest-xdist", "safetensors", "tf_slim", "wheel", "setuptools"],
+    },
+    entry_points={"console_scripts": ["tf1-restore = tf1_restore.cli.main:main"]},
+)

@@ -1,0 +1,1 @@
+"""Models, checkpoints and processes that the tests share."""

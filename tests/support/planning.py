@@ -1,0 +1,29 @@
+"""Plans from names and shapes alone."""
+
+from tf1_restore.operations.request import parse_options
+from tf1_restore.planning.catalog import Catalog
+from tf1_restore.planning.index import Entry
+from tf1_restore.planning.matching import Offer
+from tf1_restore.planning.planner import plan_restore
+
+
+def index(described):
+    """From a string of names, or from a dict of shapes or entries."""
+    shapes = dict.fromkeys(described.split(), (2,)) if isinstance(described, str) else described
+    return {n: s if isinstance(s, Entry) else Entry(tuple(s), "float32") for n, s in shapes.items()}
+
+
+def plan(target, source=None, **options):
+    catalog = Catalog(index(target if source is None else source), by_alias=True)
+    return plan_restore(index(target), [Offer("ckpt", catalog, parse_options(options))])
+
+
+def taken(target, source=None, **options):
+    result = plan(target, source, **options)
+    assert not result.problems, str(result)
+    return " ".join(result.restored)
+
+
+def problem(target, source=None, **options):
+    (only,) = plan(target, source, **options).problems
+    return str(only)

@@ -1,0 +1,151 @@
+import codecs
+
+import numpy as np
+import pytest
+from absl import flags
+
+import tf1_restore as tr
+from tests.support.stock import declare, floats, live, save, tf
+from tf1_restore import restore_flags
+
+VALUES = floats(a__w=(2,), b__w=(2,), c__w=(2,))
+
+
+@pytest.fixture
+def source(tmp_path, graph):
+    declare(VALUES)
+    return f"--restore_from={save(tmp_path / 'm', VALUES)}"
+
+
+def from_flags(*arguments, prefix="", **defaults):
+    """Parses as `tf.app.run` does, which lets unknown flags through."""
+    flag_values, argv = flags.FlagValues(), ["train.py", *arguments]
+    restore_flags.define(prefix, flag_values)
+    flag_values(argv, known_only=True)
+    return restore_flags.restorer(flag_values=flag_values, argv=argv, **defaults)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "restored"),
+    [
+        (["--exclude=a,"], "b/w c/w"),
+        (["--exclude=a", "--exclude", "b"], "c/w"),
+        (["--restore_scopes=", "--exclude="], "a/w b/w c/w"),
+        (["--restore_scopes=a, b", "--restore_match=slim"], "a/w b/w"),
+        (["--restore_scopes=b", "--restore_rename=a=b", "--learning_rate=1"], "b/w"),
+    ],
+)
+def test_flags_become_options(source, arguments, restored):
+    assert " ".join(from_flags(source, *arguments).plan.restored) == restored
+
+
+def test_excludes_in_code_and_in_flags_add_up(source):
+    assert from_flags(source, "--exclude=a", exclude=["b"]).plan.restored == ("c/w",)
+
+
+def test_without_a_source_the_restorer_is_falsy_and_its_scaffold_initializes(source):
+    restorer = from_flags("--exclude=", exclude="logits")
+    assert not restorer and restorer.plan.restored == ()
+    with tf.train.MonitoredTrainingSession(scaffold=restorer.scaffold()) as session:
+        assert len(live(session)) == 3
+
+
+def test_filters_without_a_source_are_an_error(source):
+    with pytest.raises(tr.Error, match="--exclude is set, but --restore_from is not"):
+        from_flags("--exclude=a")
+
+
+@pytest.mark.parametrize(
+    ("wrong", "right"),
+    [
+        ("exlude", "exclude"),
+        ("restore_scope", "restore_scopes"),
+        ("restore-from", "restore_from"),
+        ("restore_exclude", "exclude"),
+    ],
+)
+def test_near_misses_are_caught(source, tmp_path, wrong, right):
+    (tmp_path / "flags").write_text(f"--{wrong}=a\n")
+    for argument in (f"--{wrong}=a", f"--flagfile={tmp_path / 'flags'}"):
+        with pytest.raises(tr.Error, match=f"--{wrong}. Did you mean --{right}"):
+            from_flags(source, argument)
+
+
+def test_a_clash_shows_the_way_out_and_defines_nothing(source):
+    flag_values = flags.FlagValues()
+    flags.DEFINE_string("exclude", "theirs", "", flag_values=flag_values)
+    with pytest.raises(tr.Error, match=r"--exclude.*prefix="):
+        restore_flags.define(flag_values=flag_values)
+    assert list(flag_values) == ["exclude"]
+    for _ in range(2):
+        restore_flags.define("ft_", flag_values)
+    flag_values(["train.py", source.replace("--", "--ft_", 1), "--ft_exclude=a", "--exclude=b"])
+    assert restore_flags.restorer(flag_values=flag_values).plan.restored == ("b/w", "c/w")
+
+
+def test_a_fix_is_spelt_with_the_prefix(source):
+    tf.get_variable("new", [7])
+    with pytest.raises(tr.PlanError, match="--ft_restore_on_missing=skip"):
+        from_flags(source.replace("--", "--ft_", 1), prefix="ft_")
+
+
+def test_undefined_or_unparsed_flags_are_an_error(graph):
+    flag_values = flags.FlagValues()
+    with pytest.raises(tr.Error, match=r"define\(\)"):
+        restore_flags.restorer(flag_values=flag_values)
+    restore_flags.define(flag_values=flag_values)
+    with pytest.raises(tr.Error, match="not parsed"):
+        restore_flags.restorer(flag_values=flag_values)
+    assert "restore_from" not in flags.FLAGS
+
+
+@pytest.mark.parametrize(("exclude", "status", "text"), [("a", 0, "2 of 3"), ("z", 1, "1 problem")])
+def test_dry_run_prints_the_plan_and_exits(source, capsys, exclude, status, text):
+    with pytest.raises(SystemExit) as caught:
+        from_flags(source, f"--exclude={exclude}", "--restore_dry_run")
+    assert caught.value.code == status and text in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("mark", [b"", codecs.BOM_UTF8])
+@pytest.mark.parametrize(
+    "line", ["--exclude=a", "  --exclude = a ", "--exclude a", '--exclude="a"']
+)
+def test_flag_files_as_people_save_them(source, tmp_path, mark, line):
+    path = tmp_path / "flags"
+    path.write_bytes(mark + f"{line}\r\n\r\n# note\r\n{source} \r\n".encode())
+    assert from_flags(f"--flagfile={path}", "--exclude=b").plan.restored == ("c/w",)
+
+
+def legacy_flags(**values):
+    flag_values = flags.FlagValues()
+    for name, value in values.items():
+        define = flags.DEFINE_bool if isinstance(value, bool) else flags.DEFINE_string
+        define(name, value, "", flag_values=flag_values)
+    flag_values.mark_as_parsed()
+    return flag_values
+
+
+def test_slims_flags_keep_their_meaning(tmp_path, graph):
+    model = floats(net__fc1__w=(1,), net__fc10__w=(1,), net__conv__w=(1,), net__new=(1,))
+    declare(model, collections=["variables", "model_variables"])
+    declare(floats(other=(1,)))
+    del model["net/new"]
+    given = {
+        "checkpoint_path": save(tmp_path / "m", {**model, **floats(other=(1,))}),
+        "checkpoint_exclude_scopes": "net/fc1, conv,n.t,",
+    }
+    with pytest.raises(tr.PlanError, match="net/new"):
+        restore_flags.from_slim_flags(legacy_flags(**given))
+    restorer = restore_flags.from_slim_flags(legacy_flags(**given, ignore_missing_vars=True))
+    assert restorer.plan.restored == ("net/conv/w",) and len(restorer.plan.warnings) == 2
+    assert not restore_flags.from_slim_flags(legacy_flags(checkpoint_path=None))
+
+
+def test_berts_flag_keeps_its_meaning(tmp_path, graph):
+    declare(floats(bert__w=(1,), output_weights=(1,)))
+    tf.get_variable("frozen", [1], trainable=False)
+    prefix = save(tmp_path / "m", {"bert/w": np.float32([1]), "frozen": np.float32([1])})
+    restorer = restore_flags.from_bert_flags(legacy_flags(init_checkpoint=prefix))
+    assert restorer.plan.restored == ("bert/w",)
+    with pytest.raises(tr.Error, match="no --init_checkpoint"):
+        restore_flags.from_bert_flags(legacy_flags())

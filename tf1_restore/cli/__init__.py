@@ -1,0 +1,1 @@
+"""The `tf1-restore` command, one file per subcommand."""

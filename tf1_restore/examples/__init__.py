@@ -1,0 +1,1 @@
+"""Training binaries to run and to copy from."""

@@ -1,0 +1,1 @@
+"""Work from files to files, without TensorFlow."""

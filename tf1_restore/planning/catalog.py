@@ -1,0 +1,29 @@
+"""An index under the names that patterns and renames see."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from tf1_restore.planning.index import Entry, Index
+from tf1_restore.planning.roles import classify
+from tf1_restore.planning.text import bare
+
+
+class Catalog:
+    """Names without `:0`, each with its stored key, its entry and its role."""
+
+    def __init__(self, index: Index, *, by_alias: bool = False) -> None:
+        """With `by_alias`, an object-based key goes by its variable's name, if that is unique."""
+        aliases = Counter(entry._hints.alias for entry in index.values()) if by_alias else Counter()
+        self.keys: dict[str, str] = {}
+        self.entries: dict[str, Entry] = {}
+        for key, entry in index.items():
+            alias = entry._hints.alias
+            name = alias if alias and aliases[alias] == 1 else bare(key)
+            if name != key and (name in index or name in self.keys):
+                name = key
+            self.keys[name] = key
+            self.entries[name] = entry
+        self.kin = classify(self.entries)
+        self.leaders = [name for name, kin in self.kin.items() if kin.owner is None]
+        self.followers = {name: kin.owner for name, kin in self.kin.items() if kin.owner}

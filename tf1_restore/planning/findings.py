@@ -1,0 +1,22 @@
+"""Collects what the planner has to say while it works."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from tf1_restore.planning.options import Options
+from tf1_restore.planning.plan import Problem
+
+
+@dataclass
+class Findings:
+    options: Options
+    problems: list[Problem] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
+    rules: list[str] = field(default_factory=list)  # what each pattern and rule did
+    notes: list[str] = field(default_factory=list)
+
+    def unmatched(self, message: str, fix: str) -> None:
+        """A pattern or rule that has no effect: a problem, unless the user chose a warning."""
+        tolerated = self.options.on_unmatched == "warn"
+        (self.warnings if tolerated else self.problems).append(Problem("unmatched", message, fix))

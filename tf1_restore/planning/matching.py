@@ -1,0 +1,180 @@
+"""Pairs a target's variables with the tensors of one source."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from tf1_restore.planning.catalog import Catalog
+from tf1_restore.planning.findings import Findings
+from tf1_restore.planning.index import Entry, is_number, shape_accepts
+from tf1_restore.planning.options import Options, ShapeRule
+from tf1_restore.planning.plan import Assignment, Step
+from tf1_restore.planning.renaming import Renaming
+from tf1_restore.planning.roles import MOVING_AVERAGE, SHADOW_SUFFIX, STEP, WEIGHT
+from tf1_restore.planning.selection import left_out, resolve
+from tf1_restore.planning.shape_changes import UnfitError, steps_for
+from tf1_restore.planning.text import bare, first_few, shape_text
+
+
+class Offer(NamedTuple):
+    """A source as the planner sees it."""
+
+    label: str
+    catalog: Catalog
+    options: Options
+    is_target: bool = False  # the source is the target's own session
+
+
+class Matching:
+    """Puts each variable in one of `assigned`, `missing`, `mismatched` and `passed_over`."""
+
+    def __init__(self, target: Catalog, offer: Offer, number: int) -> None:
+        self.target, self.offer, self.source = target, offer, offer.catalog
+        self.options = offer.options
+        self.findings = Findings(offer.options)
+        self.assigned: dict[str, Assignment] = {}
+        self.missing: dict[str, str] = {}  # name -> a remark, which may be empty
+        self.mismatched: dict[str, str] = {}  # name -> both shapes or dtypes
+        self.found: dict[str, str] = {}  # name -> source name, whether or not it fits
+        self._number = number
+        self.wanted = {
+            name: bare(entry._hints.alias or name) for name, entry in target.entries.items()
+        }
+        self.renaming = Renaming(self.source, self.findings, set(self.wanted.values()))
+        self.passed_over = left_out(
+            target,
+            self.findings,
+            training_state=self.options.training_state,
+            elsewhere=self._renamed_source,
+        )
+        self._followers: dict[str, list[str]] = {}
+        for old, new in self.renaming.new.items():
+            if new.owner and old not in self.renaming.displaced:
+                self._followers.setdefault(new.owner, []).append(old)
+        self._match_all()
+
+    def _renamed_source(self) -> Catalog:
+        origins = self.renaming.origin
+        return Catalog({new: self.source.entries[old] for new, old in origins.items()})
+
+    def _match_all(self) -> None:
+        self._reach = {
+            rule: resolve(rule.kind, rule.pattern, self.target, self.findings)
+            for rule in self.options.shape_rules
+        }
+        self._idle_rules = {rule for rule, names in self._reach.items() if names}
+        for name in (*self.target.leaders, *self.target.followers):
+            if name not in self.passed_over:
+                self._match(name)
+        for rule in self.options.shape_rules:
+            # The other kinds may have nothing to do because the shapes already agree.
+            if rule in self._idle_rules and rule.kind in ("transpose", "vocabulary"):
+                self.findings.unmatched(
+                    f"{rule.kind} {rule.pattern.text!r} applies to no variable that is restored.",
+                    "Check the filters, and that a transpose lists one number for each axis.",
+                )
+
+    def _match(self, name: str) -> None:
+        role, owner, _ = self.target.kin[name]
+        if self.target.entries[name]._hints.alias:
+            owner = None  # its key was given, so nothing is inferred
+        if owner in self.missing or owner in self.mismatched:
+            self.passed_over[name] = "follows a weight that is not restored"
+            return
+        candidates = self._candidates(name, owner)
+        if self.offer.is_target and candidates in ([], [name]):
+            self.passed_over[name] = "nothing is copied onto it"
+        elif len(candidates) == 1:
+            self._assign(name, candidates[0])
+        elif candidates:
+            self.missing[name] = f"could be {first_few(candidates)}"
+        elif role == MOVING_AVERAGE and owner and owner in self.assigned:
+            self._seed(name, self.assigned[owner])
+        else:
+            self.missing[name] = self._remark(name)
+
+    def _candidates(self, name: str, owner: str | None) -> list[str]:
+        role, _, suffix = self.target.kin[name]
+        wanted = self.wanted[name]
+        if self.options.ema and name not in self.target.followers:
+            shadows = self._shadows(wanted)
+            if shadows or self._needs_shadow(name):
+                return shadows
+        if wanted in self.renaming.origin:
+            return [self.renaming.origin[wanted]]
+        if owner:
+            kin = self._followers.get(self.wanted[owner], ())
+            return [old for old in kin if self.renaming.new[old].suffix == suffix]
+        if role == STEP and not self.target.entries[name]._hints.alias:
+            return [old for old, kin in self.source.kin.items() if kin.role == STEP]
+        return []
+
+    def _shadows(self, weight: str) -> list[str]:
+        followers = self._followers.get(weight, ())
+        shadows = [old for old in followers if self.source.kin[old].role == MOVING_AVERAGE]
+        # A checkpoint may hold the averages alone.
+        alone = self.renaming.origin.get(weight + SHADOW_SUFFIX)
+        return shadows or ([alone] if alone else [])
+
+    def _needs_shadow(self, name: str) -> bool:
+        trainable = self.target.entries[name]._hints.trainable
+        return self.target.kin[name].role == WEIGHT and trainable is not False
+
+    def _remark(self, name: str) -> str:
+        wanted = self.wanted[name]
+        if wanted in self.renaming.origin:
+            return "has no moving average there"
+        if wanted in self.renaming.new:
+            return f"was renamed to {self.renaming.new[wanted].name}"
+        return f"as {wanted}" if wanted != name else ""
+
+    def _assign(self, name: str, old: str) -> None:
+        self.found[name] = old
+        stored, variable = self.source.entries[old], self.target.entries[name]
+        try:
+            steps = self._steps(name, stored, variable)
+        except UnfitError as unfit:
+            self.mismatched[name] = f"{_both_sides(stored, variable)}; {unfit}"
+            return
+        shape = steps[-1].shape if steps else stored.shape
+        if not shape_accepts(variable.shape, shape) or not self._dtype_fits(stored, variable):
+            after = f", {shape_text(shape)} once {steps[-1].summary}" if steps else ""
+            self.mismatched[name] = _both_sides(stored, variable) + after
+            return
+        key, role = self.source.keys[old], self.target.kin[name].role
+        self.assigned[name] = Assignment(
+            name, self._number, key, shape, variable.dtype, stored.dtype, role, steps
+        )
+
+    def _steps(self, name: str, stored: Entry, variable: Entry) -> tuple[Step, ...]:
+        rules: list[ShapeRule] = [rule for rule, names in self._reach.items() if name in names]
+        if not rules:
+            return ()
+        was_idle = self._idle_rules.intersection(rules)
+        self._idle_rules -= was_idle  # an unfit rule is reported as a mismatch, not as idle
+        steps = steps_for(rules, stored.shape, variable)
+        self._idle_rules |= was_idle - steps.keys()
+        return tuple(steps.values())
+
+    def _dtype_fits(self, stored: Entry, variable: Entry) -> bool:
+        if stored.dtype == variable.dtype:
+            return True
+        return self.options.cast and is_number(stored.dtype) and is_number(variable.dtype)
+
+    def _seed(self, name: str, weight: Assignment) -> None:
+        shadow = self.target.entries[name]
+        if shadow.dtype != weight.dtype:
+            self.mismatched[name] = f"{shadow.dtype}, and its weight is {weight.dtype}"
+        else:
+            self.assigned[name] = replace(
+                weight, name=name, role=MOVING_AVERAGE, seeded_from=weight.name
+            )
+
+
+def _both_sides(stored: Entry, variable: Entry) -> str:
+    def side(entry: Entry) -> str:
+        dtype = f"{entry.dtype} " if stored.dtype != variable.dtype else ""
+        return dtype + shape_text(entry.shape)
+
+    return f"{side(variable)} in the model, {side(stored)} in the source"

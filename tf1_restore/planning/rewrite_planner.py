@@ -1,0 +1,144 @@
+"""Plans a new checkpoint. There is no target, so the filters see the input's names."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Iterator, Sequence
+
+from tf1_restore.planning.findings import Findings
+from tf1_restore.planning.index import OBJECT_GRAPH_KEY, is_float
+from tf1_restore.planning.matching import Offer
+from tf1_restore.planning.plan import Assignment, Leftover, Plan, Problem, Step
+from tf1_restore.planning.planner import double_claims, numbered
+from tf1_restore.planning.renaming import Renaming
+from tf1_restore.planning.roles import MOVING_AVERAGE, STEP, TRAINING_STATE, WEIGHT
+from tf1_restore.planning.selection import LEFT_FRESH, left_out
+from tf1_restore.planning.text import bare, counted, fold
+
+
+@dataclass(frozen=True)
+class Edits:
+    """What a rewrite does to the tensors of every source."""
+
+    strip_training_state: bool = False
+    reset_step: bool = False
+    float_dtype: str | None = None
+
+
+def plan_rewrite(offers: Sequence[Offer], edits: Edits) -> Plan:
+    parts = [
+        _Rewriting(offer, number, edits, len(offers) == 1) for number, offer in enumerate(offers)
+    ]
+    assignments = tuple(assignment for part in parts for assignment in part.assignments)
+    claims: dict[str, dict[int, Assignment]] = {}
+    for assignment in assignments:
+        claims.setdefault(bare(assignment.name), {})[assignment.source] = assignment
+    problems = [problem for part in parts for problem in part.findings.problems]
+    problems += double_claims({name: list(rivals.values()) for name, rivals in claims.items()})
+    warnings = [warning for part in parts for warning in part.findings.warnings]
+    if edits.reset_step and not any(
+        offer.catalog.kin[name].role == STEP for offer in offers for name in offer.catalog.kin
+    ):
+        message = "The step cannot be reset, because no tensor is known to be the step."
+        fix = "Rename the step to global_step first, or do not ask to reset it."
+        problems.append(Problem("unmatched", message, fix))
+    return Plan(
+        "write",
+        tuple(offer.label for offer in offers),
+        assignments,
+        (),
+        tuple(leftover for part in parts for leftover in part.leftovers),
+        numbered([part.findings.rules for part in parts]),
+        tuple(problems),
+        tuple(warnings),
+        numbered([part.findings.notes for part in parts]),
+    )
+
+
+class _Rewriting:
+    def __init__(self, offer: Offer, number: int, edits: Edits, alone: bool) -> None:
+        self._source, self._number, self._edits = offer.catalog, number, edits
+        self.findings = Findings(offer.options)
+        self._dropped = left_out(self._source, self.findings)
+        if edits.strip_training_state:
+            for name, kin in self._source.kin.items():
+                if kin.role in TRAINING_STATE:
+                    self._dropped.setdefault(name, LEFT_FRESH)
+        self._renaming = Renaming(self._source, self.findings, ignore=self._dropped)
+        self.assignments = list(self._assignments())
+        taken = {assignment.key for assignment in self.assignments}
+        self.leftovers = [
+            Leftover(number, key, self._dropped.get(name, "its moving average is taken"))
+            for name, key in self._source.keys.items()
+            if key not in taken
+        ]
+        if not self.assignments and not self.findings.problems:
+            message = f"Nothing would be written from {offer.label}."
+            self.findings.problems.append(Problem("empty", message, "Widen the filters."))
+        if OBJECT_GRAPH_KEY in self._source.entries:
+            self._protect_object_graph(alone)
+
+    def _assignments(self) -> Iterator[Assignment]:
+        source = self._source
+        averages = self._averages() if self.findings.options.ema else {}
+        for name, entry in source.entries.items():
+            if name in self._dropped:
+                continue
+            role, origin = source.kin[name].role, averages.get(name, name)
+            reset = role == STEP and self._edits.reset_step
+            yield Assignment(
+                # A key that ends in ":0" keeps it: the graph's saver asks for it so.
+                self._renaming.new[name].name + source.keys[name][len(name) :],
+                self._number,
+                source.keys[origin],
+                entry.shape,
+                (self._edits.float_dtype if is_float(entry.dtype) else None) or entry.dtype,
+                source.entries[origin].dtype,
+                role,
+                (Step("zero", entry.shape, "reset to 0"),) if reset else (),
+            )
+
+    def _averages(self) -> dict[str, str]:
+        source, options = self._source, self.findings.options
+        shadows: dict[str, list[str]] = {}
+        for name, owner in source.followers.items():
+            if source.kin[name].role == MOVING_AVERAGE:
+                shadows.setdefault(owner, []).append(name)
+        averages = {owner: names[0] for owner, names in shadows.items() if len(names) == 1}
+        lacking = [
+            name
+            for name in source.leaders
+            if name not in averages
+            and name not in self._dropped
+            and source.kin[name].role == WEIGHT
+            and source.entries[name]._hints.trainable is not False
+        ]
+        self.findings.notes.append("Weights are taken from their moving averages.")
+        message = f"{counted(len(lacking), 'weight', 'has', 'have')} no single moving average"
+        if lacking and averages and options.on_missing == "skip":
+            self.findings.notes.append(f"{message}, and kept: {', '.join(fold(lacking, 4))}.")
+        elif lacking:
+            fix = f"To keep their own values, add {options.spell('on_missing', 'skip')}"
+            fix = fix if averages else "The source has no moving averages: do not ask for them."
+            details = tuple(fold(lacking, 10))
+            self.findings.problems.append(
+                Problem("missing", f"{message}:", fix, tuple(lacking), details)
+            )
+        return averages
+
+    def _protect_object_graph(self, alone: bool) -> None:
+        if self._dropped.get(OBJECT_GRAPH_KEY) == f"excluded by {OBJECT_GRAPH_KEY}":
+            return
+        intact = not self._dropped and all(
+            item.name == item.key and item.dtype == item.source_dtype for item in self.assignments
+        )
+        if not (intact and alone):
+            self.findings.problems.append(
+                Problem(
+                    "object_based",
+                    "The source is object-based. With tensors dropped, renamed, cast or merged, "
+                    "tf.train.Checkpoint could no longer load it.",
+                    "To write plain named tensors instead, add "
+                    + self.findings.options.spell("exclude", OBJECT_GRAPH_KEY),
+                )
+            )

@@ -1,0 +1,122 @@
+"""Applies `include` and `exclude`, and explains the patterns that do not work."""
+
+from __future__ import annotations
+
+from typing import Callable
+
+from tf1_restore.planning.catalog import Catalog
+from tf1_restore.planning.findings import Findings
+from tf1_restore.planning.patterns import Found, Pattern, exact_pattern
+from tf1_restore.planning.plan import Problem
+from tf1_restore.planning.roles import TRAINING_STATE
+from tf1_restore.planning.text import counted, first_few, fold, natural_key
+
+NOT_INCLUDED = "not included"
+LEFT_FRESH = "training state"
+
+
+def left_out(
+    catalog: Catalog,
+    findings: Findings,
+    *,
+    training_state: bool = True,
+    elsewhere: Callable[[], Catalog] | None = None,
+) -> dict[str, str]:
+    """Name to reason, for each name that is not selected.
+
+    An `exclude` that matches only in `elsewhere()` is alive.
+    """
+    options = findings.options
+    reasons: dict[str, str] = {}
+    if not training_state:
+        reasons = {n: LEFT_FRESH for n, kin in catalog.kin.items() if kin.role in TRAINING_STATE}
+    if options.include is not None:
+        if not options.include:
+            fix = "Name the scopes to take, or pass include=None for all."
+            findings.problems.append(Problem("unmatched", "include is an empty list.", fix))
+        included: set[str] = set()
+        for pattern in options.include:
+            names = resolve("include", pattern, catalog, findings)
+            if names and all(name in reasons for name in names):
+                findings.unmatched(
+                    f"include {pattern.text!r} matches only optimizer state or the step, "
+                    "which a restore leaves fresh.",
+                    f"To take them, add {options.spell('training_state')}",
+                )
+            included |= names
+        for name in catalog.entries.keys() - included:
+            reasons.setdefault(name, NOT_INCLUDED)
+    for pattern in options.exclude:
+        for name in resolve("exclude", pattern, catalog, findings, elsewhere):
+            if reasons.get(name, NOT_INCLUDED) == NOT_INCLUDED:
+                reasons[name] = f"excluded by {pattern.text}"
+    return reasons
+
+
+def resolve(
+    option: str,
+    pattern: Pattern,
+    catalog: Catalog,
+    findings: Findings,
+    elsewhere: Callable[[], Catalog] | None = None,
+) -> frozenset[str]:
+    """The names that the pattern takes. Records what it did, or why it cannot be used."""
+    found = pattern.find(catalog)
+    label = f"{option} {pattern.text}"
+    if found.ambiguous:
+        findings.problems.append(_ambiguity(option, pattern, found, catalog))
+    elif found.names:
+        findings.rules.append(f"{label}: {_extent(pattern, found, catalog)}")
+        _note_slim_difference(label, pattern, found, catalog, findings)
+    elif elsewhere and pattern.find(elsewhere()).names:
+        findings.rules.append(f"{label}: matches only in the source")
+    else:
+        findings.unmatched(f"{option} {pattern.text!r} matches nothing.", _offer(pattern, catalog))
+    return found.names
+
+
+def _extent(pattern: Pattern, found: Found, catalog: Catalog) -> str:
+    leaders = [name for name in found.names if name not in catalog.followers]
+    count = counted(len(leaders) or len(found.names), "variable")
+    if found.places:
+        return f"{found.places[0]} ({count})"
+    if not pattern.is_plain:
+        return count
+    depth = pattern.body.count("/") + 1
+    scopes = {"/".join(name.split("/")[:depth]) for name in leaders or found.names}
+    return f"{first_few(sorted(scopes, key=natural_key), 3)} ({count})"
+
+
+def _note_slim_difference(
+    label: str, pattern: Pattern, found: Found, catalog: Catalog, findings: Findings
+) -> None:
+    if pattern.is_plain:
+        more = pattern.taken_by_slim(catalog) - found.names - catalog.followers.keys()
+        if more:
+            findings.notes.append(
+                f"{label}: slim's rule would also take {counted(len(more), 'variable')}: "
+                + ", ".join(fold(more, 3))
+            )
+
+
+def _ambiguity(option: str, pattern: Pattern, found: Found, catalog: Catalog) -> Problem:
+    shallowest = sorted(found.places, key=lambda place: place.count("/"))[:3]
+    choices = [exact_pattern(place, catalog) for place in shallowest]
+    if len(found.places) > len(choices):
+        choices.append(f"and {len(found.places) - len(choices):,} more")
+    return Problem(
+        "ambiguous",
+        f"{option} {pattern.text!r} is found in {len(found.places):,} places:",
+        f"Write the one you mean, such as {choices[0]}, or **/{pattern.body} for all.",
+        names=found.places,
+        details=tuple(choices),
+    )
+
+
+def _offer(pattern: Pattern, catalog: Catalog) -> str:
+    choices = pattern.alternatives(catalog)
+    if choices:
+        return f"Did you mean {' or '.join(choices)}?"
+    if not catalog.entries:
+        return "There are no variables to match."
+    return f"The names are: {', '.join(fold(catalog.leaders, 6))}"

@@ -1,0 +1,126 @@
+"""Feeds arrays to assign ops. In a finalized graph these are the variables' own initializers."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any, NamedTuple, Sequence
+
+import numpy as np
+
+from tf1_restore.errors import Error
+from tf1_restore.runtime import internals
+from tf1_restore.runtime.initializing import initializer_op
+from tf1_restore.runtime.tensorflow_v1 import tf
+from tf1_restore.runtime.variables import building_in, dtype_of
+
+# Each new set of targets costs a pass over the graph; each batch is in memory twice for a moment.
+_MIN_BATCH_BYTES = 40 << 20
+_MAX_BATCH_BYTES = 256 << 20
+_BATCHES = 12
+_MANY_VARIABLES = 16
+_COMMON_DTYPES = ("float16", "bfloat16", "float32", "float64")
+
+# Names, not ops: an op would keep its graph, and so its own entry here, alive.
+_added_ops: weakref.WeakKeyDictionary[Any, dict[str, tuple[str, str]]] = weakref.WeakKeyDictionary()
+
+
+class Inlet(NamedTuple):
+    """Feeding `value` and running `op` sets the variable."""
+
+    op: Any
+    value: Any
+
+
+def initial_value(variable: Any) -> Any:
+    """The tensor that the variable's initializer assigns; None if it is no plain assignment."""
+    op = initializer_op(variable)
+    if op is None or op.type not in ("Assign", "AssignVariableOp") or op.control_inputs:
+        return None
+    target, value = op.inputs
+    return value if target.op is variable.op else None
+
+
+def add_missing_inlets(variables: Sequence[Any]) -> None:
+    """For the rare variables whose initializers cannot be fed."""
+    for variable in variables:
+        graph = variable.graph
+        if initial_value(variable) is not None or variable.name in _added_ops.get(graph, ()):
+            continue
+        if graph.finalized:
+            raise Error(
+                f"{variable.name} has no initializer that can be fed, and the graph is finalized. "
+                "Create the Restorer before the graph is finalized."
+            )
+        with building_in(graph):
+            value = tf.placeholder(variable.dtype.base_dtype, variable.shape)
+            assign = tf.group(variable.assign(value, read_value=False))
+        _added_ops.setdefault(graph, {})[variable.name] = (assign.name, value.name)
+
+
+def add_fast_inlets(graph: Any, variables: Sequence[Any]) -> None:
+    """One bare assign op for each variable, added once, where that is faster than initializers.
+
+    TensorFlow 2 optimizes each new run with the random ops behind every fed initializer in it,
+    which takes longer than the copying. TensorFlow 1 does not optimize such a run.
+    """
+    if graph.finalized or tf.__version__.startswith("1."):
+        return
+    added = _added_ops.setdefault(graph, {})
+    by_dtype: dict[str, list[Any]] = {}
+    for variable in variables:
+        if variable.name not in added and variable.shape.is_fully_defined():
+            by_dtype.setdefault(dtype_of(variable), []).append(variable)
+    for dtype, group in by_dtype.items():
+        if dtype not in _COMMON_DTYPES or len(group) < _MANY_VARIABLES:
+            continue
+        with building_in(graph):
+            # Never run: it stands for a placeholder with many outputs, which is one node.
+            values = tf.raw_ops.Unpack(value=tf.placeholder(dtype), num=len(group))
+            for variable, value in zip(group, values):
+                op = variable.op
+                if op.type == "VarHandleOp":
+                    assign = tf.raw_ops.AssignVariableOp(resource=op.outputs[0], value=value)
+                else:
+                    assign = tf.raw_ops.Assign(ref=op.outputs[0], value=value).op
+                added[variable.name] = (assign.name, value.name)
+
+
+def _inlet(variable: Any) -> Inlet:
+    names = _added_ops.get(variable.graph, {}).get(variable.name)
+    if names:
+        return Inlet(*map(variable.graph.as_graph_element, names))
+    return Inlet(initializer_op(variable), initial_value(variable))
+
+
+class Assigner:
+    """Collects `put` calls into runs. Each array must be one that nobody else will write to."""
+
+    def __init__(self, session: Any, total_bytes: int) -> None:
+        self._session = session
+        self._batch_bytes = min(max(total_bytes // _BATCHES, _MIN_BATCH_BYTES), _MAX_BATCH_BYTES)
+        self._rounds: list[dict[str, tuple[Inlet, np.ndarray]]] = []
+        self._pending_bytes = 0
+
+    def put(self, variable: Any, raw: np.ndarray) -> None:
+        value = raw if raw.flags.c_contiguous else raw.copy()
+        if value.dtype != object:
+            value = value.view(variable.dtype.as_numpy_dtype)
+        inlet = _inlet(variable)
+        # A local resource variable adopts the array, so it takes no more memory.
+        if inlet.op.type != "AssignVariableOp" or self._session.sess_str:
+            if self._pending_bytes + value.nbytes > self._batch_bytes:
+                self.flush()
+            self._pending_bytes += value.nbytes
+        # Variables that share an initial-value tensor would all get one value in a single run.
+        free = next((each for each in self._rounds if inlet.value.name not in each), None)
+        if free is None:
+            free = {}
+            self._rounds.append(free)
+        free[inlet.value.name] = (inlet, value)
+
+    def flush(self) -> None:
+        while self._rounds:
+            inlets, values = zip(*self._rounds.pop().values())
+            feeds, ops = [each.value for each in inlets], [each.op for each in inlets]
+            internals.runner(self._session, feeds, ops)(*values)
+        self._pending_bytes = 0

@@ -1,0 +1,67 @@
+"""Builds a selective Saver, and knows what TensorFlow's own restore op cannot do."""
+
+from __future__ import annotations
+
+import os
+from typing import Any, Mapping, Sequence
+
+from tf1_restore.errors import Error
+from tf1_restore.planning.plan import Assignment, Plan
+from tf1_restore.runtime.tensorflow_v1 import tf
+from tf1_restore.runtime.variables import ModelVariable, building_in
+from tf1_restore.storage.bundle import Bundle
+from tf1_restore.storage.source import Source
+
+_GLOB_CHARACTERS = "[*?" if os.name == "nt" else "[*?\\"
+_JOINABLE_DTYPES = (
+    "float32 float64 int32 uint8 int16 int8 int64 bool complex64 complex128 qint8 quint8 qint32 "
+    "bfloat16 int4 uint4"
+).split()
+
+
+def obstacle(assignment: Assignment, variable: ModelVariable, source: Source) -> str | None:
+    """Why TensorFlow's restore op cannot carry this assignment out; None if it can."""
+    if source.saver_path is None:
+        return f"the source, {source.prefix}, is not a TensorFlow checkpoint"
+    if any(character in source.prefix for character in _GLOB_CHARACTERS):
+        return f"TensorFlow reads the path {source.prefix} as a glob"
+    if not assignment.verbatim:
+        return f"{assignment.name} is cast or reshaped on the way"
+    if isinstance(source, Bundle) and assignment.dtype not in _JOINABLE_DTYPES:
+        wanted = {box for _, box in variable.parts if box is not None}
+        stored = set(source.slices(assignment.key))
+        if not (wanted <= stored if wanted else not stored):
+            return f"TensorFlow cannot repartition the {assignment.dtype} tensor {assignment.key}"
+    return None
+
+
+def on_a_server(variable: ModelVariable) -> bool:
+    return all("/job:" in part.device for part, _ in variable.parts)
+
+
+def build_saver(
+    graph: Any, plan: Plan, model: Mapping[str, ModelVariable], sources: Sequence[Source]
+) -> Any:
+    if len(sources) != 1:
+        raise _refusal("it needs exactly one source")
+    var_list: dict[str, Any] = {}
+    for assignment in plan._assignments:
+        variable = model[assignment.name]
+        reason = obstacle(assignment, variable, sources[0])
+        if assignment.key in var_list:
+            reason = f"{assignment.key} goes to two variables, one of them {assignment.name}"
+        if reason:
+            raise _refusal(reason)
+        parts = [part for part, _ in variable.parts]
+        var_list[assignment.key] = parts if variable.entry._hints.partitioned else parts[0]
+    if graph.finalized:
+        raise _refusal("the graph is finalized, and a Saver adds ops")
+    with building_in(graph):
+        sharded = any(on_a_server(model[name]) for name in plan.restored)
+        return tf.train.Saver(var_list, sharded=sharded)
+
+
+def _refusal(reason: str) -> Error:
+    return Error(
+        f"A Saver cannot do this restore: {reason}. Call restorer.restore(session), which can."
+    )

@@ -1,0 +1,49 @@
+"""A Scaffold under which no variable is ever seen with a value that a restore will replace."""
+
+from __future__ import annotations
+
+import logging
+from typing import Any, Callable
+
+from tf1_restore.errors import UsageError
+from tf1_restore.runtime.tensorflow_v1 import tf
+from tf1_restore.runtime.variables import building_in
+
+_log = logging.getLogger("tf1_restore")
+
+
+class RestoringScaffold(tf.train.Scaffold):  # type: ignore[misc]
+    """Workers start once all variables have values. So `init_op` gives none, and `start` all."""
+
+    def __init__(self, graph: Any, start: Callable[[Any], None], arguments: dict[str, Any]) -> None:
+        for name in ("init_op", "init_feed_dict", "copy_from_scaffold"):
+            if arguments.get(name) is not None:
+                raise UsageError(
+                    f"scaffold() does the initializing, so it takes no {name}. Build your own "
+                    "Scaffold with init_fn=restorer.init_fn."
+                )
+        afterwards = arguments.get("init_fn")
+        self._started = False
+
+        def init_fn(scaffold: Any, session: Any) -> None:
+            self._started = True
+            start(session)
+            if afterwards:
+                afterwards(scaffold, session)
+
+        with building_in(graph):
+            super().__init__(**{**arguments, "init_op": tf.no_op("init"), "init_fn": init_fn})
+
+    def finalize(self) -> Any:
+        super().finalize()
+        saver = self.saver
+        if "restore" not in vars(saver):
+            # Calling its saver is the only sign that TensorFlow gives of skipping `init_fn`.
+            def restore(sess: Any, save_path: str) -> Any:
+                del saver.restore
+                if not self._started:
+                    _log.warning("Resuming from %s, which wins over the source.", save_path)
+                return saver.restore(sess, save_path)
+
+            saver.restore = restore
+        return self

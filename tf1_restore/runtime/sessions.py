@@ -1,0 +1,125 @@
+"""Reads live values out of a session, which makes a session a source."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, Iterable, Mapping, Sequence
+
+import numpy as np
+
+from tf1_restore.errors import Error, UsageError
+from tf1_restore.planning.index import Entry
+from tf1_restore.planning.text import bare, counted, first_few
+from tf1_restore.runtime import internals
+from tf1_restore.runtime.initializing import reading_op, uninitialized
+from tf1_restore.runtime.tensorflow_v1 import tf
+from tf1_restore.runtime.variables import (
+    ModelVariable,
+    dtype_of,
+    index_of,
+    model_variables,
+    static_shape,
+)
+from tf1_restore.storage.arrays import from_caller
+from tf1_restore.storage.opening import open_source
+from tf1_restore.storage.slices import box_index, require_tiling
+from tf1_restore.storage.source import Source
+
+
+def require_session(given: Any) -> Any:
+    session = internals.raw_session(given)
+    if session is None or internals.is_closed(session):
+        raise UsageError(f"Expected an open Session or MonitoredSession, found {given!r:.100}.")
+    return session
+
+
+def open_any(source: Any, tensor_names: Iterable[str] = ()) -> Source:
+    """Like `open_source`, and takes a session too."""
+    if internals.raw_session(source) is None:
+        return open_source(source)
+    return SessionSource(require_session(source), tensor_names)
+
+
+def fetch(
+    session: Any, variables: Sequence[ModelVariable], stand_ins: Mapping[str, Any] | None = None
+) -> list[np.ndarray]:
+    """Raw arrays, with parts joined. `stand_ins` are tensors to fetch in a variable's place."""
+    parts = [part for variable in variables for part, _ in variable.parts]
+    tensors = [(stand_ins or {}).get(part.name, part) for part in parts]
+    try:
+        values = session.run([session.graph.as_graph_element(tensor) for tensor in tensors])
+    except (tf.errors.FailedPreconditionError, tf.errors.NotFoundError):
+        require_initialized(session, parts)
+        raise
+    values.reverse()
+    joined = []
+    for entry, boxes in variables:
+        arrays = [from_caller(values.pop(), part.name)[0] for part, _ in boxes]
+        if boxes[0][1] is None:
+            joined.append(arrays[0])
+            continue
+        joined.append(np.full(entry.shape, b"" if entry.dtype == "string" else 0, arrays[0].dtype))
+        for (_, box), array in zip(boxes, arrays):
+            joined[-1][box_index(box or ())] = array
+    return joined
+
+
+def require_initialized(session: Any, variables: Sequence[Any]) -> None:
+    names = [bare(variable.name) for variable in uninitialized(session, variables)]
+    if names:
+        raise Error(
+            f"{counted(len(names), 'variable', 'is', 'are')} not initialized, and so cannot be "
+            f"read: {first_few(names)}. Initialize or restore that session first."
+        ) from None
+
+
+class SessionSource(Source):
+    in_memory = True
+
+    def __init__(self, session: Any, tensor_names: Iterable[str] = ()) -> None:
+        """`tensor_names` that are no global variables are looked up as tensors."""
+        self.session = session
+        self.prefix = "a session"
+        self._model = model_variables(session.graph)
+        for name in tensor_names:
+            if bare(name) not in self._model:
+                self._add_tensor(name)
+        index = index_of(self._model)
+        open_shaped = [name for name, entry in index.items() if min(entry.shape, default=0) < 0]
+        for name in open_shaped:
+            if not uninitialized(session, [self._model[name].parts[0][0]]):
+                index[name] = replace(index[name], shape=self.read(name).shape)
+        self.index = index
+
+    def _add_tensor(self, name: str) -> None:
+        graph = self.session.graph
+        local = {bare(item.name): item for item in graph.get_collection("local_variables")}
+        try:
+            found = local.get(bare(name))
+            if found is None:
+                found = graph.get_tensor_by_name(name if ":" in name else f"{name}:0")
+        except (KeyError, ValueError):
+            return  # the plan reports it as missing
+        entry = Entry(static_shape(found), dtype_of(found))
+        self._model[bare(name)] = ModelVariable(entry, [(found, None)])
+
+    def read(self, name: str) -> np.ndarray:
+        return self.read_many([name])[0]
+
+    def read_many(self, names: Sequence[str]) -> list[np.ndarray]:
+        for name in names:
+            entry, parts = self._model[name]
+            if entry._hints.partitioned:
+                require_tiling([box or () for _, box in parts], entry.shape, name, self.prefix)
+        try:
+            return fetch(self.session, [self._model[name] for name in names])
+        except tf.errors.InvalidArgumentError as error:
+            raise Error(f"Cannot compute {first_few(names)}: {error.message}") from error
+
+    def check_available(self, names: Sequence[str]) -> None:
+        parts = [part for name in names for part, _ in self._model[name].parts]
+        try:
+            self.session.run([reading_op(part) for part in parts])
+        except tf.errors.OpError as error:
+            require_initialized(self.session, parts)
+            raise Error(f"Cannot read the source session: {error.message}") from error

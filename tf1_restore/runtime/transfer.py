@@ -1,0 +1,179 @@
+"""Carries a plan out in a session: every value is known to be good before any variable changes."""
+
+from __future__ import annotations
+
+from typing import Any, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from tf1_restore.errors import Error
+from tf1_restore.operations.converting import convert
+from tf1_restore.operations.parallel import in_parallel
+from tf1_restore.planning.plan import Assignment, Plan, require_sound
+from tf1_restore.planning.text import counted, first_few
+from tf1_restore.runtime.assigning import (
+    Assigner,
+    add_fast_inlets,
+    add_missing_inlets,
+    initial_value,
+)
+from tf1_restore.runtime.initializing import uninitialized
+from tf1_restore.runtime.server_reads import ServerReads
+from tf1_restore.runtime.sessions import SessionSource, fetch
+from tf1_restore.runtime.variables import ModelVariable
+from tf1_restore.storage.arrays import owned_copy, same_bits
+from tf1_restore.storage.slices import box_index
+from tf1_restore.storage.source import Source
+
+_BATCH_BYTES = 128 << 20
+
+# The assignments that take one tensor of one source.
+_Group = Sequence[Assignment]
+
+
+class Transfer:
+    def __init__(
+        self,
+        graph: Any,
+        plan: Plan,
+        model: Mapping[str, ModelVariable],
+        sources: Sequence[Source],
+        *,
+        feed: bool = False,
+    ) -> None:
+        """Adds the few ops that may be needed now, while the graph is still open."""
+        self.plan, self.model, self.sources = require_sound(plan), model, sources
+        self._server_reads = None if feed else ServerReads(graph, plan, model, sources)
+        self._graph = graph
+        add_missing_inlets(self.variables(plan._assignments))
+
+    def prepare(self) -> None:
+        """Adds the ops that make `run` faster, if the graph is still open."""
+        served = self._server_reads.names if self._server_reads else ()
+        fed = [item for item in self.plan._assignments if item.name not in served]
+        add_fast_inlets(self._graph, self.variables(fed))
+
+    def variables(self, assignments: Sequence[Assignment]) -> list[Any]:
+        return [part for item in assignments for part, _ in self.model[item.name].parts]
+
+    def run(self, session: Any, feed_option: str = "feed=True") -> None:
+        self.prepare()
+        servers = self._server_reads if session.sess_str else None
+        served = servers.names if servers else set()
+        fed = [item for item in self.plan._assignments if item.name not in served]
+        groups = _grouped(fed)
+        fresh = self._fresh_values(session, fed)
+        batches = self._batches(groups) if self._may_stream(groups) else [groups]
+        if len(batches) > 1:
+            self._rehearse(groups, fresh)
+        assigner = Assigner(session, sum(map(self._size, groups)))
+        for number, batch in enumerate(batches):
+            values = dict(self._load(batch, fresh))
+            if servers and served and number == 0:
+                servers.run(session, feed_option)
+            for name in list(values):
+                self._put(assigner, self.model[name], values.pop(name))
+            assigner.flush()
+
+    def verify(self, session: Any) -> None:
+        different = []
+        for batch in self._batches(_grouped(self.plan._assignments)):
+            names = [item.name for group in batch for item in group]
+            live = dict(zip(names, fetch(session, [self.model[name] for name in names])))
+            for name, expected in self._load(batch, live):
+                regions = [box_index(box or ()) for _, box in self.model[name].parts]
+                if not all(same_bits(live[name][at], expected[at]) for at in regions):
+                    different.append(name)
+        if different:
+            raise Error(
+                f"{counted(len(different), 'variable', 'differs', 'differ')} from the source: "
+                f"{first_few(different, 10)}. Something changed them after the restore, such as an "
+                "initializer or a training step."
+            )
+
+    def _size(self, group: _Group) -> int:
+        return self.sources[group[0].source].byte_size(group[0].key)
+
+    def _may_stream(self, groups: Sequence[_Group]) -> bool:
+        """A file can fail at its last tensor, so it is read in full first, as a Saver does."""
+        written = set(self.plan.restored)
+        for group in groups:
+            source, key = self.sources[group[0].source], group[0].key
+            # In a swap within one session, a later batch would read what an earlier one wrote.
+            reread = key in written and any(item.name != key for item in group)
+            if not source.in_memory or (reread and isinstance(source, SessionSource)):
+                return False
+        return True
+
+    def _batches(self, groups: Sequence[_Group]) -> list[Sequence[_Group]]:
+        batches: list[list[_Group]] = [[]]
+        size = 0
+        for group in groups:
+            if batches[-1] and size + self._size(group) > _BATCH_BYTES:
+                batches.append([])
+                size = 0
+            batches[-1].append(group)
+            size += self._size(group)
+        return list(batches)
+
+    def _rehearse(self, groups: Sequence[_Group], fresh: Mapping[str, np.ndarray]) -> None:
+        """Raises whatever a later batch would."""
+        for number, source in enumerate(self.sources):
+            source.check_available([group[0].key for group in groups if group[0].source == number])
+        converted = [group for group in groups if not all(item.verbatim for item in group)]
+        for batch in self._batches(converted):
+            for _ in self._load(batch, fresh):
+                pass
+
+    def _fresh_values(self, session: Any, fed: Sequence[Assignment]) -> dict[str, np.ndarray]:
+        """What stays where the source has nothing: the live value, or else a new initial one."""
+        partial = [
+            item
+            for item in fed
+            if not item.seeded_from and any(s.kind in ("overlap", "vocabulary") for s in item.steps)
+        ]
+        if not partial:
+            return {}
+        blank = uninitialized(session, self.variables(partial))
+        values_by_name = {variable.name: initial_value(variable) for variable in blank}
+        initial = {name: value for name, value in values_by_name.items() if value is not None}
+        values = fetch(session, [self.model[item.name] for item in partial], initial)
+        return {item.name: value for item, value in zip(partial, values)}
+
+    def _load(
+        self, groups: Sequence[_Group], fresh: Mapping[str, np.ndarray]
+    ) -> Iterator[tuple[str, np.ndarray]]:
+        fetched: dict[tuple[int, str], np.ndarray] = {}
+        for number, source in enumerate(self.sources):
+            keys = [group[0].key for group in groups if group[0].source == number]
+            if keys and source.in_memory:
+                fetched.update(zip(((number, key) for key in keys), source.read_many(keys)))
+
+        def load(group: _Group) -> list[tuple[str, np.ndarray]]:
+            source, key = self.sources[group[0].source], group[0].key
+            raw = fetched.pop((group[0].source, key)) if source.in_memory else source.read(key)
+            if raw.shape != source.index[key].shape:
+                raise Error(f"{key} has changed its shape to {list(raw.shape)} since the plan.")
+            return [
+                (item.name, convert(raw, item, fresh.get(item.seeded_from or item.name)))
+                for item in group
+            ]
+
+        for values in in_parallel(load, groups, self._size):
+            yield from values
+
+    @staticmethod
+    def _put(assigner: Assigner, variable: ModelVariable, value: np.ndarray) -> None:
+        for part, box in variable.parts:
+            # A part that adopted a view would keep the whole tensor alive.
+            piece = (
+                value if box is None else owned_copy(value[box_index(box)], variable.entry.dtype)
+            )
+            assigner.put(part, piece)
+
+
+def _grouped(assignments: Sequence[Assignment]) -> list[_Group]:
+    groups: dict[tuple[int, str], list[Assignment]] = {}
+    for assignment in assignments:
+        groups.setdefault((assignment.source, assignment.key), []).append(assignment)
+    return list(groups.values())

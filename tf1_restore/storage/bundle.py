@@ -1,0 +1,201 @@
+"""The index of a V2 checkpoint: which tensors there are, and where their bytes lie."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import TYPE_CHECKING, Any, Iterator, NamedTuple, Sequence
+
+from tf1_restore.errors import CheckpointError
+from tf1_restore.planning.index import OBJECT_GRAPH_KEY, Entry, Hints, Index, Shape, element_count
+from tf1_restore.planning.text import printable
+from tf1_restore.storage import files, limits
+from tf1_restore.storage.checkpoint_messages import MESSAGES
+from tf1_restore.storage.dtypes import dtype_name, item_size
+from tf1_restore.storage.impostors import reject_impostor
+from tf1_restore.storage.object_graph import with_object_hints
+from tf1_restore.storage.slices import (
+    Box,
+    box_shape,
+    require_tiling,
+    resolved,
+    slice_key,
+    stored_boxes,
+    whole,
+)
+from tf1_restore.storage.source import Source
+from tf1_restore.storage.table import Table
+
+if TYPE_CHECKING:
+    import numpy as np
+
+_PARTITIONED = Hints(partitioned=True)
+
+
+class Piece(NamedTuple):
+    """The stored bytes of a whole tensor, or of one slice."""
+
+    name: str
+    dtype: str
+    stored_box: Box | None
+    box: Box
+    shard: int
+    offset: int
+    size: int
+    crc: int  # masked
+
+    @property
+    def shape(self) -> Shape:
+        return box_shape(self.box)
+
+
+def data_path(prefix: str, shard: int, shard_count: int) -> str:
+    return f"{prefix}.data-{shard:05d}-of-{shard_count:05d}"
+
+
+def require_known_version(version: Any, path: str) -> None:
+    if version.min_consumer > 1 or 1 in version.bad_consumers:
+        raise CheckpointError(f"{path} has a newer format than this release of tf1_restore reads.")
+
+
+class Bundle(Source):
+    """No file stays open. The index holds each tensor's checksum, so a replaced file is noticed."""
+
+    def __init__(self, prefix: str) -> None:
+        self.prefix = self.saver_path = prefix
+        self.index_path = path = prefix + ".index"
+        with files.File(path) as file:
+            limits.check("its size in bytes", file.size, limits.MAX_INDEX_BYTES, path)
+            self._rows = Table(file, limits.MAX_INDEX_BYTES).read_all(file)
+            self._identity = file.identity
+        header = MESSAGES.parse("BundleHeader", self._rows.get(b"", b""), path)
+        require_known_version(header.version, path)
+        if not 0 < header.num_shards <= limits.MAX_SHARDS or header.endianness not in (0, 1):
+            raise CheckpointError(f"{path} is damaged: it has no valid header.")
+        self.shard_count: int = header.num_shards
+        self.byte_order = "<>"[header.endianness]
+        index = {}
+        for key, row in self._rows.items():
+            if key[:1] not in (b"", b"\0"):
+                name = limits.checked_name(key, path)
+                entry = MESSAGES.parse("BundleEntry", row, path)
+                shape = limits.checked_shape([dim.size for dim in entry.shape.dim], name, path)
+                hints = (_PARTITIONED,) if entry.slices else ()
+                index[name] = Entry(shape, dtype_name(entry.dtype), *hints)
+        self.index = with_object_hints(index) if OBJECT_GRAPH_KEY in index else index
+
+    def planning_index(self) -> Index:
+        if OBJECT_GRAPH_KEY not in self.index:
+            return self.index
+        graph = self.read(OBJECT_GRAPH_KEY).reshape(-1).tolist()
+        if len(graph) != 1 or not isinstance(graph[0], bytes):
+            raise self._damaged(OBJECT_GRAPH_KEY, "is not one string")
+        return with_object_hints(self.index, MESSAGES.parse("ObjectGraph", graph[0], self.prefix))
+
+    # NumPy takes longer to import than an index takes to list, so it waits for the first read.
+    def read(self, name: str) -> np.ndarray:
+        from tf1_restore.storage.bundle_data import read_tensor
+
+        return read_tensor(self, name)
+
+    def chunks(self, name: str, part: Box | None = None) -> Iterator[np.ndarray]:
+        from tf1_restore.storage.bundle_data import stream_tensor
+
+        if not item_size(self.index[name].dtype):
+            return super().chunks(name, part)
+        return stream_tensor(self, name, part)
+
+    def verify(self, name: str) -> None:
+        from tf1_restore.storage.bundle_data import stored_bytes
+
+        for piece in self.pieces(name):
+            for _ in stored_bytes(self, piece):
+                pass
+
+    def slices(self, name: str) -> list[Box]:
+        return [piece.stored_box for piece in self.pieces(name) if piece.stored_box is not None]
+
+    def byte_size(self, name: str) -> int:
+        return super().byte_size(name) or int(max(self._entry(_encoded(name)).size, 0))
+
+    def check_available(self, names: Sequence[str]) -> None:
+        super().check_available(names)
+        self.require_data([piece for name in names for piece in self.pieces(name)])
+
+    def pieces(self, name: str) -> list[Piece]:
+        """The pieces, checked against each other and against the tensor's shape."""
+        shape, entry = self.index[name].shape, self._entry(_encoded(name))
+        if not entry.slices:
+            return [self._piece(name, entry, None, whole(shape))]
+        boxes = stored_boxes(entry.slices, name, self.index_path)
+        require_tiling(boxes, shape, name, self.index_path)
+        pieces = []
+        for box in boxes:
+            key = slice_key(_encoded(name), box)
+            if key not in self._rows:
+                raise self._damaged(name, "lacks one of its slices")
+            pieces.append(self._piece(name, self._entry(key), box, resolved(box, shape)))
+        return pieces
+
+    def require_data(self, pieces: Sequence[Piece]) -> None:
+        """Raises unless the files are there and are large enough, before memory is spent."""
+        ends: dict[int, int] = {}
+        totals: Counter[tuple[int, str]] = Counter()
+        for piece in pieces:
+            totals[piece.shard, piece.name] += piece.size
+            needed = max(piece.offset + piece.size, totals[piece.shard, piece.name])
+            ends[piece.shard] = max(ends.get(piece.shard, 0), needed)
+        for shard, end in ends.items():
+            with self.open_shard(shard, end):
+                pass
+
+    def open_shard(self, shard: int, needed: int) -> files.File:
+        path = data_path(self.prefix, shard, self.shard_count)
+        if not files.is_file(path):
+            self.require_unchanged()
+            raise CheckpointError(
+                f"The data file {path} is missing (shard {shard + 1} of {self.shard_count}). "
+                "Copy it beside the .index file."
+            )
+        file = files.File(path)
+        if file.size < needed:
+            with file:
+                self.explain_bad_data(file)
+                file.require(needed)
+        return file
+
+    def explain_bad_data(self, file: files.File) -> None:
+        reject_impostor(file)
+        self.require_unchanged()
+
+    def require_unchanged(self) -> None:
+        if files.is_file(self.index_path):
+            with files.File(self.index_path) as file:
+                if file.identity == self._identity:
+                    return
+        raise CheckpointError(
+            f"{self.prefix} was replaced or deleted after it was opened. Open it again, or copy "
+            "it out of the trainer's way first."
+        )
+
+    def _entry(self, key: bytes) -> Any:
+        return MESSAGES.parse("BundleEntry", self._rows[key], self.index_path)
+
+    def _piece(self, name: str, entry: Any, stored_box: Box | None, box: Box) -> Piece:
+        dtype, shape = self.index[name].dtype, box_shape(box)
+        count, width = element_count(shape), item_size(dtype)
+        agrees = dtype_name(entry.dtype) == dtype and shape == tuple(
+            d.size for d in entry.shape.dim
+        )
+        sized = entry.size == count * width if width else entry.size >= count
+        if not (agrees and sized and entry.offset >= 0 and 0 <= entry.shard_id < self.shard_count):
+            raise self._damaged(name, "has a size or a place that cannot be right")
+        return Piece(
+            name, dtype, stored_box, box, entry.shard_id, entry.offset, entry.size, entry.crc32c
+        )
+
+    def _damaged(self, name: str, how: str) -> CheckpointError:
+        return CheckpointError(f"{self.index_path} is damaged: {printable(name)} {how}.")
+
+
+def _encoded(name: str) -> bytes:
+    return name.encode("utf-8", "surrogateescape")

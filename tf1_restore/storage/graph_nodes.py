@@ -1,0 +1,64 @@
+"""Walks the nodes of a GraphDef. It works on TensorFlow's classes and on ours."""
+
+from __future__ import annotations
+
+from typing import Any, Iterable, Mapping
+
+VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
+
+
+def node_name(reference: str) -> str:
+    """The node behind `x`, `x:1` or `^x`."""
+    return reference.lstrip("^").partition(":")[0]
+
+
+def output_number(reference: str) -> int:
+    number = reference.partition(":")[2]
+    return int(number) if number.isdecimal() else 0
+
+
+def data_inputs(node: Any) -> list[str]:
+    return [reference for reference in node.input if not reference.startswith("^")]
+
+
+def by_name(graph_def: Any) -> dict[str, Any]:
+    return {node.name: node for node in graph_def.node}
+
+
+def consumers_by_name(graph_def: Any) -> dict[str, list[Any]]:
+    consumers: dict[str, list[Any]] = {}
+    for node in graph_def.node:
+        for reference in node.input:
+            consumers.setdefault(node_name(reference), []).append(node)
+    return consumers
+
+
+def ancestors(nodes: Mapping[str, Any], references: Iterable[str]) -> set[str]:
+    """The nodes that the references need, themselves included."""
+    needed: set[str] = set()
+    stack = [node_name(reference) for reference in references]
+    while stack:
+        name = stack.pop()
+        if name not in needed and name in nodes:
+            needed.add(name)
+            stack.extend(node_name(reference) for reference in nodes[name].input)
+    return needed
+
+
+def descendants(consumers: Mapping[str, list[Any]], names: Iterable[str]) -> set[str]:
+    """The nodes that need the named ones, themselves included."""
+    reached: set[str] = set()
+    stack = list(names)
+    while stack:
+        name = stack.pop()
+        if name not in reached:
+            reached.add(name)
+            stack.extend(node.name for node in consumers.get(name, ()))
+    return reached
+
+
+def attribute(node: Any, key: str) -> Any:
+    """The AttrValue or None. Indexing a protobuf map would add the key."""
+    if isinstance(node.attr, Mapping):
+        return node.attr[key] if key in node.attr else None  # noqa: SIM401
+    return next((entry.value for entry in node.attr if entry.key == key), None)

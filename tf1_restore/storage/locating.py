@@ -1,0 +1,247 @@
+"""Finds the checkpoint that any spelling of a path means."""
+
+from __future__ import annotations
+
+import logging
+import os.path
+import re
+from typing import NamedTuple
+
+from tf1_restore.errors import CheckpointError
+from tf1_restore.planning.text import first_few, natural_key
+from tf1_restore.storage import files
+from tf1_restore.storage.impostors import ARCHIVE_SUFFIXES, reject_impostor
+from tf1_restore.storage.state_file import STATE_FILE, named_checkpoints
+from tf1_restore.storage.table import is_table
+
+SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
+SINGLE_FILE_SUFFIXES = (".npz", ".safetensors", ".pb", ".pbtxt")
+
+_log = logging.getLogger("tf1_restore")
+
+_COMPANION = re.compile(r"\.(index|meta|data(-[\d?*]+(-of-[\d?*]+)?|\*)?|\*)$|\*$")
+_V1_SHARD = re.compile(r"-(?:[0-9]{5}|\?{5}|\*)-of-([0-9]{5})$")
+_STEP = re.compile(r"-([0-9]+)$")
+_NEVER_V1 = re.compile(
+    r"\.(jpe?g|png|txt|json|py|md|csv|wav|npy|tfrecords?)$|\.temp|\.tmp|^events\."
+)
+
+
+class Location(NamedTuple):
+    prefix: str
+    is_v2: bool = True
+    v1_shard_count: int | None = None
+
+
+class NoCheckpointError(CheckpointError):
+    """Nothing is there, as opposed to something that is damaged or ambiguous."""
+
+
+def locate(path: str) -> Location:
+    """`path` has been through `files.absolute`."""
+    if files.is_file(path + ".index"):
+        return Location(path)
+    directory, name = os.path.split(path)
+    if files.is_file(path):
+        if name in (*SAVED_MODEL_FILES, "tfhub_module.pb"):
+            return _in_saved_model(directory)
+        if _is_state_file(path):
+            return in_directory(directory, name)
+    elif files.is_dir(path) and files.list_dir(path):
+        return in_directory(path)
+    companion = _COMPANION.search(path)
+    found = at_prefix(path[: companion.start()]) if companion else None
+    if not found and not (companion and companion.group(1)):
+        found = at_prefix(path)
+    if not found:
+        raise _nothing_at(path, path[: companion.start()] if companion else path)
+    return found
+
+
+def at_prefix(path: str) -> Location | None:
+    if files.is_file(path + ".index"):
+        return Location(path)
+    shard = _V1_SHARD.search(path)
+    if files.is_file(path) and not shard:
+        return Location(path, is_v2=False)
+    prefix = path[: shard.start()] if shard else path
+    directory, name = os.path.split(prefix)
+    counts = {
+        int(match.group(1))
+        for sibling in files.list_dir(directory)
+        if sibling.startswith(name)
+        for match in [_V1_SHARD.match(sibling, len(name))]
+        if match and int(match.group(1))
+    }
+    if shard:
+        counts &= {int(shard.group(1))}
+    if len(counts) > 1:
+        patterns = [f"{prefix}-?????-of-{count:05d}" for count in sorted(counts)]
+        raise CheckpointError(f"Several sets of shards lie here. Name one: {first_few(patterns)}")
+    return Location(prefix, False, counts.pop()) if counts else None
+
+
+def in_directory(directory: str, state_name: str = STATE_FILE) -> Location:
+    state_path = files.join(directory, state_name)
+    has_state = files.is_file(state_path) and _is_state_file(state_path)
+    named: list[str] = []
+    trouble = "It has no state file"
+    if has_state:
+        try:
+            named = named_checkpoints(state_path)
+            trouble = f"Its state file names {named[0]!r}, which is not there"
+        except CheckpointError as error:
+            trouble = str(error).partition(" Mend it")[0].rstrip(".")
+    own = _own_copy(directory, named[0]) if named else None
+    if own:
+        return own
+    names = files.list_dir(directory)
+    if files.is_file(files.join(directory, "variables", "variables.index")):
+        return _in_saved_model(directory)
+    present = _checkpoint_names(directory, names)
+    if present:
+        location = at_prefix(files.join(directory, _latest(directory, present, named, trouble)))
+        if location:
+            _log.warning("%s: %s. Taking %s.", directory, trouble, location.prefix)
+            return location
+    if any(name in names for name in SAVED_MODEL_FILES):
+        return _in_saved_model(directory)
+    # A directory with stray parts of a checkpoint is a broken copy, not a pointer to elsewhere.
+    if named and named[0] and not any(_COMPANION.search(name) for name in names):
+        pointed = named[0] if files.is_url(named[0]) else files.join(directory, named[0])
+        elsewhere = at_prefix(pointed) if files.is_url(pointed) == files.is_url(directory) else None
+        if elsewhere:
+            _log.warning("%s holds only a state file. Following it to %s.", directory, pointed)
+            return elsewhere
+    raise _nothing_in(directory, names, trouble if has_state else "")
+
+
+def _is_state_file(path: str) -> bool:
+    if _COMPANION.search(path):
+        return False
+    with files.File(path) as file:
+        if os.path.basename(path) == STATE_FILE:
+            return not is_table(file)
+        return file.head().startswith(b"model_checkpoint_path")
+
+
+def _own_copy(directory: str, stored: str) -> Location | None:
+    """The longest tail of the stored path that lies inside the directory, or just its name."""
+    segments = [segment for segment in re.split(r"[\\/]", stored) if segment not in ("", ".")]
+    if not segments or segments[-1] == "..":
+        return None
+    inside = ".." not in segments and not re.match(r"[\\/]|\w+:", stored)
+    starts = [len(segments) - 1, *range(max(len(segments) - 4, 0), len(segments) - 1)]
+    for start in [0, *starts] if inside else starts:
+        if ".." not in segments[start:]:
+            path = files.join(directory, *segments[start:])
+            companion = _COMPANION.search(path)
+            found = at_prefix(path[: companion.start()] if companion else path)
+            if found:
+                return found
+    return None
+
+
+def _in_saved_model(directory: str) -> Location:
+    found = at_prefix(files.join(directory, "variables", "variables"))
+    if not found:
+        raise NoCheckpointError(
+            f"The SavedModel {directory} has no variables/variables.index. Its variables folder "
+            "was not copied, or its weights are constants in the graph."
+        )
+    return found
+
+
+def _checkpoint_names(directory: str, names: list[str]) -> list[str]:
+    found = set()
+    known = set(names)
+    for name in names:
+        path = files.join(directory, name)
+        if name.endswith(".index"):
+            found.add(name[: -len(".index")])
+        elif _COMPANION.search(name) or _NEVER_V1.search(name) or not files.is_file(path):
+            continue
+        elif _V1_SHARD.sub("", name) + ".meta" in known or _holds_table(path):
+            found.add(_V1_SHARD.sub("", name))
+    # "._model.index" is the resource fork that macOS packs into archives.
+    return sorted((name for name in found if not name.startswith("._")), key=natural_key)
+
+
+def _holds_table(path: str) -> bool:
+    with files.File(path) as file:
+        return is_table(file)
+
+
+def _latest(directory: str, present: list[str], named: list[str], trouble: str) -> str:
+    if len(present) == 1:
+        return present[0]
+    families = {_STEP.sub("-", re.split(r"[\\/]", path)[-1]) for path in named}
+    related = [name for name in present if _STEP.sub("-", name) in families] or present
+    if len({_STEP.sub("-", name) for name in related}) > 1:
+        raise CheckpointError(
+            f"{directory} holds several checkpoints: {first_few(present, 20)}. {trouble}, so name "
+            f"the one that you mean, such as {files.join(directory, present[-1])}"
+        )
+    return related[-1]
+
+
+def series(directory: str) -> list[str]:
+    """The prefixes of the run that the directory's checkpoint belongs to, up to that one."""
+    latest = in_directory(directory).prefix
+    folder, name = os.path.split(latest)
+    present = _checkpoint_names(folder, files.list_dir(folder))
+    run = [other for other in present if _STEP.sub("-", other) == _STEP.sub("-", name)]
+    return [files.join(folder, other) for other in run if natural_key(other) <= natural_key(name)]
+
+
+def _nothing_at(path: str, prefix: str) -> CheckpointError:
+    directory, name = os.path.split(prefix)
+    if files.is_dir(path):
+        return NoCheckpointError(f"The directory {path} is empty.")
+    if not files.is_dir(directory):
+        return NoCheckpointError(f"No checkpoint at {path}: there is no directory {directory}.")
+    names = files.list_dir(directory)
+    if any(sibling.startswith((f"{name}.data-", f"{name}.meta")) for sibling in names):
+        return NoCheckpointError(
+            f"{prefix}.index is missing, though other files of that checkpoint are there. "
+            "Copy the .index file too."
+        )
+    present = _checkpoint_names(directory, names)
+    if present:
+        return NoCheckpointError(
+            f"No checkpoint at {path}. That directory holds: {first_few(present[::-1], 10)}."
+        )
+    return NoCheckpointError(f"No checkpoint at {path}: no such file or directory.")
+
+
+def _nothing_in(directory: str, names: list[str], trouble: str) -> CheckpointError:
+    for name in names:
+        if name.endswith(ARCHIVE_SUFFIXES) and files.is_file(files.join(directory, name)):
+            with files.File(files.join(directory, name)) as file:
+                try:
+                    reject_impostor(file)
+                except CheckpointError as error:
+                    return NoCheckpointError(f"No checkpoint in {directory}. {error}")
+        if _COMPANION.search(name):
+            path = files.join(directory, name)
+            return _nothing_at(path, _COMPANION.sub("", path))
+    leads = [
+        name
+        for name in names[:1000]
+        if name.endswith(SINGLE_FILE_SUFFIXES)
+        or any(
+            inner == STATE_FILE or inner.endswith(".index") or inner in SAVED_MODEL_FILES
+            for inner in _peek(files.join(directory, name))
+        )
+    ]
+    hint = f"Try a path inside it: {first_few(leads)}." if leads else "It has no .index or V1 file."
+    return NoCheckpointError(
+        f"No checkpoint in {directory}. {trouble + '. ' if trouble else ''}{hint}"
+    )
+
+
+def _peek(directory: str) -> list[str]:
+    try:
+        return files.list_dir(directory)
+    except CheckpointError:
+        return []

@@ -1,0 +1,62 @@
+"""Builds protobuf classes at run time, because no generated module suits both 3.20 and 7.
+
+A schema maps a message's name to its fields, each written "NUMBER TYPE NAME". `TYPE*` repeats and
+`TYPE**` repeats packed. Fields that a schema leaves out survive a parse and a serialization.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Mapping
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory
+
+from tf1_restore.errors import CheckpointError
+
+_Field = descriptor_pb2.FieldDescriptorProto
+
+
+class Schema:
+    def __init__(
+        self, messages: Mapping[str, str], enums: Mapping[str, Mapping[str, int]] | None = None
+    ) -> None:
+        enums = enums or {}
+        # proto2 remembers a field that is set to zero, which TensorFlow's oneofs rely on.
+        file = descriptor_pb2.FileDescriptorProto(name="schema.proto", syntax="proto2")
+        for name, values in enums.items():
+            enum = file.enum_type.add(name=name)
+            for label, value in values.items():
+                enum.value.add(name=label, number=value)
+        for name, fields in messages.items():
+            described = file.message_type.add(name=name)
+            for text in fields.split(","):
+                number, kind, field_name = text.split()
+                field = described.field.add(name=field_name, number=int(number))
+                field.label = _Field.LABEL_REPEATED if "*" in kind else _Field.LABEL_OPTIONAL
+                if "**" in kind:
+                    field.options.packed = True
+                kind = kind.rstrip("*")
+                if kind in messages or kind in enums:
+                    field.type = _Field.TYPE_ENUM if kind in enums else _Field.TYPE_MESSAGE
+                    field.type_name = f".{kind}"
+                else:
+                    field.type = getattr(_Field, f"TYPE_{kind.upper()}")
+        # A private pool cannot clash with TensorFlow's own messages.
+        pool = descriptor_pool.DescriptorPool()
+        pool.AddSerializedFile(file.SerializeToString())
+        factory: Any = message_factory
+        build = (
+            getattr(factory, "GetMessageClass", None) or factory.MessageFactory(pool).GetPrototype
+        )
+        self._pool = pool
+        self._classes = {name: build(pool.FindMessageTypeByName(name)) for name in messages}
+
+    def new(self, kind: str, **fields: Any) -> Any:
+        return self._classes[kind](**fields)
+
+    def parse(self, kind: str, data: bytes, path: str) -> Any:
+        try:
+            return self._classes[kind].FromString(data)
+        except (message.DecodeError, UnicodeDecodeError):
+            raise CheckpointError(
+                f"{path} is damaged, or is another kind of file: its {kind} cannot be parsed."
+            ) from None

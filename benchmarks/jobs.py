@@ -35,6 +35,7 @@ def declare(model):
 
 
 def make(way, model, prefix):
+    os.makedirs(os.path.dirname(prefix), exist_ok=True)
     tf = tensorflow()
     with tf.Graph().as_default(), tf.Session() as session:
         variables = declare(model)

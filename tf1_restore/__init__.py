@@ -14,6 +14,7 @@ from tf1_restore.storage import files as _files
 if TYPE_CHECKING:
     from tf1_restore.operations.request import Part
     from tf1_restore.planning.plan import Plan
+    from tf1_restore.runtime.meta_graph import import_meta_graph
     from tf1_restore.runtime.restorer import Restorer, copy_variables, restore
     from tf1_restore.runtime.variables import select_variables
     from tf1_restore.storage.opening import open_checkpoint
@@ -25,6 +26,7 @@ _HOMES = {
     "Plan": "planning.plan",
     "Restorer": "runtime.restorer",
     "copy_variables": "runtime.restorer",
+    "import_meta_graph": "runtime.meta_graph",
     "open_checkpoint": "storage.opening",
     "restore": "runtime.restorer",
     "select_variables": "runtime.variables",
@@ -38,6 +40,7 @@ __all__ = [
     "PlanError",
     "Restorer",
     "copy_variables",
+    "import_meta_graph",
     "open_checkpoint",
     "restore",
     "select_variables",

@@ -8,6 +8,13 @@ from typing import Any, Callable, Sequence
 from tf1_restore.runtime.tensorflow_v1 import tf
 
 _MAX_CACHED_RUNS = 64
+_MESSAGE_MODULES = {
+    "AssetFileDef": "core.protobuf.meta_graph_pb2",
+    "CallableOptions": "core.protobuf.config_pb2",
+    "MetaGraphDef": "core.protobuf.meta_graph_pb2",
+    "SavedModel": "core.protobuf.saved_model_pb2",
+    "VariableDef": "core.framework.variable_pb2",
+}
 
 
 def _module(name: str) -> Any:
@@ -41,9 +48,9 @@ def runner(session: Any, feeds: Sequence[Any], targets: Sequence[Any]) -> Callab
     if names not in cache:
         if len(cache) >= _MAX_CACHED_RUNS:
             cache.clear()
-        options = _module("core.protobuf.config_pb2").CallableOptions(
-            feed=names[0], target=names[1]
-        )
+        options = new_message("CallableOptions")
+        options.feed.extend(names[0])
+        options.target.extend(names[1])
         cache[names] = session._make_callable_from_options(options)
     run: Callable[..., Any] = cache[names]
     return run
@@ -63,8 +70,6 @@ def import_scoped(meta_graph: Any, scope: str | None, input_map: Any) -> None:
     module.import_scoped_meta_graph(meta_graph, import_scope=scope, input_map=input_map)
 
 
-def collection_message(key: str) -> Any:
-    """The protobuf class of a collection's entries; None if they are not messages."""
-    if key == "metric_variables":
-        key = tf.GraphKeys.GLOBAL_VARIABLES
-    return _module("python.framework.ops").get_collection_proto_type(key)
+def new_message(kind: str) -> Any:
+    """An empty message of TensorFlow's own, which unlike ours has every field."""
+    return getattr(_module(_MESSAGE_MODULES[kind]), kind)()

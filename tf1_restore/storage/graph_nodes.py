@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, Iterable, Mapping
+from typing import Any, Callable, Container, Iterable, Mapping
+
+from tf1_restore.planning.index import ANY_SHAPE, Shape
 
 VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
 
@@ -62,3 +64,31 @@ def attribute(node: Any, key: str) -> Any:
     if isinstance(node.attr, Mapping):
         return node.attr[key] if key in node.attr else None  # noqa: SIM401
     return next((entry.value for entry in node.attr if entry.key == key), None)
+
+
+def shape_of(proto: Any) -> Shape:
+    return ANY_SHAPE if proto.unknown_rank else tuple(max(dim.size, -1) for dim in proto.dim)
+
+
+def map_names(message: Any, change: Callable[[str], str]) -> None:
+    """Applies `change` to each reference to a node in one of `COLLECTION_MESSAGES`."""
+    for field, value in message.ListFields():
+        if field.message_type is not None:
+            for inner in [value] if hasattr(value, "ListFields") else value:
+                map_names(inner, change)
+        elif isinstance(value, str) and field.name != "full_name":
+            setattr(message, field.name, change(value))
+        elif field.type == field.TYPE_STRING and not isinstance(value, (str, bytes)):
+            value[:] = [change(item) for item in value]
+
+
+def keep_nodes(graph_def: Any, names: Container[str]) -> None:
+    """Removes all other nodes, and the colocation with them, which would stop an import."""
+    for position in reversed(range(len(graph_def.node))):
+        node = graph_def.node[position]
+        if node.name not in names:
+            del graph_def.node[position]
+            continue
+        places = attribute(node, "_class")
+        if places is not None:
+            places.list.s[:] = [place for place in places.list.s if place[5:].decode() in names]

@@ -1,0 +1,142 @@
+import shutil
+
+import numpy as np
+import pytest
+
+import tf1_restore as tr
+from tests.support import stock
+from tests.support.stock import save, tf
+
+PRETRAINED = np.float32([10, 20])
+
+
+def model():
+    """Each step adds 1 to the head. The backbone is frozen."""
+    backbone = tf.get_variable("net/body/w", [2])
+    head = tf.get_variable("net/logits/w", [1], initializer=tf.zeros_initializer())
+    loss = tf.reduce_sum(backbone) - tf.reduce_sum(head)
+    optimizer, step = tf.train.MomentumOptimizer(1.0, 0.0), tf.train.get_or_create_global_step()
+    train = optimizer.minimize(loss, step, var_list=tr.select_variables(include="logits"))
+    with tf.control_dependencies([train]):
+        return tf.identity(loss)
+
+
+def restorer_for(source, train_dir, **options):
+    return tr.Restorer(source, exclude="logits", train_dir=train_dir, **options)
+
+
+def plain_session(source, train_dir, steps):
+    train = model()
+    restorer, saver = restorer_for(source, train_dir, initialize_rest=True), tf.train.Saver()
+    with tf.Session() as session:
+        restorer.restore(session)
+        saver.save(session, f"{train_dir}/model.ckpt", tf.train.get_global_step())
+        while session.run(tf.train.get_global_step()) < steps:
+            session.run(train)
+        saver.save(session, f"{train_dir}/model.ckpt", steps)
+
+
+def monitored(source, train_dir, steps):
+    train = model()
+    scaffold, stop = (
+        restorer_for(source, train_dir).scaffold(),
+        tf.train.StopAtStepHook(last_step=steps),
+    )
+    with tf.train.MonitoredTrainingSession(
+        checkpoint_dir=train_dir, scaffold=scaffold, hooks=[stop]
+    ) as session:
+        while not session.should_stop():
+            session.run(train)
+
+
+# The summary threads of these two loops need eager mode off, which other tests need on.
+def supervisor(source, train_dir, steps):
+    train, init_fn = model(), restorer_for(source, train_dir).init_fn
+    manager = tf.train.Supervisor(
+        logdir=train_dir, init_fn=init_fn, save_model_secs=0, save_summaries_secs=0
+    )
+    with manager.managed_session() as session:
+        manager.saver.save(session, manager.save_path, manager.global_step)
+        while session.run(manager.global_step) < steps:
+            session.run(train)
+        manager.saver.save(session, manager.save_path, steps)
+
+
+def slim_learning(source, train_dir, steps):
+    import tf_slim
+
+    def train_step(session, train, step, _):
+        if session.run(step) == 0:
+            saver.save(session, f"{train_dir}/model.ckpt", 0)
+        return session.run(train), session.run(step) >= steps
+
+    train, saver = model(), tf.train.Saver()
+    init_fn = restorer_for(source, train_dir).init_fn
+    tf_slim.learning.train(
+        train,
+        train_dir,
+        train_step,
+        init_fn=init_fn,
+        saver=saver,
+        save_interval_secs=0,
+        save_summaries_secs=0,
+    )
+
+
+def estimator(source, train_dir, steps):
+    if tf.__version__ >= "2.16":
+        pytest.skip("Estimator ends at TensorFlow 2.15")
+
+    def model_fn(features, mode):
+        train = model()
+        scaffold = restorer_for(source, train_dir).scaffold()
+        return tf.estimator.EstimatorSpec(mode, loss=train, train_op=train, scaffold=scaffold)
+
+    tf.estimator.Estimator(model_fn, train_dir).train(lambda: tf.zeros([1]), max_steps=steps)
+
+
+@pytest.mark.parametrize("loop", [plain_session, monitored, supervisor, slim_learning, estimator])
+def test_a_loop_starts_from_the_source_and_then_resumes_without_it(tmp_path, caplog, loop):
+    (tmp_path / "pretrained").mkdir()
+    source = save(tmp_path / "pretrained/m", {"net/body/w": PRETRAINED, "global_step": np.int64(9)})
+    for steps in (2, 5):
+        caplog.clear()
+        with tf.Graph().as_default():
+            loop(source, str(tmp_path / "run"), steps)
+        assert ("wins over the source" in caplog.text) == (steps == 5)
+        shutil.rmtree(tmp_path / "pretrained", ignore_errors=True)
+    for step in (0, 2, 5):
+        stored = stock.load(tmp_path / f"run/model.ckpt-{step}")
+        assert stored["net/body/w"].tolist() == [10, 20] and stored["net/logits/w"] == step
+
+
+def test_without_train_dir_the_checkpoint_directory_still_wins_and_the_log_says_so(
+    tmp_path, caplog
+):
+    for value in (1, 2):
+        with tf.Graph().as_default():
+            model()
+            scaffold = tr.Restorer({"net/body/w": PRETRAINED * value}, exclude="logits").scaffold()
+            with tf.train.MonitoredTrainingSession(
+                checkpoint_dir=str(tmp_path), scaffold=scaffold
+            ) as session:
+                assert stock.live(session)["net/body/w"].tolist() == [10, 20]
+        assert ("wins over the source" in caplog.text) == (value == 2)
+
+
+def test_a_scaffold_takes_arguments_and_covers_later_variables(graph):
+    w = tf.get_variable("w", [2])
+    seen = []
+    scaffold = tr.Restorer({"w": PRETRAINED}).scaffold(
+        init_fn=lambda _, s: seen.append(s.run(copy))
+    )
+    copy = tf.get_variable("copy", initializer=tf.convert_to_tensor(w) + 1)
+    with tf.train.MonitoredTrainingSession(scaffold=scaffold):
+        assert seen[0].tolist() == [11, 21]
+
+
+def test_a_train_dir_of_another_model_says_what_to_do(tmp_path, graph):
+    save(tmp_path / "model.ckpt-3", {"w": PRETRAINED})
+    tf.get_variable("w", [3])
+    with pytest.raises(tr.PlanError, match="empty train_dir"):
+        tr.Restorer("unused", train_dir=tmp_path)

@@ -1,0 +1,98 @@
+"""Two parameter servers, a chief and a worker, as real processes.
+
+`tf.train.Server` listens on every interface, so this refuses to start unless its network
+namespace has loopback alone.
+"""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+ROWS, WIDTH = 600_000, 128  # 307 MB
+CLUSTER = {
+    "ps": ["127.0.0.1:7001", "127.0.0.1:7002"],
+    "chief": ["127.0.0.1:7003"],
+    "worker": ["127.0.0.1:7004"],
+}
+
+
+def peak_megabytes():
+    status = Path("/proc/self/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) // 1024
+
+
+def task(job, index, directory, way):
+    import tf1_restore as tr
+    from tests.support.stock import tf
+
+    server = tf.train.Server(CLUSTER, job, int(index))
+    if job == "ps":
+        server.join()
+    here, polling = f"/job:{job}/task:0", Path(directory, "polling")
+    setter = tf.train.replica_device_setter(cluster=CLUSTER, worker_device=here)
+    config = tf.ConfigProto(device_filters=["/job:ps", here])
+    with tf.Graph().as_default(), tf.device(setter):
+        embedding = tf.get_variable(
+            "embedding", [ROWS, WIDTH], partitioner=tf.fixed_size_partitioner(2)
+        )
+        tf.get_variable("logits/w", [3])
+        probe = []
+        for part in embedding:
+            with tf.device(part.device):  # else the whole part would travel to be sliced
+                probe.append(part[0, 0])
+        restorer = tr.Restorer(f"{directory}/m", exclude="logits", feed=way == "feed")
+        scaffold = restorer.scaffold()
+        if way == "init_fn":
+
+            def late_init_fn(scaffold, session):
+                wait_for(Path(directory, "worker.json"))
+                restorer.init_fn(scaffold, session)
+
+            scaffold = tf.train.Scaffold(init_fn=late_init_fn)
+        scaffold.finalize()
+        before = peak_megabytes()
+        if job == "chief":
+            wait_for(polling)
+            session = tf.train.ChiefSessionCreator(scaffold, server.target, config).create_session()
+        else:
+            polling.touch()
+            manager = tf.train.SessionManager(ready_op=scaffold.ready_op, recovery_wait_secs=0.01)
+            session = manager.wait_for_session(server.target, config, max_wait_secs=120)
+        seen = [float(value) for value in session.run(probe)]
+        report = json.dumps({"seen": seen, "growth": peak_megabytes() - before})
+        Path(directory, f"{job}.json").write_text(report)
+        if way == "servers" and job == "chief":
+            restorer.verify(session)
+
+
+def wait_for(path):
+    deadline = time.monotonic() + 120
+    while not path.exists() and time.monotonic() < deadline:
+        time.sleep(0.02)
+
+
+def launch(directory, way):
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+
+    def start(job, index):
+        command = [sys.executable, "-m", __spec__.name, job, str(index), directory, way]
+        # A proxy setting would send gRPC's loopback traffic elsewhere.
+        environment = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
+        return subprocess.Popen(command, env=environment)
+
+    processes = [start("ps", 0), start("ps", 1), start("chief", 0), start("worker", 0)]
+    try:
+        sys.exit(any(process.wait(timeout=200) for process in processes[2:]))
+    finally:
+        for process in processes:
+            process.kill()
+
+
+if __name__ == "__main__":
+    if [name for _, name in socket.if_nameindex()] != ["lo"]:
+        sys.exit("Run this in a network namespace that has loopback alone.")
+    (launch if len(sys.argv) == 3 else task)(*sys.argv[1:])

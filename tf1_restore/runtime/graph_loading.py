@@ -1,0 +1,104 @@
+"""Restores an imported graph by the keys of its own saver, lookup tables included."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, Mapping, Sequence
+
+from tf1_restore.operations.request import offer
+from tf1_restore.operations.selecting import accept
+from tf1_restore.planning.index import ANY_SHAPE, Entry, Hints
+from tf1_restore.planning.options import Options
+from tf1_restore.planning.plan import Omission, Plan, Problem
+from tf1_restore.planning.planner import plan_restore
+from tf1_restore.planning.roles import WEIGHT
+from tf1_restore.planning.text import bare, counted, first_few
+from tf1_restore.runtime import internals
+from tf1_restore.runtime.repairing import RepairedGraph
+from tf1_restore.runtime.transfer import Transfer
+from tf1_restore.runtime.variables import ModelVariable, index_of, model_variables
+from tf1_restore.storage.saver_ops import Loader
+from tf1_restore.storage.source import Source
+
+
+class GraphLoading:
+    """The plan's names are the graph's own, without the scope that it was imported under."""
+
+    def __init__(
+        self,
+        repaired: RepairedGraph,
+        graph: Any,
+        variables: Sequence[Any],
+        scope_prefix: str,
+        source: Source,
+        options: Options,
+    ) -> None:
+        self._graph, self._prefix, self._source = graph, scope_prefix, source
+        scoped = model_variables(graph, variables)
+        everything = {name[len(scope_prefix) :]: variable for name, variable in scoped.items()}
+        model = self._keyed(everything, repaired.keys.variables)
+        self._loaders = [
+            loader
+            for loader in repaired.keys.loaders
+            if loader.variable not in model
+            and loader.op not in repaired.lost
+            and all(stored.dtype != "variant" for stored in loader.inputs)
+        ]
+        others = {
+            stored.key: Entry(ANY_SHAPE, stored.dtype, Hints(alias=stored.key, trainable=False))
+            for loader in self._loaders
+            for stored in loader.inputs
+        }
+        plan = plan_restore({**others, **index_of(model)}, [offer(source, options)])
+        loaded = {loader.variable for loader in self._loaders}
+        unsaved = {n: v for n, v in everything.items() if n not in model and n not in loaded}
+        self.plan = accept(_with_unsaved(plan, unsaved))
+        assignments = tuple(item for item in plan._assignments if item.name in model)
+        self.transfer = Transfer(graph, replace(plan, _assignments=assignments), model, [source])
+
+    def _keyed(
+        self, everything: Mapping[str, ModelVariable], keys: Mapping[str, str]
+    ) -> dict[str, ModelVariable]:
+        claimed = {bare(key) for key in keys.values()}
+        unclaimed = {bare(key) for key in self._source.index} - claimed
+        model = {}
+        for name, (entry, parts) in everything.items():
+            key = keys.get(parts[0][0].op.name[len(self._prefix) :])
+            if key is not None and bare(key) != name:
+                entry = replace(entry, _hints=replace(entry._hints, alias=key))
+            if key is not None or not keys or name in unclaimed:
+                model[name] = ModelVariable(entry, parts)
+        return model
+
+    def run(self, session: Any) -> None:
+        origins = self.plan.origins
+        ready = [each for each in self._loaders if all(s.key in origins for s in each.inputs)]
+        values = [[self._source.read(origins[s.key]) for s in each.inputs] for each in ready]
+        self.transfer.run(session)
+        for loader, arrays in zip(ready, values):
+            self._run_loader(session, loader, arrays)
+
+    def _run_loader(self, session: Any, loader: Loader, arrays: Sequence[Any]) -> None:
+        feeds = [self._graph.get_tensor_by_name(self._prefix + s.tensor) for s in loader.inputs]
+        op = self._graph.get_operation_by_name(self._prefix + loader.op)
+        typed = [
+            array if array.dtype == object else array.view(feed.dtype.as_numpy_dtype)
+            for feed, array in zip(feeds, arrays)
+        ]
+        internals.runner(session, feeds, [op])(*typed)
+
+
+def _with_unsaved(plan: Plan, unsaved: Mapping[str, ModelVariable]) -> Plan:
+    if not unsaved:
+        return plan
+    reason = "not stored by the graph's saver"
+    omissions = (Omission(name, each.entry.shape, WEIGHT, reason) for name, each in unsaved.items())
+    warning = Problem(
+        "missing",
+        f"{counted(len(unsaved), 'variable', 'is', 'are')} {reason}: {first_few(list(unsaved))}.",
+        "They have no value. To initialize them, pass initialize_rest=True.",
+        tuple(unsaved),
+    )
+    return replace(
+        plan, _omissions=(*plan._omissions, *omissions), warnings=(*plan.warnings, warning)
+    )

@@ -1,0 +1,98 @@
+"""Makes an old meta graph importable, imports it, and lists what had to be changed."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, Iterator
+
+from tf1_restore.errors import CheckpointError
+from tf1_restore.planning.text import counted, first_few
+from tf1_restore.runtime import internals
+from tf1_restore.runtime.graph_collections import mend_collections
+from tf1_restore.runtime.missing_ops import remove_missing_ops
+from tf1_restore.runtime.tensorflow_v1 import tf
+from tf1_restore.storage.graph_files import GraphFile, read_graph
+from tf1_restore.storage.saver_ops import saver_keys
+
+_ORDINARY_VERSION = re.compile(r"(\d+\.\d+\.\d+(-?(rc|dev|a|b|alpha|beta)\d*)?)?")
+
+
+class RepairedGraph:
+    def __init__(self, meta: Any, label: str, clear_devices: bool = True) -> None:
+        """Edits `meta` in place."""
+        self.meta, self.label = meta, label
+        if meta.HasField("object_graph_def"):
+            raise CheckpointError(
+                f"{label} is a TensorFlow 2 SavedModel, which has no graph variables. Read its "
+                "weights with tf1_restore.open_checkpoint, or give its directory to restore."
+            )
+        self.repairs = list(self._mend_nodes(clear_devices))
+        version = meta.meta_info_def.tensorflow_version
+        if not _ORDINARY_VERSION.fullmatch(version):
+            meta.meta_info_def.tensorflow_version = ""
+            self.repairs.append(f"Removed the odd version string {version!r}.")
+        self.keys = saver_keys(meta)
+        self.lost = remove_missing_ops(meta)
+        for op in sorted(set(self.lost.values())):
+            names = sorted(name for name, blamed in self.lost.items() if blamed == op)
+            self.repairs.append(f"Cut away {first_few(names, 3)}: this TensorFlow has no op {op}.")
+        self.repairs += mend_collections(meta, self.keys.variables)
+
+    @classmethod
+    def read(cls, file: GraphFile, tags: Any, clear_devices: bool = True) -> RepairedGraph:
+        return cls(read_graph(file, tags, internals.new_message), file.path, clear_devices)
+
+    def import_into(self, graph: Any, scope: str | None = None, input_map: Any = None) -> None:
+        try:
+            with graph.as_default(), graph.name_scope(None), graph.control_dependencies(None):
+                internals.import_scoped(self.meta, scope, input_map)
+        except (ValueError, KeyError, TypeError, tf.errors.OpError) as error:
+            raise CheckpointError(f"Cannot import {self.label}: {error}") from error
+
+    def new_graph(self, make_input_map: Any = dict, scope: str | None = None) -> Any:
+        """Imports into a new graph, in which `make_input_map` is called first."""
+        graph = tf.Graph()
+        with graph.as_default():
+            input_map = make_input_map()
+        try:
+            self.import_into(graph, scope, input_map or None)
+        except CheckpointError as error:
+            if "_output_shapes" not in str(error) or not self._forget_shapes(self._nodes()):
+                raise
+            self.repairs.append("Removed all recorded output shapes, because some were stale.")
+            return self.new_graph(make_input_map, scope)
+        return graph
+
+    def _nodes(self) -> list[Any]:
+        graph_def = self.meta.graph_def
+        return [*graph_def.node, *(n for f in graph_def.library.function for n in f.node_def)]
+
+    def _mend_nodes(self, clear_devices: bool) -> Iterator[str]:
+        nodes = self._nodes()
+        pinned = [node for node in nodes if node.device and clear_devices]
+        if pinned:
+            devices = first_few(sorted({node.device for node in pinned}), 3)
+            yield f"Cleared the devices of {counted(len(pinned), 'node')}: {devices}."
+        for node in pinned:
+            node.device = ""
+        if tf.__version__.startswith("1."):
+            named = [n for n in nodes if n.op == "VarHandleOp" and "debug_name" in n.attr]
+            for node in named:
+                del node.attr["debug_name"]
+            if named:
+                yield f"Removed the debug names of {counted(len(named), 'variable')}."
+            return
+        gradients = [node for node in nodes if node.op.startswith("FusedBatchNormGrad")]
+        inference = [
+            n for n in gradients if "is_training" in n.attr and not n.attr["is_training"].b
+        ]
+        stale = self._forget_shapes(inference)
+        if stale:
+            yield f"Removed the stale _output_shapes of {counted(stale, 'batch-norm gradient')}."
+
+    @staticmethod
+    def _forget_shapes(nodes: list[Any]) -> int:
+        shaped = [node for node in nodes if "_output_shapes" in node.attr]
+        for node in shaped:
+            del node.attr["_output_shapes"]
+        return len(shaped)

@@ -12,8 +12,18 @@ from tf1_restore.errors import CheckpointError, Error, PlanError
 from tf1_restore.storage import files as _files
 
 if TYPE_CHECKING:
+    from tf1_restore.operations.averaging import average
+    from tf1_restore.operations.checking import check
+    from tf1_restore.operations.diffing import diff
+    from tf1_restore.operations.exporting import export
+    from tf1_restore.operations.file_planning import plan_restore
+    from tf1_restore.operations.graph_description import describe_graph
+    from tf1_restore.operations.listing import list_tensors
     from tf1_restore.operations.request import Part
+    from tf1_restore.operations.rewriting import rename, rewrite, write_checkpoint
+    from tf1_restore.operations.summarizing import summarize
     from tf1_restore.planning.plan import Plan
+    from tf1_restore.runtime.freezing import freeze
     from tf1_restore.runtime.meta_graph import import_meta_graph
     from tf1_restore.runtime.restorer import Restorer, copy_variables, restore
     from tf1_restore.runtime.variables import select_variables
@@ -25,11 +35,23 @@ _HOMES = {
     "Part": "operations.request",
     "Plan": "planning.plan",
     "Restorer": "runtime.restorer",
+    "average": "operations.averaging",
+    "check": "operations.checking",
     "copy_variables": "runtime.restorer",
+    "describe_graph": "operations.graph_description",
+    "diff": "operations.diffing",
+    "export": "operations.exporting",
+    "freeze": "runtime.freezing",
     "import_meta_graph": "runtime.meta_graph",
+    "list_tensors": "operations.listing",
     "open_checkpoint": "storage.opening",
+    "plan_restore": "operations.file_planning",
+    "rename": "operations.rewriting",
     "restore": "runtime.restorer",
+    "rewrite": "operations.rewriting",
     "select_variables": "runtime.variables",
+    "summarize": "operations.summarizing",
+    "write_checkpoint": "operations.rewriting",
 }
 
 __all__ = [
@@ -39,11 +61,23 @@ __all__ = [
     "Plan",
     "PlanError",
     "Restorer",
+    "average",
+    "check",
     "copy_variables",
+    "describe_graph",
+    "diff",
+    "export",
+    "freeze",
     "import_meta_graph",
+    "list_tensors",
     "open_checkpoint",
+    "plan_restore",
+    "rename",
     "restore",
+    "rewrite",
     "select_variables",
+    "summarize",
+    "write_checkpoint",
 ]
 
 

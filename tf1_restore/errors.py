@@ -16,6 +16,10 @@ class CheckpointError(Error):
     """A file is absent, damaged, or cannot be read or written."""
 
 
+class NoCheckpointError(CheckpointError):
+    """Nothing is there, as opposed to something that is damaged or ambiguous."""
+
+
 class UsageError(Error, ValueError):
     """An argument or flag makes no sense."""
 

@@ -13,6 +13,7 @@ from tf1_restore.planning.patterns import split_list
 from tf1_restore.planning.spelling import COMMAND, Spelling
 from tf1_restore.planning.text import did_you_mean
 
+_ALIAS = "restore_scopes"
 _PATTERN_LISTS = {
     "include": "Patterns to take, comma-separated. Default: everything.",
     "exclude": "Patterns to leave out, comma-separated.",
@@ -56,6 +57,8 @@ def define_options(names: Iterable[str], spell: Spelling, flag_values: flags.Fla
         else:
             text = _PATTERN_LISTS.get(option) or _REPEATED[option]
             flags.DEFINE_multi_string(name, [], text, flag_values=flag_values)
+        if name == "include":  # so that a training binary's filters can be pasted
+            flags.DEFINE_multi_string(_ALIAS, [], "The same as --include.", flag_values=flag_values)
 
 
 def read_options(
@@ -68,6 +71,7 @@ def read_options(
         value = flag.value
         if option in _PATTERN_LISTS or option in _REPEATED:
             texts = [value] if isinstance(value, str) else value or []
+            texts = [*texts, *((flag_values[_ALIAS].value or ()) if flag.name == "include" else ())]
             if option in _PATTERN_LISTS:
                 texts = [item for text in texts for item in split_list(text)]
             value = [text for text in texts if text.strip()]

@@ -119,7 +119,8 @@ def test_partitions_that_were_not_saved_are_not_made_up(tmp_path, session):
 
 def test_reading_does_not_import_tensorflow(tmp_path):
     prefix = save(tmp_path / "m", floats(w=(2,)))
-    code = f"import sys, tf1_restore as t; t.open_checkpoint({prefix!r}).read('w'); print(*sys.modules)"
+    code = f"import sys, tf1_restore as t; t.open_checkpoint({prefix!r}).read('w')"
+    code += "; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
     assert "numpy" in modules and "tensorflow" not in modules
 

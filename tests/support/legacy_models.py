@@ -37,14 +37,14 @@ def write_resnet_50(directory):
 
 def write_contrib_pipeline(directory):
     """Two models behind a contrib op: one in the graph, one inside a dataset's function."""
-    from tensorflow.contrib import image
+    from tensorflow.contrib.image.python.ops import distort_image_ops
 
     pixels = np.arange(48, dtype=np.float32).reshape(1, 4, 4, 3) / 48
     for kind in ("graph", "dataset"):
         with tf.Graph().as_default(), tf.Session() as session:
 
             def augment(images):
-                return image.adjust_hsv_in_yiq(images, 0.1, name="augment")
+                return distort_image_ops.adjust_hsv_in_yiq(images, 0.1, name="augment")
 
             if kind == "graph":
                 images = augment(tf.constant(pixels))

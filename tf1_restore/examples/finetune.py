@@ -97,7 +97,7 @@ def main(argv: list[str]) -> None:
         if not FLAGS.restore_from:
             accuracy = train(8, FLAGS.pretrain_steps, save_to=directory)
             print(f"Pretrained on 8 classes: {accuracy:.1%} accuracy\n")
-            FLAGS.restore_from = directory
+            FLAGS["restore_from"].parse(directory)
         try:
             tuned = train(5, FLAGS.steps, restore=True)
         except Error as error:

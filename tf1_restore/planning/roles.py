@@ -15,13 +15,15 @@ STEP = "step"
 ROLES = (WEIGHT, STATISTIC, MOVING_AVERAGE, OPTIMIZER, STEP)
 TRAINING_STATE = (OPTIMIZER, STEP)
 
+# The ops by which an optimizer updates its first input. Its other variable inputs are slots.
+UPDATE_OP = re.compile(r"(Resource)?(Sparse)?Apply")
 SHADOW_SUFFIX = "/ExponentialMovingAverage"
 
 _OPTIMIZERS = (
     "Adam|AdamW|AdaMax|Adamax|Nadam|Adadelta|Adagrad|AdagradDA|ProximalAdagrad|Adafactor|Ftrl"
     "|Momentum|MomentumW|RMSProp|RMSprop|SGD|LARSOptimizer|LAMB|Lion|AddSign|PowerSign"
 )
-_SHADOW = re.compile(r"/(ExponentialMovingAverage|EMA)(_\d+)?$")
+SHADOW = re.compile(r"/(ExponentialMovingAverage|EMA)(_\d+)?$")
 _SLOT = re.compile(rf"/({_OPTIMIZERS}|adam_m|adam_v|Adafactor_slot_[mv])(_\d+)?$")
 # Adafactor keeps row and column sums, so these slots need not have their weight's shape.
 _FACTORED_SLOT = re.compile(r"(_slot_(m|v|vr|vc)|/Adafactor(_\d+)?)$")
@@ -74,7 +76,7 @@ def _follower(name: str, entry: Entry, index: Index) -> Kin | None:
         return None
     last = max(name.rfind("/"), 0)
     role = entry._hints.role
-    if _SHADOW.match(name, last):
+    if SHADOW.match(name, last):
         role = role or MOVING_AVERAGE
     elif _SLOT.match(name, last) or (
         _KERAS_SLOT.match(name, last) and _OPTIMIZER_SCOPE.search(name)

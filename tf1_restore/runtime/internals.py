@@ -70,6 +70,12 @@ def import_scoped(meta_graph: Any, scope: str | None, input_map: Any) -> None:
     module.import_scoped_meta_graph(meta_graph, import_scope=scope, input_map=input_map)
 
 
+def convert_variables(session: Any, graph_def: Any, roots: list[str], names: set[str]) -> Any:
+    """`convert_variables_to_constants`, without the deprecation notices that it logs."""
+    with _module("python.util.deprecation").silence():
+        return tf.graph_util.convert_variables_to_constants(session, graph_def, roots, names)
+
+
 def new_message(kind: str) -> Any:
     """An empty message of TensorFlow's own, which unlike ours has every field."""
     return getattr(_module(_MESSAGE_MODULES[kind]), kind)()

@@ -177,7 +177,7 @@ def import_meta_graph(
     if not restore and (options or checkpoint is not None):
         raise UsageError("With restore=False, a checkpoint and filters would have no effect.")
     repaired = RepairedGraph.read(file, tags)
-    startup = _saved_model_startup(repaired.meta, file)
+    startup = saved_model_startup(repaired.meta, file)
     source = values_for(repaired, file, checkpoint) if restore else None
     if graph is None and isinstance(input_map, Mapping):
         graph = next((t.graph for t in input_map.values() if isinstance(t, tf.Tensor)), None)
@@ -246,7 +246,7 @@ def _prepare_to_join(repaired: RepairedGraph, graph: Any, prefix: str) -> None:
             del meta.collection_def[key]
 
 
-def _saved_model_startup(meta: Any, file: GraphFile) -> tuple[list[str], dict[str, str]]:
+def saved_model_startup(meta: Any, file: GraphFile) -> tuple[list[str], dict[str, str]]:
     """The ops that fill a SavedModel's tables, and the asset paths to feed them."""
     if not file.is_saved_model:
         return [], {}

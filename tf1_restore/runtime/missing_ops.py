@@ -20,8 +20,7 @@ def remove_missing_ops(meta: Any) -> dict[str, str]:
     """Gives each node that was replaced or cut, with the missing op that is to blame."""
     graph_def = meta.graph_def
     signatures = {f.signature.name: f.signature for f in graph_def.library.function}
-    bodies = [function.node_def for function in graph_def.library.function]
-    types = {node.op for nodes in (graph_def.node, *bodies) for node in nodes}
+    types = {node.op for node in graph_nodes.every_node(graph_def)}
     known = {op: signatures.get(op) or internals.op_definition(op) for op in types}
     blame = {op: op for op, definition in known.items() if definition is None}
     if not blame:
@@ -51,8 +50,7 @@ def remove_missing_ops(meta: Any) -> dict[str, str]:
 
 
 def _blamed(node: Any, blame: Mapping[str, str]) -> str | None:
-    functions = (f.name for value in node.attr.values() for f in (value.func, *value.list.func))
-    return next((blame[name] for name in (node.op, *functions) if name in blame), None)
+    return next((blame[name] for name in graph_nodes.called_functions(node) if name in blame), None)
 
 
 def _remove_functions(library: Any, blame: dict[str, str]) -> None:

@@ -12,6 +12,7 @@ from tf1_restore.runtime.graph_collections import mend_collections
 from tf1_restore.runtime.missing_ops import remove_missing_ops
 from tf1_restore.runtime.tensorflow_v1 import tf
 from tf1_restore.storage.graph_files import GraphFile, read_graph
+from tf1_restore.storage.graph_nodes import every_node
 from tf1_restore.storage.saver_ops import saver_keys
 
 _ORDINARY_VERSION = re.compile(r"(\d+\.\d+\.\d+(-?(rc|dev|a|b|alpha|beta)\d*)?)?")
@@ -31,6 +32,8 @@ class RepairedGraph:
         if not _ORDINARY_VERSION.fullmatch(version):
             meta.meta_info_def.tensorflow_version = ""
             self.repairs.append(f"Removed the odd version string {version!r}.")
+        if not meta.HasField("saver_def") and "variables" not in meta.collection_def:
+            meta.saver_def.restore_op_name = "save/restore_all"  # a bare GraphDef may have it
         self.keys = saver_keys(meta)
         self.lost = remove_missing_ops(meta)
         for op in sorted(set(self.lost.values())):
@@ -57,18 +60,16 @@ class RepairedGraph:
         try:
             self.import_into(graph, scope, input_map or None)
         except CheckpointError as error:
-            if "_output_shapes" not in str(error) or not self._forget_shapes(self._nodes()):
+            if "_output_shapes" not in str(error) or not self._forget_shapes(
+                every_node(self.meta.graph_def)
+            ):
                 raise
             self.repairs.append("Removed all recorded output shapes, because some were stale.")
             return self.new_graph(make_input_map, scope)
         return graph
 
-    def _nodes(self) -> list[Any]:
-        graph_def = self.meta.graph_def
-        return [*graph_def.node, *(n for f in graph_def.library.function for n in f.node_def)]
-
     def _mend_nodes(self, clear_devices: bool) -> Iterator[str]:
-        nodes = self._nodes()
+        nodes = every_node(self.meta.graph_def)
         pinned = [node for node in nodes if node.device and clear_devices]
         if pinned:
             devices = first_few(sorted({node.device for node in pinned}), 3)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+from tf1_restore.errors import NoCheckpointError
 from tf1_restore.operations.request import offer
 from tf1_restore.planning.options import Options
 from tf1_restore.planning.plan import Plan
@@ -19,9 +20,10 @@ def checkpoint_in(train_dir: Any) -> Source | None:
     if train_dir is None or train_dir == "":
         return None
     try:
-        return open_location(locating.in_directory(files.absolute(train_dir)))
-    except locating.NoCheckpointError:
+        location = locating.in_directory(files.absolute(train_dir))
+    except NoCheckpointError:
         return None
+    return open_location(location)
 
 
 def plan_resume(model: dict[str, ModelVariable], checkpoint: Source) -> Plan:

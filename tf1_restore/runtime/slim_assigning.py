@@ -7,13 +7,12 @@ from typing import Any, Callable, Iterable, Mapping
 
 import numpy as np
 
-from tf1_restore.errors import Error, PlanError, UsageError
+from tf1_restore.errors import Error, NoCheckpointError, PlanError, UsageError
 from tf1_restore.planning.text import shape_text
 from tf1_restore.runtime import internals
 from tf1_restore.runtime.restorer import Restorer
 from tf1_restore.runtime.tensorflow_v1 import tf
 from tf1_restore.runtime.variables import flatten, full_name
-from tf1_restore.storage.locating import NoCheckpointError
 from tf1_restore.storage.opening import Checkpoint, open_checkpoint
 from tf1_restore.storage.slices import box_index
 

@@ -75,7 +75,9 @@ class UrlFileSystem(FileSystem):
 
     def list_dir(self, path: str) -> list[str]:
         with _as_os_error():
-            return [name.strip("/") for name in tf.io.gfile.listdir(path)]
+            names = [name.strip("/") for name in tf.io.gfile.listdir(path)]
+            # ram:// lists everything that begins with the path, as if a prefix were a directory.
+            return names if names and tf.io.gfile.exists(f"{path}/{names[0]}") else []
 
     def make_dirs(self, path: str) -> None:
         with _as_os_error():

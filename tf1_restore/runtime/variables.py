@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import re
 from typing import Any, Iterable, Iterator, Mapping, NamedTuple
 
 from tf1_restore.errors import UsageError
@@ -11,12 +10,10 @@ from tf1_restore.operations.request import FILTERS, parse_options
 from tf1_restore.operations.selecting import select
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.index import ANY_SHAPE, Entry, Hints, Shape
-from tf1_restore.planning.roles import MOVING_AVERAGE, OPTIMIZER, STEP
+from tf1_restore.planning.roles import MOVING_AVERAGE, OPTIMIZER, STEP, UPDATE_OP
 from tf1_restore.runtime import internals
 from tf1_restore.runtime.tensorflow_v1 import Variable, tf
 from tf1_restore.storage.slices import Box
-
-_UPDATE_OP = re.compile(r"(Resource)?(Sparse)?Apply")
 
 
 class ModelVariable(NamedTuple):
@@ -134,7 +131,7 @@ class _GraphHints:
     def _role_by_use(self, variable: Any) -> str | None:
         """Finds the slots and shadows of an optimizer or an average that has a custom name."""
         for op in consumers(variable):
-            if _UPDATE_OP.match(op.type) and op.inputs[0].op is not variable.op:
+            if UPDATE_OP.match(op.type) and op.inputs[0].op is not variable.op:
                 return OPTIMIZER
             if op.type.startswith("AssignSub") and self._is_under_an_averaged(variable.op.name):
                 return MOVING_AVERAGE

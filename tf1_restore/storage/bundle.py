@@ -72,6 +72,8 @@ class Bundle(Source):
         if not 0 < header.num_shards <= limits.MAX_SHARDS or header.endianness not in (0, 1):
             raise CheckpointError(f"{path} is damaged: it has no valid header.")
         self.shard_count: int = header.num_shards
+        shards = [data_path(prefix, shard, self.shard_count) for shard in range(self.shard_count)]
+        self.paths = [path, *shards]
         self.byte_order = "<>"[header.endianness]
         index = {}
         for key, row in self._rows.items():

@@ -60,6 +60,10 @@ def dtype_name(number: int) -> str:
     return _NAMES.get(number) or f"unknown_{number}"
 
 
+def dtype_number(dtype: str) -> int:
+    return DTYPES[dtype].number if dtype in DTYPES else int(dtype.partition("_")[2])
+
+
 def raw_code(dtype: str) -> str:
     return DTYPES[dtype].raw if dtype in DTYPES else ""
 

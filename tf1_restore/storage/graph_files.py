@@ -9,7 +9,7 @@ from typing import Any, Callable, NamedTuple
 
 from google.protobuf import message
 
-from tf1_restore.errors import CheckpointError, UsageError
+from tf1_restore.errors import CheckpointError, NoCheckpointError, UsageError
 from tf1_restore.planning.patterns import split_list
 from tf1_restore.planning.text import first_few
 from tf1_restore.storage import files, limits, locating
@@ -43,7 +43,7 @@ def find_graph(given: Any) -> GraphFile:
         return GraphFile(path + ".meta", path)
     try:
         prefix = locating.locate(path).prefix
-    except locating.NoCheckpointError:
+    except NoCheckpointError:
         names = [name for name in files.list_dir(path) if _is_meta_or_saved_model(name)]
         if len(names) == 1:
             return _graph_file(files.join(path, names[0]))

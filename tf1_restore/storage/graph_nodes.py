@@ -92,3 +92,13 @@ def keep_nodes(graph_def: Any, names: Container[str]) -> None:
         places = attribute(node, "_class")
         if places is not None:
             places.list.s[:] = [place for place in places.list.s if place[5:].decode() in names]
+
+
+def called_functions(node: Any) -> list[str]:
+    """The node's op, which may be a function, and the functions in its attributes."""
+    in_attributes = (f.name for value in node.attr.values() for f in (value.func, *value.list.func))
+    return [node.op, *filter(None, in_attributes)]
+
+
+def every_node(graph_def: Any) -> list[Any]:
+    return [*graph_def.node, *(n for f in graph_def.library.function for n in f.node_def)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tf1_restore.errors import CheckpointError
+from tf1_restore.errors import CheckpointError, NoCheckpointError
 from tf1_restore.storage.files import File
 
 ARCHIVE_SUFFIXES = (".tar.gz", ".tgz", ".tar", ".zip", ".tar.bz2", ".tar.xz")
@@ -26,6 +26,7 @@ def reject_impostor(file: File) -> None:
     head = file.head()
     for signature, explanation in _SIGNATURES.items():
         if head.startswith(signature) or head.lstrip().lower().startswith(signature):
-            raise CheckpointError(f"{file.path} {explanation}") from None
+            kind = NoCheckpointError if "archive" in explanation else CheckpointError
+            raise kind(f"{file.path} {explanation}") from None
     if head[257:262] == b"ustar":
-        raise CheckpointError(f"{file.path} {_PACKED.format('tar -xf')}") from None
+        raise NoCheckpointError(f"{file.path} {_PACKED.format('tar -xf')}") from None

@@ -7,7 +7,7 @@ import os.path
 import re
 from typing import NamedTuple
 
-from tf1_restore.errors import CheckpointError
+from tf1_restore.errors import CheckpointError, NoCheckpointError
 from tf1_restore.planning.text import first_few, natural_key
 from tf1_restore.storage import files
 from tf1_restore.storage.impostors import ARCHIVE_SUFFIXES, reject_impostor
@@ -31,10 +31,6 @@ class Location(NamedTuple):
     prefix: str
     is_v2: bool = True
     v1_shard_count: int | None = None
-
-
-class NoCheckpointError(CheckpointError):
-    """Nothing is there, as opposed to something that is damaged or ambiguous."""
 
 
 def locate(path: str) -> Location:
@@ -161,13 +157,13 @@ def _checkpoint_names(directory: str, names: list[str]) -> list[str]:
             found.add(name[: -len(".index")])
         elif _COMPANION.search(name) or _NEVER_V1.search(name) or not files.is_file(path):
             continue
-        elif _V1_SHARD.sub("", name) + ".meta" in known or _holds_table(path):
+        elif _V1_SHARD.sub("", name) + ".meta" in known or holds_table(path):
             found.add(_V1_SHARD.sub("", name))
     # "._model.index" is the resource fork that macOS packs into archives.
     return sorted((name for name in found if not name.startswith("._")), key=natural_key)
 
 
-def _holds_table(path: str) -> bool:
+def holds_table(path: str) -> bool:
     with files.File(path) as file:
         return is_table(file)
 

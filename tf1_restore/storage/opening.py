@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Mapping
+from typing import TYPE_CHECKING, Any, Callable, Mapping
 
 from tf1_restore.planning.index import Entry
 from tf1_restore.storage import files, locating
@@ -46,32 +46,37 @@ class Checkpoint:
 
 def open_checkpoint(path: str | os.PathLike[str]) -> Checkpoint:
     """Opens a checkpoint by any spelling of its path. Reads only the index."""
-    return Checkpoint(open_path(path))
+    return Checkpoint(open_source(path))
 
 
 def open_source(source: Any) -> Source:
-    if isinstance(source, Source):
-        return source
-    if isinstance(source, Checkpoint):
-        return source._source
+    return opener(source)[1]()
+
+
+def opener(source: Any) -> tuple[str, Callable[[], Source]]:
+    """What the source resolves to, and a function that opens it. Only that one reads an index."""
     if isinstance(source, Mapping):
         from tf1_restore.storage.memory import ArraySource
 
-        return ArraySource(source)
-    return open_path(source)
+        source = ArraySource(source)
+    if isinstance(source, (Source, Checkpoint)):
+        opened = source._source if isinstance(source, Checkpoint) else source
+        return opened.prefix, lambda: opened
+    path = files.absolute(source)
+    if _is_single_file(path):
+        return path, lambda: _open_single_file(path)
+    location = locating.locate(path)
+    return location.prefix, lambda: open_location(location)
 
 
-def is_single_file(path: str) -> bool:
+def _is_single_file(path: str) -> bool:
     """Whether the path is an `.npz`, a `.safetensors` or a bare graph."""
     part_of_a_model = path.endswith((*locating.SAVED_MODEL_FILES, "tfhub_module.pb"))
     suffixed = path.lower().endswith(locating.SINGLE_FILE_SUFFIXES)
     return suffixed and not part_of_a_model and files.is_file(path)
 
 
-def open_path(given: Any) -> Source:
-    path = files.absolute(given)
-    if not is_single_file(path):
-        return open_location(locating.locate(path))
+def _open_single_file(path: str) -> Source:
     if path.lower().endswith(".npz"):
         from tf1_restore.storage.npz import NpzFile
 

@@ -101,9 +101,7 @@ class V1Checkpoint(Source):
     def _read_slice(self, name: str, shard: _Shard, box: Box) -> np.ndarray:
         entry = self.index[name]
         with files.File(shard.path) as file:
-            # No index holds this tensor's checksum, so only the file can show a replacement.
-            if file.identity != shard.identity:
-                raise CheckpointError(f"{shard.path} was replaced after it was opened. Try again.")
+            self.require_same_file(file, shard.identity)
             key = slice_key(name.encode("utf-8", "surrogateescape"), box)
             record = shard.table.look_up(file, key)
         shape = box_shape(resolved(box, entry.shape))

@@ -1,0 +1,65 @@
+import pytest
+
+import tf1_restore as tr
+from tf1_restore.storage.name_files import read_mapping, read_vocabulary
+
+
+def written(tmp_path, content):
+    (tmp_path / "f").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return tmp_path / "f"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "a/w,007\né,1e3\n",
+        "\ufeffold name;new name\r\n a/w ; 007 ;;\r\n;;\r\n\r\né;1e3",
+        "sep=;\na/w;007\né;1e3",
+        "Source\tTarget\ra/w\t007\ré\t1e3\r".encode("utf-16"),
+        '"from","to"\n"a/w:0", "007"\n“é”,“1e3”\n',
+        "# note\na/w -> 007  # why\né\u00a0  1e3\na/w = 007\n",
+        "a/w: 007\n'é' => '1e3'",
+    ],
+)
+def test_a_mapping_as_people_save_it(tmp_path, content):
+    assert read_mapping(written(tmp_path, content)) == {"a/w": "007", "é": "1e3"}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a,b\nc\n", "line 2: expected two names"),
+        ("a,b,c\n", "line 1.*found 3"),
+        ("a,b\n\na,c\n", "b on line 1 and c on line 3"),
+        ("old,new\n", "no rows"),
+        ("a,b\né,c".encode("cp1252"), "line 2: the text is not UTF-8"),
+        ("a,b".encode("utf-16-le"), "UTF-16"),
+    ],
+)
+def test_an_unclear_mapping_names_the_line(tmp_path, content, message):
+    with pytest.raises(tr.CheckpointError, match=message):
+        read_mapping(written(tmp_path, content))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_tokens_are_exact_text(tmp_path, encoding, ending):
+    tokens = ("#", " ", "a", "a ", "A", '"', "1.0", "1", "\u2028", "\x85", "a,b", "nan")
+    assert (
+        read_vocabulary(written(tmp_path, (ending.join(tokens) + ending * 2).encode(encoding)))
+        == tokens
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a\nb\na\n", "line 1 and line 3"),
+        ("a\n\nb\n", "line 2 is blank"),
+        ("\n", "empty"),
+        ("a \nb \n", "spaces"),
+    ],
+)
+def test_an_unclear_vocabulary_is_an_error(tmp_path, content, message):
+    with pytest.raises(tr.CheckpointError, match=message):
+        read_vocabulary(written(tmp_path, content))

@@ -1,0 +1,3 @@
+from tf1_restore.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,92 @@
+"""Picks the command, parses its flags, and turns its outcome into an exit status."""
+
+from __future__ import annotations
+
+import importlib
+import io
+import logging
+import os
+import sys
+from typing import Sequence
+
+from tf1_restore import __version__
+from tf1_restore.errors import Error, PlanError, UsageError
+from tf1_restore.planning.text import did_you_mean, printable_lines
+
+FINE, FINDING, FAILED = 0, 1, 2
+
+COMMANDS = {
+    "ls": "List tensors, with shape, dtype, size and role",
+    "show": "Print values and their statistics",
+    "diff": "Compare two checkpoints",
+    "check": "Verify checksums, and look for NaN and infinity",
+    "plan": "Say what a restore would do",
+    "graph": "Describe a meta graph, SavedModel or frozen graph",
+    "export": "Write tensors as .npz, .safetensors, .json or .txt",
+    "rewrite": "Write a filtered, renamed or cast checkpoint",
+    "rename": "Rename variables by substring, .meta included",
+    "merge": "Write one checkpoint from several",
+    "average": "Write the mean of several checkpoints",
+    "freeze": "Merge a graph and its weights (needs TensorFlow)",
+}
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(f"warning: {printable_lines(record.getMessage())}", file=sys.stderr)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    log, handler = logging.getLogger("tf1_restore"), _Warnings(logging.WARNING)
+    propagate, log.propagate = log.propagate, False
+    log.addHandler(handler)
+    try:
+        status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:
+        # Python flushes once more on exit, and would complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        return 130
+    except (Error, OSError, MemoryError) as error:
+        print(f"error: {printable_lines(str(error) or 'out of memory')}", file=sys.stderr)
+        planned = isinstance(error, PlanError) and error.plan._action != "select"
+        return FINDING if planned else FAILED
+    finally:
+        log.removeHandler(handler)
+        log.propagate = propagate
+
+
+def _dispatch(arguments: list[str]) -> int:
+    if arguments[:1] == ["--version"]:
+        print(f"tf1-restore {__version__}")
+        return FINE
+    if arguments[:1] in (["help"], ["--help"], ["-h"]):
+        if len(arguments) == 1:
+            print(_overview())
+            return FINE
+        arguments = [arguments[1], "--help"]
+    if not arguments:
+        print(_overview(), file=sys.stderr)
+        return FAILED
+    name = arguments[0]
+    if name not in COMMANDS:
+        advice = did_you_mean({"list": "ls"}.get(name, name), COMMANDS)
+        raise UsageError(f"There is no command {name!r}.{advice or ' See tf1-restore --help.'}")
+    command = importlib.import_module(f"tf1_restore.cli.{name}").COMMAND
+    return int(command.invoke(name, arguments[1:]))
+
+
+def _overview() -> str:
+    lines = "\n".join(f"  {name:9}{summary}" for name, summary in COMMANDS.items())
+    return (
+        f"usage: tf1-restore COMMAND [ARGUMENTS] [FLAGS]\n\n{lines}\n\n"
+        "A path may be a directory, a prefix, or any file of a checkpoint.\n"
+        "Exit status: 0 fine, 1 a finding, 2 the job could not be done.\n"
+        "For a command's flags and an example: tf1-restore COMMAND --help"
+    )

@@ -1,0 +1,22 @@
+"""`tf1-restore plan`."""
+
+from __future__ import annotations
+
+from tf1_restore.cli.command import JSON, Call, Command
+from tf1_restore.cli.plan_output import print_plan
+from tf1_restore.operations.file_planning import plan_restore
+from tf1_restore.operations.request import RESTORE_OPTIONS
+
+
+def run(call: Call) -> int:
+    sources, options = call.sources(call.paths[:1], RESTORE_OPTIONS)
+    return print_plan(lambda _: plan_restore(sources, call.paths[1], **options), call.flags.json)
+
+
+COMMAND = Command(
+    run,
+    "SOURCE TARGET",
+    "pretrained/ model.meta --restore_scopes=resnet --exclude=logits",
+    (*RESTORE_OPTIONS, "also"),
+    JSON,
+)

@@ -1,0 +1,121 @@
+"""Prints results: aligned and coloured on a terminal, tab-separated in a pipe."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import shutil
+import sys
+import time
+from typing import Any, Iterator, Sequence
+
+from tf1_restore.operations.progress import Progress
+from tf1_restore.planning.text import printable
+from tf1_restore.storage.plain_json import plain
+
+_CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "magenta": 35, "cyan": 36}
+_SLOW_SECONDS = 0.5
+
+
+def on_terminal() -> bool:
+    return sys.stdout.isatty()
+
+
+def width() -> int:
+    return shutil.get_terminal_size().columns
+
+
+def paint(text: str, style: str) -> str:
+    plain_only = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    if not (style and text.strip() and on_terminal()) or plain_only:
+        return text
+    return f"\x1b[{_CODES[style]}m{text}\x1b[0m"
+
+
+def bar(share: float, length: int = 12) -> str:
+    eighths = max(round(min(share, 1) * length * 8), 1) if share > 0 else 0
+    if not (sys.stdout.encoding or "").lower().startswith("utf"):
+        return "#" * -(-eighths // 8)
+    return "█" * (eighths // 8) + " ▏▎▍▌▋▊▉"[eighths % 8].strip()
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(plain(value), allow_nan=False))
+
+
+def print_fields(*fields: object) -> None:
+    print("\t".join(printable(str(field)) for field in fields))
+
+
+def print_summary(text: str, style: str = "") -> None:
+    """In a pipe it goes to standard error, so that every line of the output is a record."""
+    print(paint(printable(text), style), file=sys.stdout if on_terminal() else sys.stderr)
+
+
+def print_table(
+    headings: Sequence[str], rows: Sequence[Sequence[str]], styles: Sequence[str] = ()
+) -> None:
+    """The first column is a name. A heading that begins with ">" is aligned right.
+
+    Names are never cut. If they do not fit, each scope gets a line, with its tensors under it.
+    """
+    rows = [[printable(cell) for cell in row] for row in rows]
+    right = [heading.startswith(">") for heading in headings]
+    titles = [heading.lstrip(">") for heading in headings]
+    widths = [max(map(_length, column)) for column in zip(titles, *rows)]
+    room = max(width() - sum(widths[1:]) - 2 * len(widths[1:]), 8)
+    by_scope = widths[0] > room
+    names = [_indented_leaf(row[0]) if by_scope else row[0] for row in rows]
+    widths[0] = min(max(map(_length, [titles[0], *names])), room)
+
+    def line(cells: Sequence[str]) -> str:
+        if _length(cells[0]) > widths[0]:
+            return cells[0] + "\n" + line(["", *cells[1:]])
+        gaps = (" " * (size - _length(cell)) for cell, size in zip(cells, widths))
+        return "  ".join(g + c if r else c + g for c, g, r in zip(cells, gaps, right)).rstrip()
+
+    lines, scope = [paint(line(titles), "bold")], ""
+    for position, (name, row) in enumerate(zip(names, rows)):
+        if name != row[0] and scope != row[0].rpartition("/")[0]:
+            lines.append(paint(row[0].rpartition("/")[0] + "/", "cyan"))
+        scope = row[0].rpartition("/")[0]
+        lines.append(paint(line([name, *row[1:]]), styles[position] if styles else ""))
+    print("\n".join(lines))
+
+
+def _indented_leaf(name: str) -> str:
+    return "  " + name.rpartition("/")[2] if "/" in name.rstrip("/") and name[0] != " " else name
+
+
+def _length(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+@contextlib.contextmanager
+def progress_bar(label: str) -> Iterator[Progress]:
+    """The bar appears only once the work has proved slow, and so does the import of rich."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    import threading
+
+    start, lock = time.monotonic(), threading.Lock()
+    shown: list[tuple[Any, Any]] = []
+
+    def update(done: int, total: int) -> None:
+        with lock:
+            if not shown and time.monotonic() - start > _SLOW_SECONDS:
+                from rich import console, progress
+
+                display = progress.Progress(console=console.Console(stderr=True), transient=True)
+                shown.append((stack.enter_context(display), display.add_task(label, total=total)))
+            for display, task in shown:
+                display.update(task, completed=done)
+
+    with contextlib.ExitStack() as stack:
+        yield update

@@ -1,0 +1,42 @@
+"""Exports tensors to a file of another format."""
+
+from __future__ import annotations
+
+import os.path
+from typing import Any
+
+from tf1_restore.errors import Error, UsageError
+from tf1_restore.operations.listing import selected_keys
+from tf1_restore.operations.progress import Meter, Progress
+from tf1_restore.planning.text import first_few
+from tf1_restore.storage import files
+from tf1_restore.storage.export_formats import FORMATS
+from tf1_restore.storage.opening import open_source
+from tf1_restore.storage.staging import new_file
+
+
+def export(
+    source: Any, output: Any, *, overwrite: bool = False, progress: Progress = None, **filters: Any
+) -> list[str]:
+    """Writes the format that the extension of `output` names. Gives the names written."""
+    path = files.absolute(output)
+    extension = os.path.splitext(path)[1].lower()
+    if extension not in FORMATS:
+        raise UsageError(
+            f"{path} must end in one of {', '.join(FORMATS)}. To write a checkpoint, use rewrite."
+        )
+    objection, write = FORMATS[extension]
+    opened = open_source(source)
+    keys = selected_keys(opened, filters)
+    reasons = {key: objection(key, opened.index[key]) for key in keys}
+    refused = [f"{key} ({reason})" for key, reason in reasons.items() if reason]
+    if refused:
+        raise Error(
+            f"{extension} cannot hold {first_few(refused)}. "
+            "Exclude them, or choose another format, such as .json."
+        )
+    opened.check_available(keys)
+    meter = Meter(progress, sum(map(opened.byte_size, keys)))
+    with new_file(path, opened.paths, overwrite) as stream:
+        write(stream, opened, keys, lambda key: meter.add(opened.byte_size(key)))
+    return keys

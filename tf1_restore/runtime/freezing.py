@@ -1,0 +1,236 @@
+"""`freeze`: merges a graph and its weights, and proves the result before writing it."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import dataclass
+from typing import Any, Mapping, Sequence
+
+from tf1_restore.errors import Error, UsageError
+from tf1_restore.operations.request import parse_options
+from tf1_restore.operations.selecting import select
+from tf1_restore.planning.catalog import Catalog
+from tf1_restore.planning.index import Entry
+from tf1_restore.planning.options import Options
+from tf1_restore.planning.roles import SHADOW
+from tf1_restore.planning.text import bare, first_few, size_text
+from tf1_restore.runtime import internals
+from tf1_restore.runtime.freeze_comparison import compare
+from tf1_restore.runtime.graph_editing import variable_behind
+from tf1_restore.runtime.graph_loading import GraphLoading
+from tf1_restore.runtime.inference_graph import InferenceGraph, name_list
+from tf1_restore.runtime.meta_graph import saved_model_startup, values_for
+from tf1_restore.runtime.repairing import RepairedGraph
+from tf1_restore.runtime.sessions import SessionSource, require_initialized, require_session
+from tf1_restore.runtime.tensorflow_v1 import tf
+from tf1_restore.runtime.variables import (
+    dtype_of,
+    full_name,
+    in_collection,
+    index_of,
+    model_variables,
+    static_shape,
+)
+from tf1_restore.storage import files, limits
+from tf1_restore.storage.dtypes import byte_size
+from tf1_restore.storage.graph_files import GraphFile, find_graph
+from tf1_restore.storage.graph_nodes import by_name
+from tf1_restore.storage.source import Source
+from tf1_restore.storage.staging import check_new_file, new_file
+
+_log = logging.getLogger("tf1_restore")
+
+
+@dataclass(frozen=True, eq=False)
+class Frozen:
+    graph_def: Any
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    compared: bool  # whether it was run beside the original
+    comparison: str
+    warnings: tuple[str, ...]
+    repairs: tuple[str, ...]
+
+
+def freeze(
+    source: Any,
+    output: Any = None,
+    *,
+    outputs: Any = None,
+    checkpoint: Any = None,
+    tags: Any = None,
+    inputs: Any = None,
+    constants: Mapping[str, Any] | None = None,
+    ema: bool = False,
+    keep_variables: Any = None,
+    convert_variables: Any = None,
+    initializer_nodes: Any = None,
+    clear_devices: bool = True,
+    sample: Mapping[str, Any] | None = None,
+    overwrite: bool = False,
+) -> Frozen:
+    """`source` is a saved graph's path, a GraphDef or a session. See docs/commands.md."""
+    repaired, file = _read(source, tags, clear_devices)
+    model = InferenceGraph(repaired, outputs)
+    model.cut(inputs, constants or {}, saved_model_startup(repaired.meta, file)[1])
+    variables = _variables_of(model)
+    converted = _chosen(model, variables, convert_variables, keep_variables) & model.variables()
+    roots = model.finish(converted)
+    _require_room(model.graph_def, [v for v in variables if v.op.name in converted])
+
+    if internals.raw_session(source) is not None and checkpoint is None:
+        checkpoint = SessionSource(require_session(source), map(full_name, variables))
+    values = values_for(repaired, file, checkpoint) if variables else None
+    path = None if output is None else files.absolute(output)
+    read = [file.path, *(values.paths if values else ())]
+    if path:
+        check_new_file(path, read, overwrite)
+    initializers = name_list(initializer_nodes)
+    loading = values and _loading(repaired, model, variables, values, ema, bool(initializers))
+
+    with tf.Session(graph=model.original) as session:
+
+        def reset() -> None:
+            if loading:
+                loading.run(session)
+            _run_initializers(session, initializers, model.constants)
+
+        reset()
+        _run_initializers(session, model.tables, model.constants)
+        stored = _fetch(session, variables, model.variables())
+        model.graph_def = _convert(model.graph_def, roots, stored, converted)
+        kept = {name: stored[name] for name in model.variables()}
+        del stored
+        given = {model.tensor(name): value for name, value in (sample or {}).items()}
+        compared, comparison = compare(model, session, reset, kept, given)
+
+    warnings = (*model.warnings(), *([] if compared else [comparison]))
+    for warning in warnings:
+        _log.warning("%s", warning)
+    graph_def = model.graph_def
+    if path:
+        with new_file(path, read, overwrite) as stream:
+            as_text = path.endswith(".pbtxt")
+            stream.write(str(graph_def).encode() if as_text else graph_def.SerializeToString())
+    fed = tuple(f"{node.name}:0" for node in graph_def.node if node.op.startswith("Placeholder"))
+    repairs = tuple(repaired.repairs)
+    return Frozen(graph_def, fed, tuple(model.outputs), compared, comparison, warnings, repairs)
+
+
+def _read(source: Any, tags: Any, clear_devices: bool) -> tuple[RepairedGraph, GraphFile]:
+    if isinstance(source, tf.GraphDef):
+        meta, label = tf.MetaGraphDef(graph_def=source), "the GraphDef"
+    elif internals.raw_session(source) is not None:
+        with require_session(source).graph.as_default():
+            meta, label = tf.train.export_meta_graph(), "the session's graph"
+    else:
+        file = find_graph(source)
+        return RepairedGraph.read(file, tags, clear_devices), file
+    return RepairedGraph(meta, label, clear_devices), GraphFile(label, None)
+
+
+def _variables_of(model: InferenceGraph) -> list[Any]:
+    """Those that the original needs for the outputs, each with all of its partitions."""
+    keys = (tf.GraphKeys.GLOBAL_VARIABLES, tf.GraphKeys.LOCAL_VARIABLES)
+    everything = [variable for key in keys for variable in in_collection(model.original, key)]
+    unlisted = model.original_variables - {variable.op.name for variable in everything}
+    if unlisted:
+        raise Error(
+            f"No checkpoint or collection holds the variables {first_few(sorted(unlisted))}."
+        )
+    used = {full_name(v) for v in everything if v.op.name in model.original_variables}
+    return [variable for variable in everything if full_name(variable) in used]
+
+
+def _chosen(
+    model: InferenceGraph, variables: Sequence[Any], include: Any, exclude: Any
+) -> set[str]:
+    grouped = model_variables(model.original, variables)
+    options = parse_options({"include": include, "exclude": exclude})
+    names = select("the variables that the outputs need", Catalog(index_of(grouped)), options)
+    return {part.op.name for name in names for part, _ in grouped[name].parts}
+
+
+def _require_room(graph_def: Any, variables: Sequence[Any]) -> None:
+    sizes = {v.op.name: byte_size(Entry(static_shape(v), dtype_of(v))) for v in variables}
+    total = graph_def.ByteSize() + sum(sizes.values()) + 100 * len(sizes)
+    if total > limits.MAX_GRAPH_BYTES:
+        largest = sorted(sizes, key=sizes.__getitem__, reverse=True)
+        raise Error(
+            f"The frozen graph would be {size_text(total)}, and none over 2 GiB can be loaded. "
+            f"Keep the largest as variables ({first_few(largest, 3)}), or export a SavedModel."
+        )
+
+
+def _loading(
+    repaired: RepairedGraph,
+    model: InferenceGraph,
+    variables: Sequence[Any],
+    values: Source,
+    ema: bool,
+    has_initializers: bool,
+) -> GraphLoading:
+    # What the checkpoint lacks may come from an initializer. `_fetch` reports what does not.
+    on_missing = "skip" if has_initializers and not ema else "error"
+    options = Options(training_state=True, ema=ema, on_missing=on_missing)
+    repaired.keys.loaders.clear()  # a mutable table has been refused by now
+    loading = GraphLoading(repaired, model.original, variables, "", values, options)
+    if ema and not any(SHADOW.search(bare(key)) for key in loading.plan.origins.values()):
+        raise UsageError(f"{values.prefix} has no moving averages of these variables.")
+    return loading
+
+
+def _run_initializers(session: Any, names: Sequence[str], constants: Mapping[str, Any]) -> None:
+    try:
+        if names:
+            session.run([bare(name) for name in names], constants)
+    except (tf.errors.OpError, ValueError, KeyError) as error:
+        raise Error(f"Cannot run {first_few(names)}: {getattr(error, 'message', error)}") from error
+
+
+def _fetch(session: Any, variables: Sequence[Any], names: set[str]) -> dict[str, Any]:
+    wanted = {variable.op.name: variable for variable in variables if variable.op.name in names}
+    try:
+        return dict(
+            session.run({name: session.graph.as_graph_element(v) for name, v in wanted.items()})
+        )
+    except tf.errors.OpError:
+        require_initialized(session, list(wanted.values()))
+        raise
+
+
+class _Fetched:
+    """Stands in for the session, which TensorFlow would ask for tensors that may not exist."""
+
+    def __init__(self, values: Mapping[str, Any]) -> None:
+        self._values = values
+
+    def run(self, tensors: Sequence[str]) -> list[Any]:
+        names = (bare(tensor).replace("/Read/ReadVariableOp", "") for tensor in tensors)
+        return [self._values[name] for name in names]
+
+
+def _convert(
+    graph_def: Any, roots: list[str], values: Mapping[str, Any], converted: set[str]
+) -> Any:
+    # TensorFlow 1.15 would turn the reads of the variables that stay into reads of constants too.
+    nodes, staying = by_name(graph_def), values.keys() - converted
+    hidden = {
+        name: node.op
+        for name, node in nodes.items()
+        if node.op in ("ReadVariableOp", "ResourceGather")
+        and variable_behind(node, nodes) in staying
+    }
+    for name in hidden:
+        nodes[name].op = "Hidden"
+    try:
+        frozen = internals.convert_variables(_Fetched(values), graph_def, roots, converted)
+    except (ValueError, KeyError, AssertionError) as error:
+        raise Error(
+            f"TensorFlow {tf.__version__} cannot turn these variables into constants: {error}. "
+            "Pin the training switch to a constant, or keep the variables concerned."
+        ) from error
+    for node in frozen.node:
+        node.op = hidden.get(node.name, node.op)
+    frozen.versions.CopyFrom(graph_def.versions)  # an old graph's ops keep their old meaning
+    return frozen

@@ -5,6 +5,7 @@ A job builds what it needs and returns the work to time, and a check of that wor
 
 import json
 import os
+import subprocess
 import sys
 import time
 
@@ -203,10 +204,20 @@ def peak_megabytes():
         return next(int(line.split()[1]) for line in status if "VmHWM" in line) * 1024 / 1e6
 
 
+def warm_memory(model):
+    """A virtual machine takes free memory back, and touching it again costs more than any job.
+
+    So each way, ours and stock alike, starts just after another process has touched and freed it.
+    """
+    size = 3 * sum(4 * int(np.prod(shape)) for shape in MODELS[model]().values())
+    subprocess.run([sys.executable, "-c", f"b'x' * {size}"], check=True)
+
+
 def main(job, way, model, directory):
     if job not in ("check", "diff", "read"):
         tensorflow().disable_eager_execution()
     work, is_right = globals()[job](way, model, os.path.join(directory, model, "model"))
+    warm_memory(model)
     start = time.perf_counter()
     work()
     result = [time.perf_counter() - start, peak_megabytes()]

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import weakref
-from typing import Any, NamedTuple, Sequence
+from typing import Any, Callable, NamedTuple, Sequence
 
 import numpy as np
 
 from tf1_restore.errors import Error
+from tf1_restore.planning.index import Entry
 from tf1_restore.runtime import internals
 from tf1_restore.runtime.initializing import initializer_op
 from tf1_restore.runtime.tensorflow_v1 import tf
-from tf1_restore.runtime.variables import building_in, dtype_of
+from tf1_restore.runtime.variables import building_in, dtype_of, static_shape
+from tf1_restore.storage.dtypes import byte_size
 
 # Each new set of targets costs a pass over the graph; each batch is in memory twice for a moment.
-_MIN_BATCH_BYTES = 40 << 20
+_MIN_BATCH_BYTES = 20 << 20
 _MAX_BATCH_BYTES = 256 << 20
 _BATCHES = 12
 _MANY_VARIABLES = 16
@@ -93,34 +95,44 @@ def _inlet(variable: Any) -> Inlet:
 
 
 class Assigner:
-    """Collects `put` calls into runs. Each array must be one that nobody else will write to."""
+    """Sets these variables, in as few runs as memory allows."""
 
-    def __init__(self, session: Any, total_bytes: int) -> None:
+    def __init__(self, session: Any, variables: Sequence[Any]) -> None:
         self._session = session
-        self._batch_bytes = min(max(total_bytes // _BATCHES, _MIN_BATCH_BYTES), _MAX_BATCH_BYTES)
-        self._rounds: list[dict[str, tuple[Inlet, np.ndarray]]] = []
-        self._pending_bytes = 0
+        self._runs: list[dict[str, tuple[Any, Inlet]]] = []
+        sizes = [byte_size(Entry(static_shape(each), dtype_of(each))) for each in variables]
+        limit = min(max(sum(sizes) // _BATCHES, _MIN_BATCH_BYTES), _MAX_BATCH_BYTES)
+        batch_start = pending = 0
+        for variable, size in zip(variables, sizes):
+            inlet = _inlet(variable)
+            # A local resource variable adopts the array, so it takes no more memory.
+            if inlet.op.type != "AssignVariableOp" or session.sess_str:
+                if pending + size > limit:
+                    batch_start, pending = len(self._runs), 0
+                pending += size
+            # Variables that share an initial-value tensor would all get one value in a single run.
+            fed = inlet.value.name
+            run = next((run for run in self._runs[batch_start:] if fed not in run), None)
+            if run is None:
+                run = {}
+                self._runs.append(run)
+            run[fed] = (variable, inlet)
 
-    def put(self, variable: Any, raw: np.ndarray) -> None:
-        value = raw if raw.flags.c_contiguous else raw.copy()
-        if value.dtype != object:
-            value = value.view(variable.dtype.as_numpy_dtype)
-        inlet = _inlet(variable)
-        # A local resource variable adopts the array, so it takes no more memory.
-        if inlet.op.type != "AssignVariableOp" or self._session.sess_str:
-            if self._pending_bytes + value.nbytes > self._batch_bytes:
-                self.flush()
-            self._pending_bytes += value.nbytes
-        # Variables that share an initial-value tensor would all get one value in a single run.
-        free = next((each for each in self._rounds if inlet.value.name not in each), None)
-        if free is None:
-            free = {}
-            self._rounds.append(free)
-        free[inlet.value.name] = (inlet, value)
+    def compile(self) -> list[Callable[..., Any]]:
+        """Changes no variable, so it can go on while the values are still being read."""
+        inlets = [[inlet for _, inlet in run.values()] for run in self._runs]
+        return [
+            internals.runner(self._session, [each.value for each in run], [each.op for each in run])
+            for run in inlets
+        ]
 
-    def flush(self) -> None:
-        while self._rounds:
-            inlets, values = zip(*self._rounds.pop().values())
-            feeds, ops = [each.value for each in inlets], [each.op for each in inlets]
-            internals.runner(self._session, feeds, ops)(*values)
-        self._pending_bytes = 0
+    def assign(self, compiled: Sequence[Callable[..., Any]], values: dict[str, np.ndarray]) -> None:
+        """Empties `values` as it goes. Each must be an array that nobody else will write to."""
+        for run, call in zip(self._runs, compiled):
+            call(*(feedable(values.pop(each.name), each.dtype) for each, _ in run.values()))
+
+
+def feedable(raw: np.ndarray, dtype: Any) -> np.ndarray:
+    """A raw array, under the NumPy type that TensorFlow expects for `dtype`."""
+    value = raw if raw.flags.c_contiguous else raw.copy()
+    return value if value.dtype == object else value.view(dtype.as_numpy_dtype)

@@ -14,6 +14,7 @@ from tf1_restore.planning.planner import plan_restore
 from tf1_restore.planning.roles import WEIGHT
 from tf1_restore.planning.text import bare, counted, first_few
 from tf1_restore.runtime import internals
+from tf1_restore.runtime.assigning import feedable
 from tf1_restore.runtime.repairing import RepairedGraph
 from tf1_restore.runtime.transfer import Transfer
 from tf1_restore.runtime.variables import ModelVariable, index_of, model_variables
@@ -81,11 +82,7 @@ class GraphLoading:
     def _run_loader(self, session: Any, loader: Loader, arrays: Sequence[Any]) -> None:
         feeds = [self._graph.get_tensor_by_name(self._prefix + s.tensor) for s in loader.inputs]
         op = self._graph.get_operation_by_name(self._prefix + loader.op)
-        typed = [
-            array if array.dtype == object else array.view(feed.dtype.as_numpy_dtype)
-            for feed, array in zip(feeds, arrays)
-        ]
-        internals.runner(session, feeds, [op])(*typed)
+        internals.runner(session, feeds, [op])(*map(feedable, arrays, (f.dtype for f in feeds)))
 
 
 def _with_unsaved(plan: Plan, unsaved: Mapping[str, ModelVariable]) -> Plan:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -66,14 +67,18 @@ class Transfer:
         batches = self._batches(groups) if self._may_stream(groups) else [groups]
         if len(batches) > 1:
             self._rehearse(groups, fresh)
-        assigner = Assigner(session, sum(map(self._size, groups)))
         for number, batch in enumerate(batches):
-            values = dict(self._load(batch, fresh))
+            assigner = Assigner(
+                session, self.variables([item for group in batch for item in group])
+            )
+            with ThreadPoolExecutor(1) as background:
+                loading = background.submit(list, self._cut_into_parts(self._load(batch, fresh)))
+                compiled = assigner.compile()
+            values = dict(loading.result())
+            del loading  # each array is freed as soon as its variable has copied it
             if servers and served and number == 0:
                 servers.run(session, feed_option)
-            for name in list(values):
-                self._put(assigner, self.model[name], values.pop(name))
-            assigner.flush()
+            assigner.assign(compiled, values)
 
     def verify(self, session: Any) -> None:
         different = []
@@ -162,14 +167,14 @@ class Transfer:
         for values in in_parallel(load, groups, self._size):
             yield from values
 
-    @staticmethod
-    def _put(assigner: Assigner, variable: ModelVariable, value: np.ndarray) -> None:
-        for part, box in variable.parts:
-            # A part that adopted a view would keep the whole tensor alive.
-            piece = (
-                value if box is None else owned_copy(value[box_index(box)], variable.entry.dtype)
-            )
-            assigner.put(part, piece)
+    def _cut_into_parts(
+        self, values: Iterator[tuple[str, np.ndarray]]
+    ) -> Iterator[tuple[str, np.ndarray]]:
+        for name, value in values:
+            entry, parts = self.model[name]
+            for part, box in parts:
+                # A part that adopted a view would keep the whole tensor alive.
+                yield part.name, owned_copy(value[box_index(box)], entry.dtype) if box else value
 
 
 def _grouped(assignments: Sequence[Assignment]) -> list[_Group]:

@@ -204,11 +204,23 @@ def test_the_commands_on_the_corpus(cli, folder):
     assert cli("graph", path).status == (0 if [*path.glob("*.meta"), *path.glob("*.pb")] else 2)
 
 
+@pytest.mark.parametrize(
+    ("folder", "output"),
+    [
+        ("phasenet_unet", "preds/Softmax"),
+        ("ga3c_gpu_lstm", "Softmax"),
+        ("cifar_with_frozen", "Output"),
+    ],
+)
+def test_the_real_output_is_among_the_first_guesses(cli, folder, output):
+    assert output in cli("graph", corpus(folder), "--json").json["outputs"][:3]
+
+
 @pytest.mark.parametrize("name", COMMANDS)
 def test_help_shows_the_commands_own_flags_and_an_example(cli, name):
     text = cli(name, "--help").out
-    assert f"example: tf1-restore {name} " in text and ("--depth" in text) == (name == "ls")
-    assert max(map(len, text.splitlines())) <= 100 and name in cli("--help").out
+    assert f"example:\n  tf1-restore {name} " in text and ("--depth" in text) == (name == "ls")
+    assert max(map(len, text.splitlines())) <= 80 and name in cli("--help").out
 
 
 def test_mistakes_get_the_nearest_and_status_2(cli, ckpt):

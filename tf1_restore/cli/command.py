@@ -73,7 +73,7 @@ class Command:
         if len(paths) < least or (len(paths) > len(words) and "..." not in self.arguments):
             raise UsageError(
                 f"Expected {self.arguments or 'only flags'}, and found {paths or 'nothing'}. "
-                f"For example: tf1-restore {name} {self.example}"
+                f"For example:\n  tf1-restore {name} {self.example}"
             )
         for flag_name, flag in self.own_flags.items():
             if flag.required and not values[flag_name].value:
@@ -90,6 +90,6 @@ class Command:
         ]
         for flag in (values[flag_name] for flag_name in values):
             label = f"--{'no' if flag.default is True else ''}{flag.name}"
-            text = textwrap.wrap(flag.help, 54, break_on_hyphens=False)
+            text = textwrap.wrap(flag.help.partition(";\n")[0], 54, break_on_hyphens=False)
             lines.append(f"  {label + ('' if flag.boolean else '='):24}" + f"\n{'':26}".join(text))
-        return "\n".join([*lines, "", f"example: tf1-restore {name} {self.example}"])
+        return "\n".join([*lines, "", "example:", f"  tf1-restore {name} {self.example}"])

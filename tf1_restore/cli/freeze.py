@@ -61,7 +61,7 @@ def _constant(text: str) -> tuple[str, Any]:
 COMMAND = Command(
     run,
     "PATH OUT",
-    "run/ model.pb --outputs=logits --constant=is_training=false",
+    "run/ model.pb --outputs=y --constant=is_training=false",
     (),
     {
         **_PASSED_ON,

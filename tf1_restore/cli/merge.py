@@ -20,7 +20,7 @@ def run(call: Call) -> int:
 COMMAND = Command(
     run,
     "SOURCE [SOURCE...]",
-    "a/ --include=encoder --output=both/model.ckpt \\\n  --also='b/ --include=decoder'",
+    "a/ --include=encoder --output=both/model.ckpt \\\n    --also='b/ --include=decoder'",
     (*REWRITE_OPTIONS, "also"),
     {
         "output": Flag("string", "The checkpoint to write.", required=True),

@@ -16,7 +16,7 @@ def run(call: Call) -> int:
 COMMAND = Command(
     run,
     "SOURCE TARGET",
-    "pretrained/ model.meta --restore_scopes=resnet --exclude=logits",
+    "pretrained/ model.meta --include=resnet --exclude=logits",
     (*RESTORE_OPTIONS, "also"),
     JSON,
 )

@@ -42,7 +42,7 @@ COMMAND = Command(
     run,
     "[IN] [OUT]",
     "--ckpt_path=run/ --save_path=new/model.ckpt \\\n"
-    "  --rename_var_src=gamma,moving_mean --rename_var_dst=scale,mean",
+    "    --rename_var_src=gamma,moving_mean --rename_var_dst=scale,mean",
     ("rename_file", "rename_preset", "on_unmatched"),
     {
         "ckpt_path": Flag("string", "The input, in place of IN."),

@@ -23,7 +23,9 @@ _SIDE_EFFECT_OP = re.compile(
 )
 _PLUMBING_OP = re.compile(r"(Ref)?(Switch|Enter|Exit|NextIteration)$|Shape|Size|Placeholder|Const")
 _PREDICTION_OPS = ("Softmax", "LogSoftmax", "ArgMax", "TopKV2")
-_OUTPUT_WORD = re.compile(r"out|logit|pred|prob|score|detect|^y(_?hat)?$", re.IGNORECASE)
+_OUTPUT_WORD = re.compile(
+    r"(?<!drop)out|logit|pred(?!_id)|prob|score|detect|^y(_?hat)?$", re.IGNORECASE
+)
 _TRAINING_WORD = re.compile(
     r"loss|entropy|accuracy|cost|correct|moving_?avg|switch_", re.IGNORECASE
 )
@@ -102,6 +104,8 @@ def likely_outputs(meta: Any) -> list[str]:
     consumers = graph_nodes.consumers_by_name(meta.graph_def)
     inputs = [node.name for node in _input_nodes(meta)]
     forward = graph_nodes.descendants(consumers, inputs) if inputs else set(nodes)
+    weights = [name for name, node in nodes.items() if node.op in graph_nodes.VARIABLE_OPS]
+    forward = forward & graph_nodes.descendants(consumers, weights) or forward
     forward -= graph_nodes.descendants(consumers, filter(_GRADIENT.search, nodes))
     forward = {name for name in forward if not _SIDE_EFFECT_OP.search(nodes[name].op)}
     logits = {

@@ -1,0 +1,143 @@
+"""Interrupts a writing command for real, and checks what it leaves. Run by test_interruptions.py.
+
+It forks, so it must be a process in which TensorFlow has started no threads.
+"""
+
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import tf1_restore as tr
+from tf1_restore.cli.main import main
+from tf1_restore.storage.staging import Staging
+
+COMMANDS = {
+    "rewrite": "rewrite {} out/m --dtype=float64",
+    "rename": "rename {} out/m --add_prefix=x/",
+    "link": "rename {} out/m --add_prefix=x/ --link",
+    "merge": "merge {0} --include=a --output=out/m --also={0}\t--include=b",
+    "average": "average {0} {0} --output=out/m",
+    "export": "export {} out/m.npz",
+    "freeze": "freeze {} out/m.pb --outputs=y",
+}
+_SYSTEM_CALLS = ("write", "flush", "fsync", "replace", "remove", "rmdir", "mkdir", "link", "open")
+
+
+def run(command, source, overwrite, watch=None):
+    """The exit status, negative for a kill. `watch` sees each built-in call once writing began."""
+    child = os.fork()
+    if child:
+        status = os.waitpid(child, 0)[1]
+        return -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+    sys.stdout = open(os.devnull, "w")  # noqa: SIM115
+    enter = Staging.__enter__
+
+    def enter_and_watch(staging):
+        sys.setprofile(lambda _, event, call: event.startswith("c_") and watch(call.__name__))
+        return enter(staging)
+
+    if watch:
+        Staging.__enter__ = enter_and_watch
+    words = [word.replace("\t", " ") for word in COMMANDS[command].format(source).split(" ")]
+    status = 99
+    try:
+        status = main(words + ["--overwrite"] * overwrite)
+    finally:
+        os._exit(status)
+
+
+def state():
+    """All that a reader could get from the output; None if nothing opens."""
+    single = [*Path("out").glob("m.npz"), *Path("out").glob("m.pb")]
+    if not single and not Path("out/m.index").exists():
+        return None
+    checkpoint, meta = tr.open_checkpoint(single[0] if single else "out/m"), Path("out/m.meta")
+    values = {name: checkpoint.read(name).tobytes() for name in checkpoint.index}
+    return values, meta.exists() and meta.read_bytes()
+
+
+def outcomes(command):
+    """The state after writing the new input, and after writing the old, which is kept in `start`."""
+    states = []
+    for source in ("new", "old"):
+        shutil.rmtree("out", ignore_errors=True)
+        assert run(command, source, False) == 0
+        states.append(state())
+    shutil.copytree("out", "start")
+    assert None not in states and states[0] != states[1]
+    return states
+
+
+def reset(overwrite):
+    shutil.rmtree("out", ignore_errors=True)
+    if overwrite:
+        shutil.copytree("start", "out")
+
+
+def require_rerun(command, new, overwrite):
+    assert run(command, "new", overwrite or state() == new) == 0 and state() == new
+    assert not list(Path("out").glob(".*"))
+    if Path("out/m.index").exists():
+        assert tr.open_checkpoint("out").prefix == os.path.abspath("out/m")
+
+
+def kill(command, count):
+    new, old = outcomes(command)
+    with open("calls", "w", buffering=1) as log:
+        run(command, "new", True, lambda name: log.write(name + "\n"))
+    calls = Path("calls").read_text().split()
+    points = list(range(len(calls)))
+    random.Random(command).shuffle(points)
+    points.sort(key=lambda point: calls[point] not in _SYSTEM_CALLS)  # these change the disk
+    seen, kills = [], 0
+    for trial in range(4 * int(count)):
+        overwrite, countdown = trial % 2 == 0, [points[trial // 2 % len(points)]]
+
+        def watch(_, countdown=countdown):
+            countdown[0] -= 1
+            if countdown[0] < 0:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        reset(overwrite)
+        kills += run(command, "new", overwrite, watch) == -signal.SIGKILL
+        seen.append(state())
+        assert seen[-1] in (None, new, old if overwrite else None)
+        require_rerun(command, new, overwrite)
+        if kills == int(count):
+            break
+    assert kills == int(count) and old in seen and new in seen
+
+
+def fill(command):
+    """Needs a mount namespace. Leaves one more page free each time, until the command succeeds."""
+    inputs, disk = os.getcwd(), os.path.abspath("disk")
+    os.mkdir(disk)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", disk], check=True)
+    os.chdir(disk)
+    for path in Path(inputs).glob("*.*"):
+        shutil.copy(path, disk)
+    new, old = outcomes(command)
+    for pages in range(100):
+        reset(overwrite=True)
+        free = shutil.disk_usage(disk).free
+        Path("filler").write_bytes(bytes(free - pages * 4096))
+        status = run(command, "new", True)
+        os.remove("filler")
+        assert (status, state()) in ((2, old), (0, new)) and not list(Path("out").glob(".*"))
+        require_rerun(command, new, True)
+        if status == 0:
+            break
+    assert status == 0 and pages > 0
+    subprocess.run(["mount", "-o", "remount,ro", disk], check=True)
+    assert not tr.check("new").findings and run(command, "new", True) == 2
+    tr.rewrite("new", f"{inputs}/from_read_only")
+
+
+if __name__ == "__main__":
+    if sys.argv[2] == "freeze":
+        from tf1_restore.runtime import freezing  # noqa: F401  (once, not in every child)
+    {"kill": kill, "fill": fill}[sys.argv[1]](*sys.argv[2:])

@@ -125,7 +125,7 @@ def likely_outputs(meta: Any) -> list[str]:
         return (
             4
             + last
-            + 3 * named
+            + 4 * named
             + 4 * (op in _PREDICTION_OPS)
             + 2 * (name in logits)
             - 3 * bool(_TRAINING_WORD.search(name))

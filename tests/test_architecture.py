@@ -59,9 +59,7 @@ def test_tensorflow_and_its_private_parts_each_enter_through_one_file():
         }
 
     assert files_with(r'import_module\(f?"tensorflow') == {"tensorflow_v1.py", "internals.py"}
-    private = (
-        r"""\b(session|graph|variable|op|tensor|saver|tf)\._[a-z]|getattr\(\w+, "_[a-z]"""
-    )
+    private = r"""\b(session|graph|variable|op|tensor|saver|tf)\._[a-z]|getattr\(\w+, "_[a-z]"""
     assert files_with(private) == {"internals.py"}
 
 

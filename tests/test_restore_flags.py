@@ -62,6 +62,8 @@ def test_filters_without_a_source_are_an_error(source):
         ("restore_scope", "restore_scopes"),
         ("restore-from", "restore_from"),
         ("restore_exclude", "exclude"),
+        ("restore_exlude", "exclude"),
+        ("include", "restore_scopes"),
     ],
 )
 def test_near_misses_are_caught(source, tmp_path, wrong, right):
@@ -149,3 +151,8 @@ def test_berts_flag_keeps_its_meaning(tmp_path, graph):
     assert restorer.plan.restored == ("bert/w",)
     with pytest.raises(tr.Error, match="no --init_checkpoint"):
         restore_flags.from_bert_flags(legacy_flags())
+
+
+def test_a_pasted_dash_is_caught(source):
+    with pytest.raises(tr.Error, match="Did you mean --exclude"):
+        from_flags(source, "\u2013exclude=a")

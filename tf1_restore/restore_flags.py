@@ -23,12 +23,14 @@ __all__ = ["define", "from_bert_flags", "from_slim_flags", "restorer"]
 
 _OPTIONS = (*RESTORE_OPTIONS, "also", "feed", "dry_run")
 _FLAG_NAME = re.compile(r"--?([\w-]+)")
+_PASTED_DASH = re.compile("^[\u2010-\u2015\u2212]-?(?=\\w+(=|$))")
 _NEAR = 0.85
-# Guesses that are not near in spelling.
+# Guesses that are not near in spelling: the commands' flags, and the other word order.
 _SYNONYMS = {
-    "restore_exclude": "exclude",
-    "restore_include": "include",
-    "exclude_scopes": "exclude",
+    **{option: option for option in ("include", "rename", "ema", "cast", "dry_run")},
+    **{option: option for option in ("on_missing", "on_mismatch", "training_state")},
+    **dict.fromkeys(("restore_exclude", "restore_exclude_scopes", "exclude_scopes"), "exclude"),
+    **dict.fromkeys(("restore_include", "include_scopes"), "include"),
 }
 
 
@@ -70,6 +72,8 @@ def restorer(
     `sys.argv`, is searched for misspellings of our flags, which `tf.app.run` lets through.
     """
     spell = _choose(prefix, flag_values)
+    if "source" in defaults:
+        raise UsageError("The source comes from the flags. Give it a default with set_default.")
     _check_command_line(list(sys.argv if argv is None else argv)[1:], spell, flag_values)
     source = (flag_values[spell.flag_name("source")].value or "").strip()
     options = read_options(_OPTIONS, spell, flag_values)
@@ -134,6 +138,8 @@ def _legacy_restorer(source: Any, collection: str, arguments: dict[str, Any]) ->
     from tf1_restore.runtime.variables import graph_or_default, in_collection
 
     variables = in_collection(graph_or_default(arguments.get("graph")), collection)
+    if source and not variables:
+        raise UsageError(f"The collection {collection!r}, which these flags restore, is empty.")
     return _restorer(source, None, {"variables": variables, "training_state": True, **arguments})
 
 
@@ -177,14 +183,16 @@ def _check_command_line(argv: list[str], spell: Spelling, flag_values: flags.Fla
     ours = _flag_names(spell)
     known = {*flag_values, *(f"no{name}" for name in flag_values)}
     synonyms = {f"{spell.flag_prefix}{k}": spell.flag_name(v) for k, v in _SYNONYMS.items()}
-    for name in filter(None, map(_name_in, arguments)):
-        if name in known:
+    meant = {**synonyms, **{name: name for name in ours}}
+    for argument in arguments:
+        typed = _PASTED_DASH.sub("--", argument)
+        name = _name_in(typed)
+        if name is None or (name in known and typed == argument):
             continue
-        plain = name.replace("-", "_").lower()
-        near = [synonyms[plain]] if plain in synonyms else None
-        near = near or difflib.get_close_matches(plain, ours, 1, _NEAR)
+        near = difflib.get_close_matches(name.replace("-", "_").lower(), meant, 1, _NEAR)
         if near:
-            raise UsageError(f"There is no flag --{name}. Did you mean --{near[0]}?")
+            wrong = argument.partition("=")[0]
+            raise UsageError(f"There is no flag {wrong}. Did you mean --{meant[near[0]]}?")
     if arguments != argv:
         as_absl_read = flag_values.read_flags_from_files(argv)
         misread = {_name_in(argument) for argument in arguments if argument not in as_absl_read}

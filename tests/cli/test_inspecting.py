@@ -323,3 +323,7 @@ def test_long_work_gets_a_progress_bar(cli, ckpt, monkeypatch):
     assert "Checking" not in cli("check", ckpt).err
     monkeypatch.setattr(type(sys.stderr), "isatty", lambda _: True, raising=False)
     assert "Checking" in cli("check", ckpt).err
+
+
+def test_an_old_graphs_open_shape_is_not_shown_as_a_scalar(cli):
+    assert ["input", "images", "float32 [?, 33, 33, 1]"] in cli("graph", corpus("v1_srcnn")).rows

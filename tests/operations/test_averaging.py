@@ -40,3 +40,12 @@ def test_a_missing_or_mismatched_input_is_an_error(tmp_path):
         with pytest.raises(tr.Error, match=message):
             tr.average(sources, tmp_path / "out/mean", last=last)
     assert not (tmp_path / "out").exists()
+
+
+def test_an_earlier_average_is_no_part_of_the_run(tmp_path):
+    for step in (1, 2):
+        save(tmp_path / f"m-{step}", floats(step, w=(1,)))
+    assert (
+        tr.average(tmp_path, tmp_path / "a", last=2).sources
+        == tr.average(tmp_path, tmp_path / "b", last=2).sources
+    )

@@ -210,3 +210,8 @@ def test_writing_to_a_url(tmp_path, scheme):
     assert_same(load(prefix), floats(1, w=(3,)))
     tr.export(prefix, f"{directory}/o.npz")
     assert not tr.diff(f"{directory}/o.npz", f"{directory}/new")
+
+
+def test_a_substring_can_remove_colon_zero_and_a_redirected_directory_is_noted(tmp_path):
+    plan = tr.rename(save(tmp_path / "in", {"w:0": np.ones(1)}), tmp_path / "out", [":0"], [""])
+    assert list(load(tmp_path / "out")) == ["w"] and "latest checkpoint" in plan.notes[0]

@@ -24,6 +24,7 @@ NET = (
         ("/net/**/l*s", "net/logits/w"),
         ("**/*_w*", "d_w1"),
         ("re:layer_\\d{2,3}", "net/layer_10/w"),
+        ("re:_1:0|w1:0", "d_w1 Variable_1"),
         ("re:_1:0$", "Variable_1"),
         (" logits , d_ ,", "net/logits/w d_w1"),
         ("d_,re:layer_1{1,2}0", "net/layer_10/w d_w1"),

@@ -121,3 +121,15 @@ def test_format_version_1_opens_whole():
 def test_bad_json_is_an_error(text, message):
     with pytest.raises(tr.Error, match=message):
         tr.Plan.from_json(text)
+
+
+def test_a_shadow_is_not_given_to_a_weight_whose_name_is_a_tail_of_its_own():
+    assert "1 variable is missing" in problem("k head/k", f"k head/k/{EMA}", ema=True)
+
+
+def test_a_step_of_another_name_is_noted_and_never_goes_to_two():
+    step = Entry((), "int64")
+    result = plan({"global_step": step}, {"warmup/step": step}, training_state=True)
+    assert "taken from warmup/step" in str(result)
+    two = {"global_step": step, "disc/global_step": step}
+    assert "disc/global_step" in problem(two, {"global_step": step}, training_state=True)

@@ -66,3 +66,7 @@ def test_the_rows_of_a_file_apply_at_once(tmp_path):
     assert result.origins == {"a": "b", "b": "a", f"b/{EMA}": f"a/{EMA}"}
     path.write_text("a,a\nbee,b\n")
     assert "1 row" in problem("a b", rename_file=path)
+
+
+def test_a_swap_without_a_third_name_is_a_collision():
+    assert "third name" in problem("a/w", "a/w b/w", rename={"a": "b", "b": "a"})

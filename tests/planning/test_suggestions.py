@@ -160,3 +160,8 @@ def test_suggestions_on_the_corpus_renamed_in_seeded_ways():
                 assert pairings[0].items() <= truth.items(), (folder, rules)
     print(f"{solved} of {cases} cases solved")
     assert cases > 400 and solved >= 0.95 * cases
+
+
+def test_numbered_layers_may_all_have_shifted():
+    result = plan("dense_1/w dense_2/w", "dense/w dense_1/w")
+    assert offered(result) == [["dense_1=dense_2", "dense=dense_1"], ["dense=dense_2"]]

@@ -177,3 +177,9 @@ def test_a_real_checkpoint_with_old_rnn_names(session):
     assert len(restored(session, source, rename_preset="old_rnn").plan.restored) == 4
     stored = tr.open_checkpoint(source).read("rnn/multi_rnn_cell/cell_1/basic_lstm_cell/weights")
     assert bits(session.run(stack.weights[2])) == bits(stored) and session.run(output).any()
+
+
+def test_a_shared_exclude_serves_every_source_and_lives_if_one_has_it(graph):
+    declare(floats(enc=(1,), dec=(1,), head=(1,)))
+    sources = [floats(enc=(1,), logits=(1,)), floats(dec=(1,), head=(1,))]
+    assert tr.Restorer(sources, exclude=iter(["head", "logits"])).plan.restored == ("enc", "dec")

@@ -109,3 +109,12 @@ def test_partitions_are_joined_and_cut_again(session, either_kind):
         source.run(tf.global_variables_initializer())
         tr.copy_variables(source, session)
         assert np.array_equal(source.run(original), session.run(target))
+
+
+@pytest.mark.parametrize("options", [{}, {"include": "target"}])
+def test_a_destination_that_nothing_reaches_is_missing(session, options):
+    declare(floats(online__c=(1,), online__dense=(1,), target__c=(1,), target__dense_1=(1,)))
+    with pytest.raises(tr.PlanError, match="target/dense_1 .no rename leads to it"):
+        tr.copy_variables(session, session, rename="online=target", **options)
+    with pytest.raises(tr.PlanError, match="no moving average"):
+        tr.copy_variables(session, session, ema=True)

@@ -227,3 +227,35 @@ def test_phasenet_freezes_for_inference_and_matches_stock_1_15(phasenet):
     frozen = tr.freeze(corpus("phasenet_unet"), outputs=name, constants={"is_training": False})
     assert (frozen.inputs, frozen.compared, frozen.warnings) == (("X:0",), True, ())
     np.testing.assert_allclose(run(frozen, name, {"X:0": feeds["X:0"]}), expected, atol=1e-5)
+
+
+def test_the_variable_op_of_tensorflow_0_12_is_frozen_too():
+    frozen = tr.freeze(corpus("v1_stale_abs_path"), outputs="Add")
+    assert frozen.compared and "Variable" not in ops(frozen)
+    assert run(frozen, "Add:0", {frozen.inputs[0]: 4.0}) == 4
+
+
+def test_mistakes_are_refused(tmp_path, session):
+    tf.multiply(
+        tf.placeholder(tf.float32, [2], name="x"),
+        tf.get_variable("w", [], use_resource=True),
+        name="y",
+    )
+    save_graph(session, tmp_path / "m")
+    for options, message in [
+        ({"constants": {"x": [None, None]}}, "cannot be"),
+        ({"sample": {"x": X}}, "sample for x:0"),
+        ({"sample": {"y": X[0]}}, "sample for y:0"),
+        ({"inputs": "w"}, "is a handle"),
+        ({"checkpoint": {"v": 1.0}}, "belongs to this graph"),
+        ({"output": tmp_path / "checkpoint", "overwrite": True}, "is an input"),
+    ]:
+        with pytest.raises(tr.Error, match=message):
+            tr.freeze(tmp_path, outputs="y", **options)
+
+
+def test_an_op_with_no_kernel_here_matters_only_if_the_outputs_need_it(tmp_path, graph):
+    tf.multiply(tf.get_variable("w", []), 2, name="y")
+    tf.raw_ops.CudnnRNNParamsSize(num_layers=1, num_units=1, input_size=1, T=tf.float32, S=tf.int32)
+    tf.train.export_meta_graph(str(tmp_path / "m.meta"))
+    assert run(tr.freeze(tmp_path, outputs="y", checkpoint={"w": np.float32(3)}), feeds={}) == 6

@@ -337,3 +337,30 @@ def test_select_variables(graph):
     for options in ({"include": "logit5"}, {"exclude": "net"}):
         with pytest.raises(tr.PlanError):
             tr.select_variables(**options)
+
+
+def test_slots_of_a_custom_named_optimizer_with_sparse_updates(graph, either_kind):
+    rows = tf.gather(tf.get_variable("emb", [3, 2]), [0])
+    tf.train.AdamOptimizer(name="opt").minimize(tf.reduce_sum(rows))
+    assert tr.Restorer(floats(emb=(3, 2))).plan.restored == ("emb",)
+
+
+def test_an_initializer_that_needs_a_feed_is_explained(session):
+    tf.Variable(tf.placeholder(tf.float32, [3]), name="emb")
+    declare(floats(w=(1,)))
+    for options in ({"overlap": "emb"}, {"exclude": "emb", "initialize_rest": True}):
+        with pytest.raises(tr.Error, match="must feed.*initialize that variable yourself"):
+            tr.restore(session, floats(emb=(2,), w=(1,)), **options)
+
+
+def test_a_lookup_table_is_resumed_and_otherwise_warned_of(tmp_path, session):
+    from tensorflow.python.ops.lookup_ops import MutableHashTable
+
+    declare(floats(w=(1,)))
+    table = MutableHashTable(tf.string, tf.int64, -1, name="ids")
+    session.run(table.insert(["a"], np.int64([1])))
+    stock.save_graph(session, tmp_path / "m")
+    assert "ids-keys" in str(tr.Restorer(tmp_path).plan.warnings[0])
+    with tf.Session() as other:
+        tr.Restorer("gone", train_dir=tmp_path).restore(other)
+        assert other.run(table.size()) == 1

@@ -140,3 +140,34 @@ def test_a_train_dir_of_another_model_says_what_to_do(tmp_path, graph):
     tf.get_variable("w", [3])
     with pytest.raises(tr.PlanError, match="empty train_dir"):
         tr.Restorer("unused", train_dir=tmp_path)
+
+
+@pytest.mark.parametrize("moved", [False, True])
+def test_a_copied_train_dir_resumes_from_its_own_files(tmp_path, moved):
+    source = {"net/body/w": PRETRAINED}
+    for directory, steps in (("a", 1), ("b", 2)):
+        with tf.Graph().as_default():
+            monitored(source, str(tmp_path / directory), steps)
+        if directory == "a":
+            shutil.copytree(tmp_path / "a", tmp_path / "b")
+            original = tmp_path / "a/model.ckpt-1"
+            save(original, {**stock.load(original), "net/body/w": PRETRAINED * 9})
+            if moved:
+                shutil.rmtree(tmp_path / "a")
+    assert stock.load(tmp_path / "b/model.ckpt-2")["net/body/w"].tolist() == [10, 20]
+
+
+def test_a_damaged_or_misnamed_train_dir_does_not_start_afresh(tmp_path, session):
+    tf.get_variable("w", [2])
+    stock.save_graph(session, tmp_path / "m")
+    with pytest.raises(tr.Error, match="must be a directory"):
+        tr.Restorer({"w": PRETRAINED}, train_dir=tmp_path / "m")
+    (tmp_path / "m.index").unlink()
+    with pytest.raises(tr.CheckpointError, match="Cannot resume.*m.index is missing"):
+        tr.Restorer({"w": PRETRAINED}, train_dir=tmp_path)
+
+
+def test_a_scaffold_refuses_local_variables_which_it_would_wipe(graph):
+    local = tf.get_variable("w", [2], collections=["local_variables"])
+    with pytest.raises(tr.Error, match="local variables"):
+        tr.Restorer({"w": PRETRAINED}, variables=[local]).scaffold()

@@ -30,7 +30,7 @@ def interrupt(directory, *arguments, wrapper=()):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_a_kill_leaves_the_old_the_new_or_nothing_and_a_rerun_works(tmp_path, command):
     errors = interrupt(tmp_path, "kill", command, FREEZE_POINTS if command == "freeze" else "200")
-    assert "error:" not in errors
+    assert "\nerror:" not in f"\n{errors}"
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -167,3 +167,11 @@ def test_a_ram_url(session):
     session.run(tf.get_variable("w", initializer=3.0).initializer)
     prefix = tf.train.Saver().save(session, f"{directory}/m", 7)
     assert [value(path) for path in (directory, prefix, prefix + ".index")] == [3] * 3
+
+
+def test_a_path_into_a_subdirectory_is_not_mistaken_for_its_namesake(tmp_path, caplog):
+    write(tmp_path / "a", "m", 1)
+    name_latest(tmp_path / "a", write(tmp_path / "a/best", "m", 2))
+    assert value(tmp_path / "a") == 2 and not caplog.records
+    shutil.copytree(tmp_path / "a", tmp_path / "b")
+    assert value(tmp_path / "b") == 1 and "could mean" in caplog.text

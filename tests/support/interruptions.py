@@ -3,6 +3,7 @@
 It forks, so it must be a process in which TensorFlow has started no threads.
 """
 
+import importlib
 import os
 import random
 import shutil
@@ -61,7 +62,7 @@ def state():
 
 
 def outcomes(command):
-    """The state after writing the new input, and after writing the old, which is kept in `start`."""
+    """The states after writing the new input and the old. The old is kept in `start`."""
     states = []
     for source in ("new", "old"):
         shutil.rmtree("out", ignore_errors=True)
@@ -138,6 +139,13 @@ def fill(command):
 
 
 if __name__ == "__main__":
-    if sys.argv[2] == "freeze":
-        from tf1_restore.runtime import freezing  # noqa: F401  (once, not in every child)
+    # Imported once here, not in every child.
+    modules = [
+        f"cli.{COMMANDS[sys.argv[2]].split()[0]}",
+        "storage.bundle_data",
+        "operations.casting",
+    ]
+    for module in modules + ["runtime.freezing"] * (sys.argv[2] == "freeze"):
+        importlib.import_module(f"tf1_restore.{module}")
+    importlib.import_module("google.protobuf.text_format")
     {"kill": kill, "fill": fill}[sys.argv[1]](*sys.argv[2:])

@@ -11,7 +11,7 @@ import numpy as np
 from tf1_restore.errors import CheckpointError, UsageError
 from tf1_restore.operations.casting import cast
 from tf1_restore.operations.progress import Meter, Progress
-from tf1_restore.operations.rewriting import meta_for
+from tf1_restore.operations.rewriting import meta_for, redirection
 from tf1_restore.operations.writing import check_writable, new_pieces, write_assignment
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.index import is_float
@@ -76,7 +76,7 @@ def average(
         plan,
         sources=tuple(source.prefix for source in inputs),
         _assignments=tuple(replace(item, source=len(inputs) - 1) for item in plan._assignments),
-        notes=(*notes, summary),
+        notes=(*notes, *redirection(prefix, inputs), summary),
     )
 
 

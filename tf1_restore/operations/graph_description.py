@@ -61,7 +61,7 @@ def describe_graph(path: Any, *, tags: Any = None) -> GraphDescription:
         str(meta.meta_info_def.tensorflow_version),
         tuple(map(str, meta.meta_info_def.tags)),
         len(nodes),
-        tuple(map(_input, _input_nodes(meta))),
+        tuple(_input(node, meta.graph_def.versions.producer) for node in _input_nodes(meta)),
         tuple(likely_outputs(meta)),
         GraphVariables(meta, file.path).by_collection(),
         dict(Counter(str(node.device) for node in nodes if node.device)),
@@ -82,9 +82,13 @@ def _input_nodes(meta: Any) -> list[Any]:
     ]
 
 
-def _input(node: Any) -> Input:
+def _input(node: Any, graph_version: int) -> Input:
     dtype, shape = attribute(node, "dtype"), attribute(node, "shape")
     sizes = ANY_SHAPE if shape is None else shape_of(shape.shape)
+    if sizes == () and graph_version < 22:  # before TensorFlow 1.1, this stood for any open shape
+        recorded = attribute(node, "_output_shapes")
+        shapes = [] if recorded is None else recorded.list.shape
+        sizes = shape_of(shapes[0]) if shapes else ANY_SHAPE
     name = None if dtype is None else dtype_name(dtype.type)
     return Input(node.name, node.op, name, None if sizes == ANY_SHAPE else sizes)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import Any, Callable, Iterable, Mapping, Sequence
+from typing import Any, Callable, Iterable, Iterator, Mapping, Sequence
 
 from tf1_restore.errors import UsageError
 from tf1_restore.planning.catalog import Catalog
@@ -44,7 +44,7 @@ class Part:
     def __init__(self, source: Any, **options: Any) -> None:
         _require_known(options, RESTORE_OPTIONS)
         self._source = source
-        self._options = options
+        self._options = _reusable(options)
 
     def __repr__(self) -> str:
         options = "".join(f", {name}={value!r}" for name, value in self._options.items())
@@ -85,7 +85,7 @@ def open_parts(
     listed = list(source) if isinstance(source, (list, tuple)) else [source]
     if not listed:
         raise UsageError("The list of sources is empty.")
-    parts = []
+    parts, keywords = [], _reusable(keywords)
     for item in listed:
         part = item if isinstance(item, Part) else Part(item)
         merged = {**keywords, **part._options}
@@ -101,6 +101,13 @@ def open_parts(
 def offer(source: Source, options: Options, *, is_target: bool = False) -> Offer:
     """The source as a restore sees it: object-based keys go by their variables' names."""
     return Offer(source.prefix, Catalog(source.planning_index(), by_alias=True), options, is_target)
+
+
+def _reusable(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """A generator would serve the first source, and be empty for the next."""
+    return {
+        k: list(value) if isinstance(value, Iterator) else value for k, value in keywords.items()
+    }
 
 
 def _require_known(keywords: Iterable[str], allowed: Sequence[str]) -> None:

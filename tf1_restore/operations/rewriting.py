@@ -68,13 +68,16 @@ def rewrite(
     for opened, parsed in parts:
         needs_roles = strip_training_state or reset_step or parsed.ema
         index = (with_graph_hints(opened) if needs_roles else None) or opened.index
-        offers.append(Offer(opened.prefix, Catalog(index), parsed))
+        # The script's substrings see a key's ":0", and may remove it.
+        literal = any(isinstance(rule, Substring) and ":" in rule.old for rule in parsed.renames)
+        offers.append(Offer(opened.prefix, Catalog(index, literal=literal), parsed))
     plan = accept(plan_rewrite(offers, Edits(strip_training_state, reset_step, dtype)))
     check_writable(plan, sources, link)
     named = sources[0].saver_path and not sources[0].prefix.endswith("variables")
     prefix = output_prefix(output, os.path.basename(sources[0].prefix) if named else "model.ckpt")
     checkpoint = NewCheckpoint(prefix, [path for each in sources for path in each.paths], overwrite)
     meta, notes = meta_for(plan, sources)
+    notes += redirection(prefix, sources)
     if link and plan.unused:
         notes.append("The linked data files still hold the bytes of the dropped tensors.")
     if dry_run:
@@ -112,6 +115,16 @@ def rename(
     if not rules and not any(options.get(name) for name in RENAMES):
         raise UsageError("Nothing to rename: give replacements, a prefix or a mapping file.")
     return rewrite(source, output, rename=rules, **options)
+
+
+def redirection(prefix: str, sources: Sequence[Source]) -> list[str]:
+    directory = os.path.dirname(prefix)
+    if not any(s.saver_path and os.path.dirname(s.prefix) == directory for s in sources):
+        return []
+    return [
+        f"The output lies beside the input, and becomes the latest checkpoint of {directory}: "
+        "a run that resumes there would start from it."
+    ]
 
 
 def meta_for(plan: Plan, sources: Sequence[Source]) -> tuple[bytes | None, list[str]]:

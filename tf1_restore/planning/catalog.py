@@ -12,7 +12,7 @@ from tf1_restore.planning.text import bare
 class Catalog:
     """Names without `:0`, each with its stored key, its entry and its role."""
 
-    def __init__(self, index: Index, *, by_alias: bool = False) -> None:
+    def __init__(self, index: Index, *, by_alias: bool = False, literal: bool = False) -> None:
         """With `by_alias`, an object-based key goes by its variable's name, if that is unique."""
         aliases = Counter(entry._hints.alias for entry in index.values()) if by_alias else Counter()
         self.keys: dict[str, str] = {}
@@ -20,7 +20,7 @@ class Catalog:
         for key, entry in index.items():
             alias = entry._hints.alias
             name = alias if alias and aliases[alias] == 1 else bare(key)
-            if name != key and (name in index or name in self.keys):
+            if name != key and (literal or name in index or name in self.keys):
                 name = key
             self.keys[name] = key
             self.entries[name] = entry

@@ -14,9 +14,12 @@ class Findings:
     problems: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
     rules: list[str] = field(default_factory=list)  # what each pattern and rule did
+    live_excludes: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
 
-    def unmatched(self, message: str, fix: str) -> None:
+    def unmatched(self, message: str, fix: str, names: tuple[str, ...] = ()) -> None:
         """A pattern or rule that has no effect: a problem, unless the user chose a warning."""
         tolerated = self.options.on_unmatched == "warn"
-        (self.warnings if tolerated else self.problems).append(Problem("unmatched", message, fix))
+        (self.warnings if tolerated else self.problems).append(
+            Problem("unmatched", message, fix, names)
+        )

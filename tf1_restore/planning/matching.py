@@ -10,6 +10,7 @@ from tf1_restore.planning.findings import Findings
 from tf1_restore.planning.index import Entry, is_number, shape_accepts
 from tf1_restore.planning.options import Options, ShapeRule
 from tf1_restore.planning.plan import Assignment, Step
+from tf1_restore.planning.rename_rules import Replace
 from tf1_restore.planning.renaming import Renaming
 from tf1_restore.planning.roles import MOVING_AVERAGE, SHADOW_SUFFIX, STEP, WEIGHT
 from tf1_restore.planning.selection import left_out, resolve
@@ -41,7 +42,8 @@ class Matching:
         self.wanted = {
             name: bare(entry._hints.alias or name) for name, entry in target.entries.items()
         }
-        self.renaming = Renaming(self.source, self.findings, set(self.wanted.values()))
+        variables = set(self.wanted.values())
+        self.renaming = Renaming(self.source, self.findings, variables)
         self.passed_over = left_out(
             target,
             self.findings,
@@ -50,7 +52,10 @@ class Matching:
         )
         self._followers: dict[str, list[str]] = {}
         for old, new in self.renaming.new.items():
-            if new.owner and old not in self.renaming.displaced:
+            # What looked like a name scope in front may belong to a variable that the source lacks.
+            stem = new.name[: len(new.name) - len(new.suffix)]
+            another_owns_it = stem != new.owner and new.suffix and stem in variables
+            if new.owner and old not in self.renaming.displaced and not another_owns_it:
                 self._followers.setdefault(new.owner, []).append(old)
         self._match_all()
 
@@ -83,8 +88,10 @@ class Matching:
             self.passed_over[name] = "follows a weight that is not restored"
             return
         candidates = self._candidates(name, owner)
-        if self.offer.is_target and candidates in ([], [name]):
+        if self.offer.is_target and self._stays(name, candidates):
             self.passed_over[name] = "nothing is copied onto it"
+        elif self.offer.is_target and candidates == [name]:
+            self.missing[name] = "no rename leads to it"
         elif len(candidates) == 1:
             self._assign(name, candidates[0])
         elif candidates:
@@ -93,6 +100,15 @@ class Matching:
             self._seed(name, self.assigned[owner])
         else:
             self.missing[name] = self._remark(name)
+
+    def _stays(self, name: str, candidates: list[str]) -> bool:
+        """Within one session, a variable that is no copy's destination is left alone."""
+        if name in self.renaming.new and self.renaming.new[name].name != name:
+            return not candidates
+        scopes = [rule.new.strip("/") for rule in self.options.renames if isinstance(rule, Replace)]
+        included = bool(self.options.renames) and self.options.include is not None
+        destination = included or any(f"/{scope}/" in f"/{name}/" for scope in scopes)
+        return candidates == [name] and not destination
 
     def _candidates(self, name: str, owner: str | None) -> list[str]:
         role, _, suffix = self.target.kin[name]
@@ -107,7 +123,11 @@ class Matching:
             kin = self._followers.get(self.wanted[owner], ())
             return [old for old in kin if self.renaming.new[old].suffix == suffix]
         if role == STEP and not self.target.entries[name]._hints.alias:
-            return [old for old, kin in self.source.kin.items() if kin.role == STEP]
+            steps = [old for old, kin in self.source.kin.items() if kin.role == STEP]
+            only_step = sum(kin.role == STEP for kin in self.target.kin.values()) == 1
+            if only_step and len(steps) == 1:
+                self.findings.notes.append(f"The step {name} is taken from {steps[0]}.")
+            return steps if only_step else []
         return []
 
     def _shadows(self, weight: str) -> list[str]:

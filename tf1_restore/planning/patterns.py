@@ -112,7 +112,7 @@ class Pattern:
     def _matcher(self) -> Callable[[str], object]:
         if self.regex is None:
             return _glob_matcher(self.body.split("/"), rooted=self.text.startswith("/"))
-        return compile_regex(re.sub(r"(?<!\?):0\$?$", "$", self.regex)).search
+        return compile_regex(re.sub(r"(?<!\?):0(?=$|[$|)])", "$", self.regex)).search
 
 
 def compile_regex(expression: str) -> re.Pattern[str]:

@@ -30,7 +30,7 @@ def plan_restore(index: Index, offers: Sequence[Offer]) -> Plan:
         for name, assignment in matching.assigned.items():
             claims.setdefault(name, []).append(assignment)
     assignments = tuple(claims[name][0] for name in target.entries if name in claims)
-    problems = [problem for matching in matchings for problem in matching.findings.problems]
+    problems = _unless_alive([p for m in matchings for p in m.findings.problems], matchings)
     problems += double_claims(claims)
     problems += _unmet(matchings, claims)
     if not problems:
@@ -47,9 +47,15 @@ def plan_restore(index: Index, offers: Sequence[Offer]) -> Plan:
         tuple(item for number, m in enumerate(matchings) for item in _leftovers(number, m)),
         numbered([matching.findings.rules for matching in matchings]),
         tuple(dict.fromkeys(problems)),
-        tuple(warning for matching in matchings for warning in matching.findings.warnings),
+        tuple(_unless_alive([w for m in matchings for w in m.findings.warnings], matchings)),
         (*numbered([m.findings.notes for m in matchings]), *_notes(assignments, matchings)),
     )
+
+
+def _unless_alive(problems: list[Problem], matchings: Sequence[Matching]) -> list[Problem]:
+    """An `exclude` that matches in one source is not dead in the others."""
+    alive = {text for matching in matchings for text in matching.findings.live_excludes}
+    return [p for p in problems if p.kind != "unmatched" or alive.isdisjoint(p.names)]
 
 
 def numbered(lines_by_source: Sequence[Sequence[str]]) -> tuple[str, ...]:

@@ -31,6 +31,7 @@ class Renaming:
         self._findings = findings
         self._source = source
         self.new = {name: NewName(name, kin.owner, kin.suffix) for name, kin in source.kin.items()}
+        self._touched: set[str] = set()
         self._apply_all(findings.options.renames, target)
         self.displaced: dict[str, str] = {}
         self.origin: dict[str, str] = {}
@@ -47,6 +48,7 @@ class Renaming:
         for rule in rules:
             before = [new.name for names in (self.new, keys) for new in names.values()]
             matched = _apply(rule, self.new) + _apply(rule, keys)
+            self._touched.update(matched)
             if isinstance(rule, Table):
                 self._check_rows(rule, before)
             elif not matched:
@@ -88,7 +90,7 @@ class Renaming:
             arrivals = {new.name: old for old, new in self.new.items() if new.name != old}
             for old, new in self.new.items():
                 displacer = arrivals.get(old) or arrivals.get(self._source.followers.get(old, ""))
-                if new.name == old and displacer:
+                if new.name == old and displacer and old not in self._touched:
                     self.displaced[old] = displacer
         landing: dict[str, list[str]] = {}
         for old, new in self.new.items():
@@ -105,7 +107,10 @@ class Renaming:
         details = tuple(collisions)
         if details:
             message = "After renaming, names collide or are empty:"
-            fix = "Narrow the rule: a leading / ties OLD to the root."
+            fix = (
+                "Narrow the rule: a leading / ties OLD to the root. Rules apply in order, so a "
+                "swap needs a third name: a=tmp, b=a, tmp=b."
+            )
             self._findings.problems.append(Problem("collision", message, fix, details=details))
 
 

@@ -70,8 +70,10 @@ def resolve(
         _note_slim_difference(label, pattern, found, catalog, findings)
     elif elsewhere and pattern.find(elsewhere()).names:
         findings.rules.append(f"{label}: matches only in the source")
+        findings.live_excludes.add(pattern.text)
     else:
-        findings.unmatched(f"{option} {pattern.text!r} matches nothing.", _offer(pattern, catalog))
+        message = f"{option} {pattern.text!r} matches nothing."
+        findings.unmatched(message, _offer(pattern, catalog), (pattern.text,) if elsewhere else ())
     return found.names
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from typing import NamedTuple, Sequence
 
@@ -11,8 +12,10 @@ from tf1_restore.planning.patterns import Pattern, exact_pattern
 from tf1_restore.planning.rename_rules import PRESETS, Preset, Replace, Rule
 from tf1_restore.planning.rename_search import RenameSearch
 from tf1_restore.planning.roles import TRAINING_STATE
+from tf1_restore.planning.text import natural_key
 
 _MAX_READINGS = 3
+_MAX_SHIFT = 50
 _MAX_LAYER_VARIABLES = 4
 
 
@@ -64,8 +67,42 @@ def _readings(matching: Matching, missing: Sequence[str]) -> tuple[list[_Reading
     most = max((len(reading.pairs) for reading in readings), default=0)
     if most * 2 < len(missing):
         return [], False
-    certain = search.exhaustive and len(guesses) <= _MAX_READINGS
-    return [reading for reading in readings if len(reading.pairs) == most], certain
+    readings = [reading for reading in readings if len(reading.pairs) == most]
+    shift = _shift(matching, readings[0].rules)
+    trial = _replan(matching, replace(matching.options, renames=renames + shift)) if shift else None
+    if (
+        trial
+        and not trial.findings.problems
+        and len(trial.assigned) >= len(matching.assigned) + most
+    ):
+        pairs = {name: trial.found[name] for name in missing if name in trial.found}
+        if pairs != readings[0].pairs:
+            readings.insert(0, _Reading(shift, pairs))
+    return readings, search.exhaustive and len(guesses) <= _MAX_READINGS
+
+
+def _shift(matching: Matching, rules: Sequence[Rule]) -> tuple[Rule, ...]:
+    """For layers 0-2 against 1-3, `0=3` is the fewest rules, but all may have moved up by one."""
+    for rule in rules:
+        if not isinstance(rule, Replace):
+            continue
+        stems = [re.fullmatch(r"([^/]*?)_?\d*", side) for side in (rule.old, rule.new)]
+        if not (stems[0] and stems[1] and stems[0].group(1) == stems[1].group(1) != ""):
+            continue
+        sibling = re.compile(re.escape(stems[0].group(1)) + r"_?\d*")
+        old, new = (
+            sorted(
+                {s for name in names for s in name.split("/") if sibling.fullmatch(s)},
+                key=natural_key,
+            )
+            for names in (matching.renaming.origin, matching.wanted.values())
+        )
+        moves = [Replace(a, b) for a, b in zip(old, new) if a != b]
+        if len(old) == len(new) and 1 < len(moves) <= _MAX_SHIFT:
+            upward = natural_key(moves[0].new) > natural_key(moves[0].old)
+            others = (other for other in rules if other is not rule)
+            return (*(reversed(moves) if upward else moves), *others)
+    return ()
 
 
 def _search(matching: Matching, missing: Sequence[str]) -> RenameSearch:

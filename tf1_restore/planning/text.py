@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import re
 from collections import Counter
-from typing import Iterable, Sequence
+from typing import Any, Iterable, Sequence
 
 from tf1_restore.planning.index import ANY_SHAPE, Shape
 
@@ -17,7 +17,7 @@ def bare(name: str) -> str:
     return name[:-2] if name.endswith(":0") else name
 
 
-def natural_key(name: str) -> list[object]:
+def natural_key(name: str) -> list[Any]:
     """A sort key that puts `layer_2` before `layer_10` and keeps each scope together."""
     pieces = _DIGITS.split(name.replace("/", "\0"))
     return [int(piece) if position % 2 else piece for position, piece in enumerate(pieces)]

@@ -6,10 +6,10 @@ from typing import Any, Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from tf1_restore.errors import Error
+from tf1_restore.errors import Error, UsageError
 from tf1_restore.operations.graph_description import PIPELINE_OP
 from tf1_restore.runtime.inference_graph import TABLE_INITIALIZER, InferenceGraph
-from tf1_restore.runtime.tensorflow_v1 import tf
+from tf1_restore.runtime.tensorflow_v1 import gist, tf
 from tf1_restore.storage import graph_nodes
 from tf1_restore.storage.arrays import from_caller, numbers
 
@@ -54,6 +54,13 @@ def compare(
     """
     graph_def, outputs = model.graph_def, model.outputs
     graph = _load(graph_def)
+    for name, value in sample.items():
+        tensor = model.original.get_tensor_by_name(name)
+        is_input = name in model.inputs or tensor.op.type.startswith("Placeholder")
+        if not (is_input and tensor.shape.is_compatible_with(np.shape(value))):
+            raise UsageError(
+                f"The sample for {name} must be for an input, of shape {tensor.shape}."
+            )
     pipeline = next((node.name for node in graph_def.node if PIPELINE_OP.match(node.op)), None)
     if pipeline:
         return False, f"Not compared: the graph still reads from {pipeline}. Name it as an input."
@@ -68,7 +75,7 @@ def compare(
                     reset()
                 runs.append(session.run(outputs, {**feeds, **model.constants}, options))
         except (tf.errors.OpError, ValueError) as error:
-            reason = reason or f"the original does not run on made-up inputs ({_first_line(error)})"
+            reason = reason or f"the original does not run on made-up inputs ({gist(error)})"
             continue
         if _first_difference(outputs, runs[0], runs[-1]):
             reason = "the outputs are random"
@@ -79,9 +86,7 @@ def compare(
         try:
             results = _run_frozen(graph, outputs, frozen_feeds, kept, options)
         except tf.errors.OpError as error:
-            raise Error(
-                f"The frozen graph fails where the original runs: {_first_line(error)}"
-            ) from error
+            raise Error(f"The frozen graph fails where the original runs: {gist(error)}") from error
         difference = _first_difference(outputs, runs[0], results)
         if difference and random:  # two runs of the original can agree by chance
             reason = "the outputs are random"
@@ -149,13 +154,3 @@ def _first_difference(names: Sequence[str], expected: Sequence[Any], actual: Seq
         elif not np.array_equal(old, new):
             return name
     return ""
-
-
-def _first_line(error: Exception) -> str:
-    lines = [line.strip() for line in str(getattr(error, "message", error)).splitlines()]
-    telling = (
-        line
-        for line in lines
-        if line and not line.startswith(("Graph exec", "Detected at", "File "))
-    )
-    return next(telling, "")[:200]

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import logging
-from dataclasses import dataclass
+import os.path
+from dataclasses import dataclass, replace
 from typing import Any, Mapping, Sequence
 
-from tf1_restore.errors import Error, UsageError
+from tf1_restore.errors import Error, PlanError, UsageError
 from tf1_restore.operations.request import parse_options
 from tf1_restore.operations.selecting import select
 from tf1_restore.planning.catalog import Catalog
@@ -34,9 +35,10 @@ from tf1_restore.runtime.variables import (
 from tf1_restore.storage import files, limits
 from tf1_restore.storage.dtypes import byte_size
 from tf1_restore.storage.graph_files import GraphFile, find_graph
-from tf1_restore.storage.graph_nodes import by_name
+from tf1_restore.storage.graph_nodes import VARIABLE_OPS, by_name
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.staging import check_new_file, new_file
+from tf1_restore.storage.state_file import STATE_FILE
 
 _log = logging.getLogger("tf1_restore")
 
@@ -83,12 +85,13 @@ def freeze(
     values = values_for(repaired, file, checkpoint) if variables else None
     path = None if output is None else files.absolute(output)
     read = [file.path, *(values.paths if values else ())]
+    read += [os.path.join(os.path.dirname(each), STATE_FILE) for each in read]
     if path:
         check_new_file(path, read, overwrite)
     initializers = name_list(initializer_nodes)
     loading = values and _loading(repaired, model, variables, values, ema, bool(initializers))
 
-    with tf.Session(graph=model.original) as session:
+    with tf.Session(graph=model.original, config=repaired.config()) as session:
 
         def reset() -> None:
             if loading:
@@ -174,7 +177,13 @@ def _loading(
     on_missing = "skip" if has_initializers and not ema else "error"
     options = Options(training_state=True, ema=ema, on_missing=on_missing)
     repaired.keys.loaders.clear()  # a mutable table has been refused by now
-    loading = GraphLoading(repaired, model.original, variables, "", values, options)
+    try:
+        loading = GraphLoading(repaired, model.original, variables, "", values, options)
+    except PlanError as error:
+        fix = "Give the checkpoint that belongs to this graph, or make one with rewrite."
+        fix = "Freeze without ema." if ema else fix
+        problems = tuple(replace(problem, fix=fix) for problem in error.plan.problems)
+        raise PlanError(replace(error.plan, problems=problems)) from None
     if ema and not any(SHADOW.search(bare(key)) for key in loading.plan.origins.values()):
         raise UsageError(f"{values.prefix} has no moving averages of these variables.")
     return loading
@@ -195,7 +204,7 @@ def _fetch(session: Any, variables: Sequence[Any], names: set[str]) -> dict[str,
             session.run({name: session.graph.as_graph_element(v) for name, v in wanted.items()})
         )
     except tf.errors.OpError:
-        require_initialized(session, list(wanted.values()))
+        require_initialized(session, list(wanted.values()), "Name their initializer nodes.")
         raise
 
 
@@ -223,6 +232,9 @@ def _convert(
     }
     for name in hidden:
         nodes[name].op = "Hidden"
+    for name in converted & nodes.keys():
+        if nodes[name].op == "Variable":  # TensorFlow 2 would pass over this op of 0.12
+            nodes[name].op = "VariableV2"
     try:
         frozen = internals.convert_variables(_Fetched(values), graph_def, roots, converted)
     except (ValueError, KeyError, AssertionError) as error:
@@ -232,5 +244,7 @@ def _convert(
         ) from error
     for node in frozen.node:
         node.op = hidden.get(node.name, node.op)
+        if node.name in converted and node.op in VARIABLE_OPS:
+            raise Error(f"TensorFlow {tf.__version__} left {node.name} as a variable.")
     frozen.versions.CopyFrom(graph_def.versions)  # an old graph's ops keep their old meaning
     return frozen

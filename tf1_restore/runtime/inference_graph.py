@@ -45,13 +45,18 @@ class InferenceGraph:
         """The full name of one of the original's tensors."""
         missing = self._repaired.lost.get(node_name(name))
         try:
-            return str(self.original.get_tensor_by_name(name if ":" in name else f"{name}:0").name)
+            tensor = self.original.get_tensor_by_name(name if ":" in name else f"{name}:0")
         except (KeyError, ValueError):
             ops = (op.name for op in self.original.get_operations() if op.outputs)
             advice = (
                 f" It needs the op {missing}." if missing else did_you_mean(node_name(name), ops)
             )
             raise UsageError(f"The graph has no tensor {name!r}.{advice}") from None
+        if tensor.dtype in (tf.resource, tf.variant):
+            raise UsageError(
+                f"{name} is a handle, not a value. Name a tensor that is read from it."
+            )
+        return str(tensor.name)
 
     def cut(self, inputs: Any, constants: Mapping[str, Any], assets: Mapping[str, str]) -> None:
         cuts = [self.tensor(name) for name in name_list(inputs)]
@@ -103,7 +108,7 @@ class InferenceGraph:
         pin = "Pin its switch to a constant, or freeze a graph that was built for inference."
         dropout = [n.name for n in nodes if n.op == "RandomUniform" and "dropout" in n.name.lower()]
         if dropout:
-            yield f"Dropout remains, at {first_few(dropout, 2)}. {pin}"
+            yield f"Dropout remains, at {first_few(dropout, 2)}. Unless its rate is 0: {pin}"
         training = [node.name for node in nodes if _uses_batch_statistics(node)]
         if training:
             yield f"Batch norm in training mode remains, at {first_few(training, 2)}. {pin}"
@@ -149,7 +154,9 @@ class InferenceGraph:
         try:
             given = np.array(value, object if dtype == tf.string else None)
             array = given.astype(dtype.as_numpy_dtype)
-            exact = dtype.is_floating or np.array_equal(array, given)
+            exact = (dtype.is_floating and given.dtype.kind in "iuf") or np.array_equal(
+                array, given
+            )
             if not (exact and tensor.shape.is_compatible_with(array.shape)):
                 raise ValueError(value)
             node.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(array, dtype))

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, Sequence
+import contextlib
+from typing import Any, Iterator, Sequence
 
-from tf1_restore.runtime.tensorflow_v1 import Variable, tf
+from tf1_restore.errors import Error
+from tf1_restore.runtime.tensorflow_v1 import Variable, gist, tf
 from tf1_restore.runtime.variables import building_in, consumers
 from tf1_restore.storage.graph_nodes import VARIABLE_OPS
 
@@ -65,7 +67,19 @@ def initialize(session: Any, variables: Sequence[Any]) -> None:
     needs = {name: _variables_read(op) - {name} for name, op in waiting.items()}
     while waiting:
         ready = [name for name in waiting if waiting.keys().isdisjoint(needs[name])]
-        session.run([waiting.pop(name) for name in ready or list(waiting)])
+        with computing_initial_values():
+            session.run([waiting.pop(name) for name in ready or list(waiting)])
+
+
+@contextlib.contextmanager
+def computing_initial_values() -> Iterator[None]:
+    try:
+        yield
+    except tf.errors.InvalidArgumentError as error:
+        raise Error(
+            f"An initial value cannot be computed: {gist(error)}. If it needs a feed, initialize "
+            "that variable yourself first, and restore with restorer.restore(session)."
+        ) from error
 
 
 def _variables_read(initializer: Any) -> set[str]:

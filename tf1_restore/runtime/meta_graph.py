@@ -52,7 +52,7 @@ class ImportedModel:
         if self._closed:
             raise Error("The model is closed. Use it inside its `with` block.")
         if self._session is None:
-            session = tf.Session(graph=self._graph, config=self._config or self._default_config())
+            session = tf.Session(graph=self._graph, config=self._config or self._repaired.config())
             try:
                 self.restore(session)
             except BaseException:
@@ -145,14 +145,6 @@ class ImportedModel:
     def _collection(self, key: str) -> list[Any]:
         return [v for v in in_collection(self._graph, key) if v.op.name in self._own_nodes]
 
-    def _default_config(self) -> Any:
-        config = tf.ConfigProto(allow_soft_placement=True)
-        # Otherwise one GPU-only op anywhere in the graph stops every run on a machine without one.
-        nodes = self._repaired.meta.graph_def.node
-        gpu_only = any(node.op.startswith(("Cudnn", "Nccl")) for node in nodes)
-        config.graph_options.place_pruned_graph = gpu_only
-        return config
-
 
 def import_meta_graph(
     path: Any,
@@ -176,6 +168,8 @@ def import_meta_graph(
     parsed = parse_options({"training_state": True, **options})
     if not restore and (options or checkpoint is not None):
         raise UsageError("With restore=False, a checkpoint and filters would have no effect.")
+    if not isinstance(config, (tf.ConfigProto, type(None))):
+        raise UsageError(f"config must be a tf.ConfigProto, not {config!r:.80}.")
     repaired = RepairedGraph.read(file, tags)
     startup = saved_model_startup(repaired.meta, file)
     source = values_for(repaired, file, checkpoint) if restore else None
@@ -186,7 +180,10 @@ def import_meta_graph(
 
     def make_input_map() -> dict[str, Any]:
         mapping = input_map() if callable(input_map) else input_map or {}
-        return {name: tf.convert_to_tensor(value) for name, value in mapping.items()}
+        try:
+            return {name: tf.convert_to_tensor(value) for name, value in mapping.items()}
+        except (AttributeError, TypeError, ValueError) as error:
+            raise UsageError(f"input_map must map names to tensors: {error}") from error
 
     if graph is not None:
         graph = graph_or_default(graph)

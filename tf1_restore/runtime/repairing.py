@@ -68,6 +68,14 @@ class RepairedGraph:
             return self.new_graph(make_input_map, scope)
         return graph
 
+    def config(self) -> Any:
+        """For a session in which this graph runs, whatever machine it was made for."""
+        config = tf.ConfigProto(allow_soft_placement=True)
+        # Otherwise one GPU-only op anywhere in the graph stops every run on a machine without one.
+        gpu_only = any(node.op.startswith(("Cudnn", "Nccl")) for node in self.meta.graph_def.node)
+        config.graph_options.place_pruned_graph = gpu_only
+        return config
+
     def _mend_nodes(self, clear_devices: bool) -> Iterator[str]:
         nodes = every_node(self.meta.graph_def)
         pinned = [node for node in nodes if node.device and clear_devices]

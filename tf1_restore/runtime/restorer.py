@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import logging
+from dataclasses import replace
 from typing import Any, Callable, Mapping
 
 from tf1_restore.errors import Error, UsageError
 from tf1_restore.operations.request import offer, open_parts, parse_options
 from tf1_restore.operations.selecting import accept
 from tf1_restore.planning.catalog import Catalog
-from tf1_restore.planning.plan import Plan
+from tf1_restore.planning.plan import Plan, Problem
 from tf1_restore.planning.planner import plan_restore
 from tf1_restore.planning.roles import TRAINING_STATE
 from tf1_restore.planning.spelling import PYTHON
@@ -70,13 +71,11 @@ class Restorer:
         self._watches_graph = variables is None
         self._checkpoint_to_resume = resuming.checkpoint_in(train_dir)
         self._transfer: Transfer | None = None
+        self._redirects: dict[str, str] = {}
+        parse_options(dict.fromkeys(options))  # a misspelt keyword is an error even where unused
         if self._checkpoint_to_resume:
-            parse_options(dict.fromkeys(options))  # a misspelt keyword is still an error
-            _log.warning(
-                "Resuming from %s: train_dir holds a checkpoint, which wins over the source.",
-                self._checkpoint_to_resume.prefix,
-            )
             self._plan_resume()
+            self._announce_resume(train_dir)
         elif source is None:
             raise UsageError(
                 "The source is None. If it came from tf.train.latest_checkpoint, pass the "
@@ -123,8 +122,14 @@ class Restorer:
         """A `Scaffold(**arguments)` that restores, and then initializes everything else."""
         if not self._transfer:
             return tf.train.Scaffold(**arguments)
+        local = {v.name for v in in_collection(self._graph, tf.GraphKeys.LOCAL_VARIABLES)}
+        if any(part.name in local for part in self._transfer.variables(self.plan._assignments)):
+            raise UsageError(
+                "A Scaffold initializes local variables after the restore. Restore those in a "
+                "hook's after_create_session."
+            )
         self._transfer.prepare()
-        return RestoringScaffold(self._graph, self._start, arguments)
+        return RestoringScaffold(self._graph, self._start, arguments, self._redirects)
 
     def restore(self, session: Any) -> Plan:
         """Sets the planned variables: all of them, or on an error none."""
@@ -156,9 +161,36 @@ class Restorer:
             for opened, parsed in parts
         ]
         model = model_variables(self._graph, variables)
-        plan = accept(plan_restore(index_of(model), offers))
+        plan = plan_restore(index_of(model), offers)
+        plan = accept(replace(plan, warnings=(*plan.warnings, *self._tables_left_empty(plan))))
         sources = [opened for opened, _ in parts]
         self._transfer = Transfer(self._graph, plan, model, sources, feed=self._feed)
+
+    def _saveables(self) -> list[Any]:
+        items = self._graph.get_collection(tf.GraphKeys.SAVEABLE_OBJECTS)
+        return [item for item in items if hasattr(item, "specs")]
+
+    def _tables_left_empty(self, plan: Plan) -> list[Problem]:
+        unused = set(plan.unused)
+        keys = [
+            spec.name for item in self._saveables() for spec in item.specs if spec.name in unused
+        ]
+        message = f"These are no variables, and are not restored: {first_few(keys)}."
+        fix = "Restore lookup tables with a Saver over tf.get_collection('saveable_objects')."
+        return [Problem("missing", message, fix, tuple(keys))] if keys else []
+
+    def _announce_resume(self, train_dir: Any) -> None:
+        assert self._checkpoint_to_resume
+        ours = self.save_path
+        _log.warning("Resuming from %s: train_dir holds it, and it wins over the source.", ours)
+        theirs = resuming.misleading_path(train_dir, self._checkpoint_to_resume)
+        if theirs:
+            self._redirects[theirs] = ours
+            _log.warning(
+                "The state file in train_dir names %s. scaffold() and restore() take the "
+                "directory's own files; a Supervisor would not, until that file is mended.",
+                theirs,
+            )
 
     def _plan_resume(self) -> None:
         assert self._checkpoint_to_resume
@@ -166,8 +198,7 @@ class Restorer:
         plan = resuming.plan_resume(model, checkpoint)
         self._transfer = Transfer(self._graph, plan, model, [checkpoint], feed=self._feed)
         self._saver = None
-        saveables = self._graph.get_collection(tf.GraphKeys.SAVEABLE_OBJECTS)
-        saveables = [item for item in saveables if hasattr(item, "specs")]
+        saveables = self._saveables()
         if saveables and not self._graph.finalized:
             with building_in(self._graph):
                 self._tables_saver = tf.train.Saver(saveables)

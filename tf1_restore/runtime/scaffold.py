@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import logging
-from typing import Any, Callable
+import os.path
+from typing import Any, Callable, Mapping
 
 from tf1_restore.errors import UsageError
 from tf1_restore.runtime.tensorflow_v1 import tf
@@ -15,7 +16,15 @@ _log = logging.getLogger("tf1_restore")
 class RestoringScaffold(tf.train.Scaffold):  # type: ignore[misc]
     """Workers start once all variables have values. So `init_op` gives none, and `start` all."""
 
-    def __init__(self, graph: Any, start: Callable[[Any], None], arguments: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        graph: Any,
+        start: Callable[[Any], None],
+        arguments: dict[str, Any],
+        redirects: Mapping[str, str],
+    ) -> None:
+        """`redirects` maps a path that TensorFlow would resume from to the right one."""
+        self._redirects = {os.path.abspath(wrong): right for wrong, right in redirects.items()}
         for name in ("init_op", "init_feed_dict", "copy_from_scaffold"):
             if arguments.get(name) is not None:
                 raise UsageError(
@@ -41,6 +50,12 @@ class RestoringScaffold(tf.train.Scaffold):  # type: ignore[misc]
             # Calling its saver is the only sign that TensorFlow gives of skipping `init_fn`.
             def restore(sess: Any, save_path: str) -> Any:
                 del saver.restore
+                if os.path.abspath(save_path) in self._redirects:
+                    save_path = self._redirects[os.path.abspath(save_path)]
+                    # Otherwise max_to_keep would go on to delete the original's checkpoints.
+                    saver.recover_last_checkpoints = lambda _: delattr(
+                        saver, "recover_last_checkpoints"
+                    )
                 if not self._started:
                     _log.warning("Resuming from %s, which wins over the source.", save_path)
                 return saver.restore(sess, save_path)

@@ -64,12 +64,14 @@ def fetch(
     return joined
 
 
-def require_initialized(session: Any, variables: Sequence[Any]) -> None:
+def require_initialized(
+    session: Any, variables: Sequence[Any], fix: str = "Initialize or restore that session first."
+) -> None:
     names = [bare(variable.name) for variable in uninitialized(session, variables)]
     if names:
         raise Error(
             f"{counted(len(names), 'variable', 'is', 'are')} not initialized, and so cannot be "
-            f"read: {first_few(names)}. Initialize or restore that session first."
+            f"read: {first_few(names)}. {fix}"
         ) from None
 
 

@@ -22,3 +22,10 @@ except (ImportError, TypeError) as error:  # TypeError: TensorFlow 1.15 with a n
     raise MissingDependencyError(
         f"This needs TensorFlow, which cannot be imported ({error}). To get it: {_HOW}"
     ) from error
+
+
+def gist(error: Exception) -> str:
+    """The line of a TensorFlow error that says what went wrong."""
+    lines = (line.strip() for line in str(getattr(error, "message", error)).splitlines())
+    framing = ("Graph execution error", "Detected at", "File ", "Node:")
+    return next((line for line in lines if line and not line.startswith(framing)), "")[:300]

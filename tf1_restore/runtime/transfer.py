@@ -18,7 +18,7 @@ from tf1_restore.runtime.assigning import (
     add_missing_inlets,
     initial_value,
 )
-from tf1_restore.runtime.initializing import uninitialized
+from tf1_restore.runtime.initializing import computing_initial_values, uninitialized
 from tf1_restore.runtime.server_reads import ServerReads
 from tf1_restore.runtime.sessions import SessionSource, fetch
 from tf1_restore.runtime.variables import ModelVariable
@@ -142,7 +142,8 @@ class Transfer:
         blank = uninitialized(session, self.variables(partial))
         values_by_name = {variable.name: initial_value(variable) for variable in blank}
         initial = {name: value for name, value in values_by_name.items() if value is not None}
-        values = fetch(session, [self.model[item.name] for item in partial], initial)
+        with computing_initial_values():
+            values = fetch(session, [self.model[item.name] for item in partial], initial)
         return {item.name: value for item, value in zip(partial, values)}
 
     def _load(

@@ -48,6 +48,8 @@ def flatten(variables: Any) -> Iterator[Any]:
 
 def in_collection(graph: Any, collection: str) -> list[Any]:
     """Old graphs hold tensors in some collections; each stands for its variable."""
+    if not isinstance(collection, str):
+        raise UsageError(f"A collection is named by a string, not by {collection!r}.")
     items = graph.get_collection(collection)
     if all(isinstance(item, Variable) for item in items):
         return list(items)
@@ -66,6 +68,8 @@ def model_variables(graph: Any, chosen: Any = None) -> dict[str, ModelVariable]:
     model: dict[str, ModelVariable] = {}
     seen = set()
     for key, group in groups:
+        if isinstance(chosen, Mapping) and not isinstance(key, str):
+            raise UsageError(f"The keys of `variables` must be names, and one is {key!r:.80}.")
         for variable in flatten(group):
             if variable.graph is not graph:
                 raise UsageError(f"{variable.name} belongs to another graph. Pass its graph too.")
@@ -130,16 +134,21 @@ class _GraphHints:
 
     def _role_by_use(self, variable: Any) -> str | None:
         """Finds the slots and shadows of an optimizer or an average that has a custom name."""
+        name = variable.op.name
         for op in consumers(variable):
             if UPDATE_OP.match(op.type) and op.inputs[0].op is not variable.op:
                 return OPTIMIZER
-            if op.type.startswith("AssignSub") and self._is_under_an_averaged(variable.op.name):
+            # Sparse updates have no op of their own, but lie in the optimizer's "update_" scope.
+            if "Scatter" in op.type and "/update_" in op.name and _under(name, self._trainable):
+                return OPTIMIZER
+            if op.type.startswith("AssignSub") and _under(name, self._averaged):
                 return MOVING_AVERAGE
         return None
 
-    def _is_under_an_averaged(self, name: str) -> bool:
-        path = name.split("/")[:-1]
-        return any("/".join(path[start:]) + ":0" in self._averaged for start in range(len(path)))
+
+def _under(name: str, owners: set[str]) -> bool:
+    path = name.split("/")[:-1]
+    return any("/".join(path[start:]) + ":0" in owners for start in range(len(path)))
 
 
 def select_variables(

@@ -122,20 +122,23 @@ def _is_state_file(path: str) -> bool:
 
 
 def _own_copy(directory: str, stored: str) -> Location | None:
-    """The longest tail of the stored path that lies inside the directory, or just its name."""
+    """The stored path if it leads inside the directory; else a tail of it that does."""
+    if stored.startswith(files.join(directory, "")):
+        stored = stored[len(directory) :].lstrip("/\\")
     segments = [segment for segment in re.split(r"[\\/]", stored) if segment not in ("", ".")]
-    if not segments or segments[-1] == "..":
-        return None
-    inside = ".." not in segments and not re.match(r"[\\/]|\w+:", stored)
-    starts = [len(segments) - 1, *range(max(len(segments) - 4, 0), len(segments) - 1)]
-    for start in [0, *starts] if inside else starts:
-        if ".." not in segments[start:]:
-            path = files.join(directory, *segments[start:])
-            companion = _COMPANION.search(path)
-            found = at_prefix(path[: companion.start()] if companion else path)
-            if found:
-                return found
-    return None
+    found = {}
+    for start in reversed(range(max(len(segments) - 8, 0), len(segments))):
+        if segments[start] == "..":
+            break
+        location = at_prefix(_COMPANION.sub("", files.join(directory, *segments[start:])))
+        if location:
+            found[start] = location
+    if 0 in found and not re.match(r"[\\/]|\w+:", stored):
+        return found[0]
+    prefixes = [location.prefix for location in found.values()]
+    if len(prefixes) > 1:
+        _log.warning("The state file could mean %s. Taking the first.", " or ".join(prefixes))
+    return next(iter(found.values()), None)
 
 
 def _in_saved_model(directory: str) -> Location:
@@ -186,6 +189,9 @@ def series(directory: str) -> list[str]:
     latest = in_directory(directory).prefix
     folder, name = os.path.split(latest)
     present = _checkpoint_names(folder, files.list_dir(folder))
+    numbered = [other for other in present if _STEP.search(other)]
+    if numbered and not _STEP.search(name):  # an export or an earlier average is no part of the run
+        name = _latest(folder, numbered, [], "None of them is the latest in the state file")
     run = [other for other in present if _STEP.sub("-", other) == _STEP.sub("-", name)]
     return [files.join(folder, other) for other in run if natural_key(other) <= natural_key(name)]
 

@@ -29,7 +29,7 @@ def output_prefix(given: Any, default_name: str = "model.ckpt") -> str:
     path = files.absolute(given)
     if os.fsdecode(given).endswith(("/", os.sep)) or (files.list_dir(path) or _is_local_dir(path)):
         return files.join(path, default_name)
-    if path.lower().endswith(SINGLE_FILE_SUFFIXES):
+    if path.lower().endswith((*SINGLE_FILE_SUFFIXES, ".json", ".txt")):
         raise UsageError(f"{path} is not a checkpoint's prefix. For that format, use export.")
     return re.sub(r"\.(index|meta|data-\d{5}-of-\d{5})$", "", path)
 

@@ -5,7 +5,7 @@ PYTHON := $(VENV)/bin/python
 # Some tests and benchmarks run stock 1.15 beside the TensorFlow under test.
 export TF115_PYTHON := $(CURDIR)/.venvs/tf1.15/bin/python
 
-.PHONY: test demo lint bench fuzz setup
+.PHONY: test demo lint bench bench-scale fuzz setup
 
 test: setup
 	$(PYTHON) -m pytest -q -n 2 $(ARGS)
@@ -22,6 +22,9 @@ lint: setup
 
 bench: setup
 	$(PYTHON) -m benchmarks $(ARGS)
+
+bench-scale: setup
+	$(PYTHON) -m benchmarks.scale $(ARGS)
 
 fuzz: setup
 	$(PYTHON) -m pip install -q atheris

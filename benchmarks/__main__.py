@@ -10,6 +10,8 @@ import sys
 import tempfile
 import time
 
+from benchmarks.jobs import warm_memory
+
 ENVIRONMENT = {**os.environ, "TF_CPP_MIN_LOG_LEVEL": "3"}
 ENVIRONMENT.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
 COMMAND = [sys.executable, "-m", "tf1_restore"]
@@ -28,10 +30,12 @@ def inside(directory, job, way, model, python=sys.executable):
     return lambda: json.loads(output_of(command).stdout.splitlines()[-1])
 
 
-def whole(*command):
+def whole(*command, warm=None):
     """Times a whole process."""
 
     def measure():
+        if warm:
+            warm_memory(warm)
         start = time.perf_counter()
         done = output_of(["/usr/bin/time", "-f", "%M", *command])
         return time.perf_counter() - start, int(done.stderr.split()[-1]) * 1024 / 1e6
@@ -53,8 +57,8 @@ def rows(directory):
             print("No rows for 1.15: run `make setup TF=1.15` first.", file=sys.stderr)
             continue
         for model, size in sizes.items():
-            # One restore op for each of 5,000 variables takes minutes.
-            stock = ["Saver", "slim", *(["init_from_checkpoint"] if model != "small" else [])]
+            # slim's way is a Saver too, and a restore op for each of 5,000 variables takes minutes.
+            stock = ["Saver", *(["slim", "init_from_checkpoint"] if model != "small" else [])]
             yield row(f"restore {size}{suffix}", "restore", model, stock, python=python)
     yield row("copy ResNet-50", "copy", "resnet", ["Variable.load"])
     yield row("import ResNet-50", "import_graph", "resnet", ["import_meta_graph"])
@@ -82,8 +86,8 @@ def rows(directory):
         "--add_prefix=net/",
     ]
     stock = {"SaveV2": inside(directory, "save_renamed", "SaveV2", "bert")}
-    copy = whole("sh", "-c", 'cp "$0".data-* "$0-out" && sync', bert)
-    yield "rename BERT-large", "bert", whole(*rename), stock, copy
+    copy = whole("sh", "-c", 'cp "$0".data-* "$0-out" && sync', bert, warm="bert")
+    yield "rename BERT-large", "bert", whole(*rename, warm="bert"), stock, copy
     yield "rename BERT-large, --link", "bert", whole(*rename, "--link"), stock, copy
 
 
@@ -98,6 +102,17 @@ def medians(ways, runs, directory):
     return {name: [*map(statistics.median, zip(*pairs))] for name, pairs in samples.items()}
 
 
+def table_row(title, best, results):
+    def cell(way):
+        seconds, megabytes = results[way]
+        ratio = "" if way == "ours" else f" (**{seconds / results['ours'][0]:.1f}x**)"
+        return f"{seconds:.2f} s{ratio}, {megabytes:,.0f} MB"
+
+    saver = cell("Saver") if "Saver" in results else ""
+    cells = [title, cell("ours"), f"{best}: {cell(best)}", saver, f"{results['floor'][0]:.2f} s"]
+    return f"| {' | '.join(cells)} |"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=5)
@@ -106,7 +121,7 @@ def main():
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         directory = arguments.directory or scratch
-        print("| Job | Ours | Best stock way | Stock | Speed-up | Floor |\n" + "|---" * 6 + "|")
+        print("| Job | Ours | Best stock way | Saver | Floor |\n" + "|---" * 5 + "|")
         for title, model, ours, stock, floor in rows(directory):
             if not any(part in title for part in arguments.only.split(",")):
                 continue
@@ -114,16 +129,7 @@ def main():
                 inside(directory, "make", "", model)()
             results = medians({"ours": ours, **stock, "floor": floor}, arguments.runs, directory)
             best = min(stock, key=results.get)
-            cells = {name: f"{s:.2f} s, {mb:,.0f} MB" for name, (s, mb) in results.items()}
-            speed_up = f"{results[best][0] / results['ours'][0]:.1f}x"
-            floor_time = f"{results['floor'][0]:.2f} s"
-            print(
-                "|",
-                " | ".join([title, cells["ours"], best, cells[best], speed_up, floor_time]),
-                "|",
-                flush=True,
-            )
-            print(f"  ({cells})", file=sys.stderr)
+            print(table_row(title, best, results), flush=True)
 
 
 if __name__ == "__main__":

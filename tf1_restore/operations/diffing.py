@@ -155,9 +155,7 @@ def _undecoded(source: Source, key: str) -> bytes:
     if not isinstance(source, Bundle):
         source.decodable(key)
     assert isinstance(source, Bundle)
-    return b"".join(
-        bytes(run) for piece in source.pieces(key) for run in stored_bytes(source, piece)
-    )
+    return b"".join(run for piece in source.pieces(key) for run in stored_bytes(source, piece))
 
 
 def _change(old: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

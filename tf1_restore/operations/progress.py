@@ -21,4 +21,4 @@ class Meter:
         """Passes arrays or bytes through, so that the bar moves within one large tensor."""
         for chunk in chunks:
             yield chunk
-            self.add(getattr(chunk, "nbytes", 0))
+            self.add(len(chunk) if isinstance(chunk, bytes) else getattr(chunk, "nbytes", 0))

@@ -32,13 +32,13 @@ class _Cursor:
     """Reads one piece from start to end, and verifies it on reaching the end."""
 
     def __init__(self, bundle: Bundle, piece: Piece, file: File) -> None:
-        self._bundle, self.piece, self._file = bundle, piece, file
+        self._bundle, self.piece, self.file = bundle, piece, file
         self._done = self._crc = 0
 
     def fill_bytes(self, buffer: np.ndarray) -> None:
         for start in range(0, len(buffer), _READ_BYTES):
             part = buffer[start : start + _READ_BYTES]
-            self._file.read_into(self.piece.offset + self._done, part)
+            self.file.read_into(self.piece.offset + self._done, part)
             self._crc = checksum.extend(self._crc, part)
             self._done += len(part)
         if self._done == self.piece.size:
@@ -55,7 +55,7 @@ class _Cursor:
     def read_variable_length(self) -> tuple[bytes, list[bytes]]:
         """The stored bytes and, for a string tensor, its elements."""
         piece, order = self.piece, self._bundle.byte_order
-        data, count = self._file.read(piece.offset, piece.size), element_count(piece.shape)
+        data, count = self.file.read(piece.offset, piece.size), element_count(piece.shape)
         strings: list[bytes] = []
         crc = None
         with contextlib.suppress(IndexError):
@@ -68,10 +68,10 @@ class _Cursor:
 
     def require(self, crc: int | None) -> None:
         if crc is None or checksum.masked(crc) != self.piece.crc:
-            self._bundle.explain_bad_data(self._file)
+            self._bundle.explain_bad_data(self.file)
             raise CheckpointError(
                 f"{printable(self.piece.name)} is damaged: the checksum of its "
-                f"{self.piece.size:,} bytes at byte {self.piece.offset:,} of {self._file.path} "
+                f"{self.piece.size:,} bytes at byte {self.piece.offset:,} of {self.file.path} "
                 "does not match the index. Copy or download the checkpoint again."
             )
 
@@ -121,16 +121,17 @@ def stream_tensor(bundle: Bundle, name: str, part: Box | None) -> Iterator[np.nd
             yield flat
 
 
-def stored_bytes(bundle: Bundle, piece: Piece) -> Iterator[bytes | np.ndarray]:
-    """The piece as it lies in the file, verified by the time that the last run is given."""
+def stored_bytes(bundle: Bundle, piece: Piece) -> Iterator[bytes]:
+    """The piece as it lies in the file, verified once the last run has been taken."""
     with _cursors(bundle, [piece]) as (cursor,):
         if piece.dtype in ("string", "variant"):
             yield cursor.read_variable_length()[0]
             return
         if not item_size(piece.dtype) and not piece.dtype.startswith("unknown"):
             bundle.decodable(piece.name)
-        buffer = np.empty(min(_READ_BYTES, piece.size), np.uint8)
-        for start in range(0, max(piece.size, 1), _READ_BYTES):
-            run = buffer[: piece.size - start]
-            cursor.fill_bytes(run)
+        crc = 0
+        for start in range(0, piece.size, _READ_BYTES):
+            run = cursor.file.read(piece.offset + start, min(_READ_BYTES, piece.size - start))
+            crc = checksum.extend(crc, run)
             yield run
+        cursor.require(crc)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections import deque
+from concurrent.futures import Executor, Future
 from typing import IO, TYPE_CHECKING, Any, Iterable, Sequence
 
 from tf1_restore.errors import UsageError
@@ -20,21 +22,29 @@ if TYPE_CHECKING:
     import numpy as np
 
 _WRITE_BACK_BYTES = 16 << 20
+_QUEUED_WRITES = 8
 
 
 class DataWriter:
     """Appends to the one data file."""
 
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._stream = stream
+    def __init__(self, stream: IO[bytes], background: Executor) -> None:
+        """`background` has one thread, which writes while the next bytes are read and verified."""
+        self._stream, self._background = stream, background
+        self._writes: deque[Future[int]] = deque()
         self._size = self._handed_over = 0
 
-    def copy(self, piece: Piece, runs: Iterable[Any]) -> Piece:
+    def copy(self, piece: Piece, runs: Iterable[bytes]) -> Piece:
         """Keeps the piece's checksum, so that damage could never gain a valid one."""
         offset = self._size
         for run in runs:
             self._write(run)
         return piece._replace(shard=0, offset=offset)
+
+    def wait(self, leaving: int = 0) -> None:
+        """Raises the error of any write that failed."""
+        while len(self._writes) > leaving:
+            self._writes.popleft().result()
 
     def encode(self, piece: Piece, chunks: Iterable[np.ndarray]) -> Piece:
         from tf1_restore.storage.arrays import as_bytes
@@ -44,21 +54,24 @@ class DataWriter:
             data, crc = encode_strings([item for chunk in chunks for item in chunk])
             self._write(data)
         else:
-            for run in map(as_bytes, chunks):
+            for run in (as_bytes(chunk).tobytes() for chunk in chunks):
                 crc = checksum.extend(crc, run)
                 self._write(run)
         return piece._replace(offset=offset, size=self._size - offset, crc=checksum.masked(crc))
 
-    def _write(self, data: Any) -> None:
-        self._stream.write(data)
+    def _write(self, data: bytes) -> None:
+        self._writes.append(self._background.submit(self._stream.write, data))
+        self.wait(leaving=_QUEUED_WRITES)
         self._size += len(data)
         pending = self._size - self._handed_over
-        if pending >= _WRITE_BACK_BYTES:
+        if pending >= 2 * _WRITE_BACK_BYTES:
             # This starts the disk now, so that it works while we read on. It is only advice.
             with contextlib.suppress(OSError, AttributeError):
                 descriptor = self._stream.fileno()
-                os.posix_fadvise(descriptor, self._handed_over, pending, os.POSIX_FADV_DONTNEED)
-            self._handed_over = self._size
+                os.posix_fadvise(
+                    descriptor, self._handed_over, _WRITE_BACK_BYTES, os.POSIX_FADV_DONTNEED
+                )
+            self._handed_over += _WRITE_BACK_BYTES
 
 
 def stored_key(name: str) -> bytes:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Iterator, Sequence
 
 from tf1_restore.errors import CheckpointError, UsageError
@@ -81,8 +82,10 @@ class NewCheckpoint:
 
     @contextlib.contextmanager
     def data(self) -> Iterator[DataWriter]:
-        with self._staging.create("data") as stream:
-            yield DataWriter(stream)
+        with self._staging.create("data") as stream, ThreadPoolExecutor(1) as background:
+            writer = DataWriter(stream, background)
+            yield writer
+            writer.wait()
         self._destinations["data"] = data_path(self._prefix, 0, 1)
 
     def link_data(self, bundle: Bundle) -> None:

@@ -12,7 +12,7 @@ from tf1_restore.storage import limits
 # (start, length) for each axis. As stored, a length of -1 is the whole axis.
 Box = Tuple[Tuple[int, int], ...]
 
-CHUNK_ELEMENTS = 1 << 18  # small enough to stay in the processor's cache
+CHUNK_ELEMENTS = 1 << 19  # small enough to stay in the processor's cache
 
 
 def whole(shape: Shape) -> Box:

@@ -327,3 +327,10 @@ def test_long_work_gets_a_progress_bar(cli, ckpt, monkeypatch):
 
 def test_an_old_graphs_open_shape_is_not_shown_as_a_scalar(cli):
     assert ["input", "images", "float32 [?, 33, 33, 1]"] in cli("graph", corpus("v1_srcnn")).rows
+
+
+def test_a_graph_whose_names_are_not_utf_8_is_damaged(cli, tmp_path, graph):
+    tf.get_variable("name", [1])
+    data = tf.train.export_meta_graph().SerializeToString()
+    (tmp_path / "g.meta").write_bytes(data.replace(b"name:0", b"\xffame:0"))
+    assert "damaged" in cli("graph", tmp_path / "g.meta").err

@@ -72,16 +72,19 @@ def _rename_keys(meta: Any, nodes: Mapping[str, Any], keys: Mapping[str, str]) -
 
 def _upgrade_restore_op(node: Any, nodes: Mapping[str, Any]) -> None:
     """The op of TensorFlow 0.11 and earlier reads only V1 files."""
-    dtype = attribute(node, "dt").type
+    dtype, holders = attribute(node, "dt"), [nodes.get(node_name(r)) for r in node.input[1:3]]
+    values = [None if holder is None else attribute(holder, "value") for holder in holders]
+    if dtype is None or len(values) != 2 or any(value is None for value in values):
+        raise Error(f"its saver's op {node.name} cannot be made to read the new checkpoint")
+    number = dtype.type
     node.op = "RestoreV2"
     node.ClearField("attr")
-    node.attr.add(key="dtypes").value.list.type.append(dtype)
-    for reference in node.input[1:3]:
-        holder = nodes[node_name(reference)]
+    node.attr.add(key="dtypes").value.list.type.append(number)
+    for holder in holders:
         attribute(holder, "value").tensor.tensor_shape.dim.add(size=1)
         shapes = attribute(holder, "_output_shapes")
-        if shapes is not None:
-            shapes.list.shape[0].dim.add(size=1)
+        for shape in () if shapes is None else shapes.list.shape:
+            shape.dim.add(size=1)
 
 
 def _new_node_names(

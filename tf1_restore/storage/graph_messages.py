@@ -17,11 +17,11 @@ MESSAGES = Schema(
         "Dim": "1 int64 size",
         "Shape": "2 Dim* dim, 3 bool unknown_rank",
         "Tensor": "1 DataType dtype, 2 Shape tensor_shape, 4 bytes tensor_content,"
-        "5 float** float_val, 6 double** double_val, 7 int32** int_val, 8 bytes* string_val,"
-        "9 float** scomplex_val, 10 int64** int64_val, 11 bool** bool_val,"
-        "12 double** dcomplex_val, 13 int32** half_val, 16 uint32** uint32_val,"
-        "17 uint64** uint64_val",
-        "ListValue": "2 bytes* s, 6 DataType** type, 7 Shape* shape",
+        "5 float* float_val, 6 double* double_val, 7 int32* int_val, 8 bytes* string_val,"
+        "9 float* scomplex_val, 10 int64* int64_val, 11 bool* bool_val,"
+        "12 double* dcomplex_val, 13 int32* half_val, 16 uint32* uint32_val,"
+        "17 uint64* uint64_val",
+        "ListValue": "2 bytes* s, 6 DataType* type, 7 Shape* shape",
         "AttrValue": "1 ListValue list, 2 bytes s, 5 bool b, 6 DataType type, 7 Shape shape,"
         "8 Tensor tensor",
         "Attr": "1 string key, 2 AttrValue value",
@@ -43,7 +43,7 @@ MESSAGES = Schema(
         "MetaGraphDef": "1 MetaInfo meta_info_def, 2 GraphDef graph_def, 3 SaverDef saver_def,"
         "4 Collection* collection_def, 5 Signature* signature_def, 7 Opaque object_graph_def",
         "SavedModel": "2 MetaGraphDef* meta_graphs",
-        "SliceInfo": "1 string full_name, 2 int64** full_shape",
+        "SliceInfo": "1 string full_name, 2 int64* full_shape",
         "VariableDef": "1 string variable_name, 2 string initializer_name, 3 string snapshot_name,"
         "4 SliceInfo save_slice_info_def, 6 string initial_value_name",
         "QueueRunnerDef": "1 string queue_name, 2 string* enqueue_op_name, 3 string close_op_name,"

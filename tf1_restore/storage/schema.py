@@ -1,7 +1,7 @@
 """Builds protobuf classes at run time, because no generated module suits both 3.20 and 7.
 
-A schema maps a message's name to its fields, each written "NUMBER TYPE NAME". `TYPE*` repeats and
-`TYPE**` repeats packed. Fields that a schema leaves out survive a parse and a serialization.
+A schema maps a message's name to its fields, each written "NUMBER TYPE NAME". `TYPE*` repeats.
+Fields that a schema leaves out survive a parse and a serialization.
 """
 
 from __future__ import annotations
@@ -20,8 +20,8 @@ class Schema:
         self, messages: Mapping[str, str], enums: Mapping[str, Mapping[str, int]] | None = None
     ) -> None:
         enums = enums or {}
-        # proto2 remembers a field that is set to zero, which TensorFlow's oneofs rely on.
-        file = descriptor_pb2.FileDescriptorProto(name="schema.proto", syntax="proto2")
+        # proto3 refuses a string that is not UTF-8, where proto2 would hand back bytes.
+        file = descriptor_pb2.FileDescriptorProto(name="schema.proto", syntax="proto3")
         for name, values in enums.items():
             enum = file.enum_type.add(name=name)
             for label, value in values.items():
@@ -32,8 +32,10 @@ class Schema:
                 number, kind, field_name = text.split()
                 field = described.field.add(name=field_name, number=int(number))
                 field.label = _Field.LABEL_REPEATED if "*" in kind else _Field.LABEL_OPTIONAL
-                if "**" in kind:
-                    field.options.packed = True
+                if "*" not in kind:
+                    # Alone in a oneof, a field remembers a zero, as TensorFlow's own oneofs need.
+                    field.oneof_index = len(described.oneof_decl)
+                    described.oneof_decl.add(name=f"has_{field_name}")
                 kind = kind.rstrip("*")
                 if kind in messages or kind in enums:
                     field.type = _Field.TYPE_ENUM if kind in enums else _Field.TYPE_MESSAGE

@@ -33,7 +33,16 @@ setup(
             'tensorflow==1.15.5; python_version < "3.8"',
             'tensorflow>=2.15; python_version >= "3.8"',
         ],
-        "test": ["pytest>=7", "pytest-xdist", "safetensors", "tf_slim", "wheel", "setuptools"],
+        "test": [
+            "pytest>=7",
+            "pytest-xdist",
+            "safetensors",
+            "tf_slim",
+            # The tests build a wheel without a network.
+            'setuptools>=68; python_version < "3.8"',
+            'setuptools>=70.1; python_version >= "3.8"',
+            "wheel",
+        ],
     },
     entry_points={"console_scripts": ["tf1-restore = tf1_restore.cli.main:main"]},
 )

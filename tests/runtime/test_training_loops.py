@@ -51,9 +51,14 @@ def monitored(source, train_dir, steps):
 
 # The summary threads of these two loops need eager mode off, which other tests need on.
 def supervisor(source, train_dir, steps):
-    train, init_fn = model(), restorer_for(source, train_dir).init_fn
+    """The form for clusters, with no init_op. The docs' example runs the plain form."""
+    train, init_fn = model(), restorer_for(source, train_dir, initialize_rest=True).init_fn
     manager = tf.train.Supervisor(
-        logdir=train_dir, init_fn=init_fn, save_model_secs=0, save_summaries_secs=0
+        logdir=train_dir,
+        init_op=tf.no_op(),
+        init_fn=init_fn,
+        save_model_secs=0,
+        save_summaries_secs=0,
     )
     with manager.managed_session() as session:
         manager.saver.save(session, manager.save_path, manager.global_step)

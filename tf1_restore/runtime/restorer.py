@@ -150,16 +150,10 @@ class Restorer:
         if named:
             options = {"training_state": True, **options}  # they were asked for by name
         parts = open_parts(source, options, lambda each: open_any(each, named))
-        offers = [
-            offer(
-                opened,
-                parsed,
-                is_target=not named
-                and isinstance(opened, SessionSource)
-                and opened.session is self._target_session,
-            )
-            for opened, parsed in parts
-        ]
+        offers = []
+        for opened, parsed in parts:
+            own = isinstance(opened, SessionSource) and opened.session is self._target_session
+            offers.append(offer(opened, parsed, is_target=own and not named))
         model = model_variables(self._graph, variables)
         plan = plan_restore(index_of(model), offers)
         plan = accept(replace(plan, warnings=(*plan.warnings, *self._tables_left_empty(plan))))
@@ -175,7 +169,7 @@ class Restorer:
         keys = [
             spec.name for item in self._saveables() for spec in item.specs if spec.name in unused
         ]
-        message = f"These are no variables, and are not restored: {first_few(keys)}."
+        message = f"These are not variables, so they are not restored: {first_few(keys)}."
         fix = "Restore lookup tables with a Saver over tf.get_collection('saveable_objects')."
         return [Problem("missing", message, fix, tuple(keys))] if keys else []
 

@@ -20,12 +20,12 @@ _log = logging.getLogger("tf1_restore")
 
 
 # slim raises ValueError in some functions and TensorFlow's errors in others. Old code catches both.
-class NotFoundError(Error, ValueError, tf.errors.NotFoundError):  # type: ignore[misc]
+class _NotFoundError(Error, ValueError, tf.errors.NotFoundError):  # type: ignore[misc]
     def __init__(self, message: str) -> None:
         tf.errors.NotFoundError.__init__(self, None, None, message)
 
 
-class MismatchError(Error, ValueError, tf.errors.InvalidArgumentError):  # type: ignore[misc]
+class _MismatchError(Error, ValueError, tf.errors.InvalidArgumentError):  # type: ignore[misc]
     def __init__(self, message: str) -> None:
         tf.errors.InvalidArgumentError.__init__(self, None, None, message)
 
@@ -37,14 +37,14 @@ class CheckpointReader:
         try:
             self._checkpoint: Checkpoint = open_checkpoint(path)
         except NoCheckpointError as error:
-            raise NotFoundError(str(error)) from None
+            raise _NotFoundError(str(error)) from None
 
     def has_tensor(self, name: str) -> bool:
         return name in self._checkpoint.index
 
     def get_tensor(self, name: str) -> Any:
         if not self.has_tensor(name):
-            raise NotFoundError(f"{self._checkpoint.prefix} has no tensor {name!r}.")
+            raise _NotFoundError(f"{self._checkpoint.prefix} has no tensor {name!r}.")
         return self._checkpoint.read(name)[()]
 
     def get_variable_to_shape_map(self) -> dict[str, list[int]]:
@@ -88,7 +88,7 @@ def assign_from_checkpoint(
             info = internals.slice_info(variable)
             shape = tf.TensorShape(list(info.full_shape)) if info else variable.shape
             if not shape.is_compatible_with(value.shape):
-                raise MismatchError(
+                raise _MismatchError(
                     f"{key} is {shape_text(value.shape)} in {model_path}, and "
                     f"{full_name(variable)} is {shape}. Leave it out of var_list."
                 )
@@ -121,7 +121,7 @@ def assign_from_checkpoint_fn(
             Restorer(checkpoint, variables=by_key, reshape=reshape).restore(session)
         except PlanError as error:
             missing = error.plan.problems[0].kind == "missing"
-            raise (NotFoundError if missing else MismatchError)(str(error)) from None
+            raise (_NotFoundError if missing else _MismatchError)(str(error)) from None
 
     return callback
 
@@ -140,7 +140,7 @@ def _present(
 ) -> list[str]:
     missing = ", ".join(key for key in keys if not reader.has_tensor(key))
     if missing and not ignore_missing:
-        raise NotFoundError(f"{path} lacks {missing}. Leave them out, or set ignore_missing_vars.")
+        raise _NotFoundError(f"{path} lacks {missing}. Leave them out, or set ignore_missing_vars.")
     if missing:
         _log.warning("%s lacks these variables, which are skipped: %s", path, missing)
     return [key for key in keys if reader.has_tensor(key)]

@@ -36,7 +36,7 @@ def many_variables(directory):
     start = time.perf_counter()
     text = str(planning.plan(target, source))
     report("Plan with a two-rule suggestion, 10,000 variables", time.perf_counter() - start)
-    if "This would match all" not in text:
+    if "--restore_rename=net=student --restore_rename=w=w2" not in text:
         raise SystemExit(f"No suggestion:\n{text}")
 
 

@@ -14,6 +14,7 @@ def written(tmp_path, content):
     [
         "a/w,007\né,1e3\n",
         "\ufeffold name;new name\r\n a/w ; 007 ;;\r\n;;\r\n\r\né;1e3",
+        "new,old\n007,a/w\n1e3,é\n",
         "sep=;\na/w;007\né;1e3",
         "Source\tTarget\ra/w\t007\ré\t1e3\r".encode("utf-16"),
         '"from","to"\n"a/w:0", "007"\n“é”,“1e3”\n',

@@ -20,8 +20,12 @@ def read_mapping(given: Any) -> dict[str, str]:
     """Old name to new name. A row that is not clearly two names is an error."""
     path = files.absolute(given)
     rows: dict[str, tuple[str, int]] = {}
+    new_first = False
     for number, line in enumerate(read_lines(path), 1):
         cells = _cells(line.replace("\ufeff", "").replace("\u200b", "").strip(), path, number)
+        if not rows and _is_heading(cells[::-1]):
+            new_first = True
+            continue
         if not cells or (not rows and _is_heading(cells)):
             continue
         if len(cells) != 2:
@@ -29,7 +33,7 @@ def read_mapping(given: Any) -> dict[str, str]:
                 f"{path}, line {number}: expected two names, old and new, and found {len(cells)} "
                 f"in {line[:200]!r}. Mend the line, or start it with # to make it a comment."
             )
-        old, new = map(bare, cells)
+        old, new = map(bare, cells[::-1] if new_first else cells)
         earlier, earlier_number = rows.setdefault(old, (new, number))
         if earlier != new:
             raise CheckpointError(

@@ -118,3 +118,13 @@ def test_a_destination_that_nothing_reaches_is_missing(session, options):
         tr.copy_variables(session, session, rename="online=target", **options)
     with pytest.raises(tr.PlanError, match="no moving average"):
         tr.copy_variables(session, session, ema=True)
+
+
+def test_the_two_sides_of_a_copy_share_no_memory(session, either_kind):
+    values = floats(a=(5000,), b=(5000,))
+    updates = [variable.assign_add(np.ones(5000, "float32")) for variable in declare(values)]
+    for update, other in zip(updates, "ba"):
+        tr.restore(session, values)
+        tr.copy_variables(session, session, rename="a=b")
+        session.run(update.op)
+        assert np.array_equal(live(session)[other], values["a"])

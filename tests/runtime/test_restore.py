@@ -6,9 +6,10 @@ import pytest
 
 import tf1_restore as tr
 from tests.support import stock
-from tests.support.stock import assert_same, bits, declare, floats, live, save, tf
+from tests.support.stock import TF1, assert_same, bits, declare, floats, live, save, tf
+from tf1_restore.runtime import internals
 
-MANY = {f"layer_{n}__w": (40, 40) for n in range(20)}  # enough to get assign ops of their own
+MANY = {f"layer_{n}__w": (40, 40) for n in range(20)}
 SIZES = pytest.mark.parametrize("shapes", [{"a": (40, 40), "b": (3,)}, MANY], ids=["few", "many"])
 
 
@@ -364,3 +365,15 @@ def test_a_lookup_table_is_resumed_and_otherwise_warned_of(tmp_path, session):
     with tf.Session() as other:
         tr.Restorer("gone", train_dir=tmp_path).restore(other)
         assert other.run(table.size()) == 1
+
+
+@pytest.mark.skipif(TF1, reason="TensorFlow 1 does not check a run's targets before Grappler")
+@pytest.mark.parametrize("fed", [False, True])
+def test_our_runs_pass_grappler_by(session, fed):
+    """Restores owe their speed to this. Grappler gives itself away by making log(1 + x) exact."""
+    x = tf.Variable(1e-10)
+    session.run(x.initializer)
+    feeds = {tf.placeholder(tf.float32): np.array(1, "float32")} if fed else {}
+    y = tf.add_n([tf.math.log(1.0 + x) * factor for factor in feeds or [1.0]])
+    assert session.run(y, feeds) > 0
+    assert internals.runner(session, list(feeds), (), [y])(*feeds.values()) == [0]

@@ -1,4 +1,4 @@
-"""Feeds arrays to assign ops. In a finalized graph these are the variables' own initializers."""
+"""Feeds arrays to assign ops: the variables' own initializers, so a finalized graph will do."""
 
 from __future__ import annotations
 
@@ -19,8 +19,6 @@ from tf1_restore.storage.dtypes import byte_size
 _MIN_BATCH_BYTES = 20 << 20
 _MAX_BATCH_BYTES = 256 << 20
 _BATCHES = 12
-_MANY_VARIABLES = 16
-_COMMON_DTYPES = ("float16", "bfloat16", "float32", "float64")
 
 # Names, not ops: an op would keep its graph, and so its own entry here, alive.
 _added_ops: weakref.WeakKeyDictionary[Any, dict[str, tuple[str, str]]] = weakref.WeakKeyDictionary()
@@ -57,34 +55,6 @@ def add_missing_inlets(variables: Sequence[Any]) -> None:
             value = tf.placeholder(variable.dtype.base_dtype, variable.shape)
             assign = tf.group(variable.assign(value, read_value=False))
         _added_ops.setdefault(graph, {})[variable.name] = (assign.name, value.name)
-
-
-def add_fast_inlets(graph: Any, variables: Sequence[Any]) -> None:
-    """One bare assign op for each variable, added once, where that is faster than initializers.
-
-    TensorFlow 2 optimizes each new run with the random ops behind every fed initializer in it,
-    which takes longer than the copying. TensorFlow 1 does not optimize such a run.
-    """
-    if graph.finalized or tf.__version__.startswith("1."):
-        return
-    added = _added_ops.setdefault(graph, {})
-    by_dtype: dict[str, list[Any]] = {}
-    for variable in variables:
-        if variable.name not in added and variable.shape.is_fully_defined():
-            by_dtype.setdefault(dtype_of(variable), []).append(variable)
-    for dtype, group in by_dtype.items():
-        if dtype not in _COMMON_DTYPES or len(group) < _MANY_VARIABLES:
-            continue
-        with building_in(graph):
-            # Never run: it stands for a placeholder with many outputs, which is one node.
-            values = tf.raw_ops.Unpack(value=tf.placeholder(dtype), num=len(group))
-            for variable, value in zip(group, values):
-                op = variable.op
-                if op.type == "VarHandleOp":
-                    assign = tf.raw_ops.AssignVariableOp(resource=op.outputs[0], value=value)
-                else:
-                    assign = tf.raw_ops.Assign(ref=op.outputs[0], value=value).op
-                added[variable.name] = (assign.name, value.name)
 
 
 def _inlet(variable: Any) -> Inlet:

@@ -37,23 +37,44 @@ def is_closed(session: Any) -> bool:
     return bool(session._closed)
 
 
-def runner(session: Any, feeds: Sequence[Any], targets: Sequence[Any]) -> Callable[..., Any]:
-    """A function of the fed arrays that runs the targets.
+def runner(
+    session: Any, feeds: Sequence[Any], targets: Sequence[Any], fetches: Sequence[Any] = ()
+) -> Callable[..., Any]:
+    """A function of the fed arrays that runs the target ops, and gives a list of the fetches.
 
     Unlike `session.run` it can feed a tensor marked unfeedable, and a value whose shape is not
-    the tensor's static shape. It checks nothing, so the plan must have.
+    the tensor's static shape. It checks nothing, so the plan must have. A fetched array may be
+    a variable's own memory.
     """
-    names = (tuple(feed.name for feed in feeds), tuple(target.name for target in targets))
+    names = tuple(tuple(each.name for each in group) for group in (feeds, targets, fetches))
     cache = vars(session).setdefault("_tf1_restore_runners", {})
     if names not in cache:
         if len(cache) >= _MAX_CACHED_RUNS:
             cache.clear()
-        options = new_message("CallableOptions")
-        options.feed.extend(names[0])
-        options.target.extend(names[1])
-        cache[names] = session._make_callable_from_options(options)
+        cache[names] = _compile(session, *names)
     run: Callable[..., Any] = cache[names]
     return run
+
+
+def _compile(
+    session: Any, feeds: Sequence[str], targets: Sequence[str], fetches: Sequence[str]
+) -> Any:
+    """Compiles the run without Grappler, which takes many times longer than moving the values.
+
+    No option turns Grappler off for one run. But it passes over a run with a target that is not
+    in the graph, and the node that carries a feed or a fetch is added only after its turn.
+    """
+    options = new_message("CallableOptions", feed=feeds, target=targets, fetch=fetches)
+    # TensorFlow 1 passes over runs with feeds like ours anyway, and does not check targets first.
+    if (feeds or fetches) and not tf.__version__.startswith("1."):
+        tensor = (feeds or fetches)[0].replace(":", "_")
+        local, remote = ("_arg", "_recv") if feeds else ("_retval", "_send")
+        options.target.append(f"{remote}_{tensor}" if session.sess_str else f"{local}_{tensor}_0")
+        try:
+            return session._make_callable_from_options(options)
+        except tf.errors.NotFoundError:  # a TensorFlow that gives that node another name
+            options.target.pop()
+    return session._make_callable_from_options(options)
 
 
 def op_definition(op_type: str) -> Any:
@@ -76,6 +97,6 @@ def convert_variables(session: Any, graph_def: Any, roots: list[str], names: set
         return tf.graph_util.convert_variables_to_constants(session, graph_def, roots, names)
 
 
-def new_message(kind: str) -> Any:
-    """An empty message of TensorFlow's own, which unlike ours has every field."""
-    return getattr(_module(_MESSAGE_MODULES[kind]), kind)()
+def new_message(kind: str, **fields: Any) -> Any:
+    """A message of TensorFlow's own, which unlike ours has every field."""
+    return getattr(_module(_MESSAGE_MODULES[kind]), kind)(**fields)

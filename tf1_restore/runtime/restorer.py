@@ -110,8 +110,6 @@ class Restorer:
     @property
     def init_fn(self) -> Callable[..., None]:
         """`restore`, callable as `f(session)` or as `f(scaffold, session)`."""
-        if self._transfer:
-            self._transfer.prepare()  # whoever calls it will have finalized the graph
 
         def init_fn(first: Any, session: Any = None) -> None:
             self.restore(first if session is None else session)
@@ -128,7 +126,6 @@ class Restorer:
                 "A Scaffold initializes local variables after the restore. Restore those in a "
                 "hook's after_create_session."
             )
-        self._transfer.prepare()
         return RestoringScaffold(self._graph, self._start, arguments, self._redirects)
 
     def restore(self, session: Any) -> Plan:

@@ -12,7 +12,7 @@ from tf1_restore.planning.index import Entry
 from tf1_restore.planning.text import bare, counted, first_few
 from tf1_restore.runtime import internals
 from tf1_restore.runtime.initializing import reading_op, uninitialized
-from tf1_restore.runtime.tensorflow_v1 import tf
+from tf1_restore.runtime.tensorflow_v1 import gist, tf
 from tf1_restore.runtime.variables import (
     ModelVariable,
     dtype_of,
@@ -20,7 +20,7 @@ from tf1_restore.runtime.variables import (
     model_variables,
     static_shape,
 )
-from tf1_restore.storage.arrays import from_caller
+from tf1_restore.storage.arrays import from_caller, owned_copy
 from tf1_restore.storage.opening import open_source
 from tf1_restore.storage.slices import box_index, require_tiling
 from tf1_restore.storage.source import Source
@@ -40,6 +40,15 @@ def open_any(source: Any, tensor_names: Iterable[str] = ()) -> Source:
     return SessionSource(require_session(source), tensor_names)
 
 
+def live_values(session: Any, tensors: Sequence[Any]) -> list[np.ndarray]:
+    """Raw arrays that nobody else holds."""
+    elements = [session.graph.as_graph_element(tensor) for tensor in tensors]
+    values = list(internals.runner(session, (), (), elements)()) if elements else []
+    for position, element in enumerate(elements):
+        values[position] = owned_copy(*from_caller(values[position], element.name))
+    return values
+
+
 def fetch(
     session: Any, variables: Sequence[ModelVariable], stand_ins: Mapping[str, Any] | None = None
 ) -> list[np.ndarray]:
@@ -47,14 +56,14 @@ def fetch(
     parts = [part for variable in variables for part, _ in variable.parts]
     tensors = [(stand_ins or {}).get(part.name, part) for part in parts]
     try:
-        values = session.run([session.graph.as_graph_element(tensor) for tensor in tensors])
+        values = live_values(session, tensors)
     except (tf.errors.FailedPreconditionError, tf.errors.NotFoundError):
         require_initialized(session, parts)
         raise
     values.reverse()
     joined = []
     for entry, boxes in variables:
-        arrays = [from_caller(values.pop(), part.name)[0] for part, _ in boxes]
+        arrays = [values.pop() for _ in boxes]
         if boxes[0][1] is None:
             joined.append(arrays[0])
             continue
@@ -116,7 +125,7 @@ class SessionSource(Source):
         try:
             return fetch(self.session, [self._model[name] for name in names])
         except tf.errors.InvalidArgumentError as error:
-            raise Error(f"Cannot compute {first_few(names)}: {error.message}") from error
+            raise Error(f"Cannot compute {first_few(names)}: {gist(error)}") from error
 
     def check_available(self, names: Sequence[str]) -> None:
         parts = [part for name in names for part, _ in self._model[name].parts]
@@ -124,4 +133,4 @@ class SessionSource(Source):
             self.session.run([reading_op(part) for part in parts])
         except tf.errors.OpError as error:
             require_initialized(self.session, parts)
-            raise Error(f"Cannot read the source session: {error.message}") from error
+            raise Error(f"Cannot read the source session: {gist(error)}") from error

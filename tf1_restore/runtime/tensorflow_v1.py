@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import importlib
+import re
 import sys
 from typing import Any
 
 from tf1_restore.errors import MissingDependencyError
 
+_FRAMING = re.compile(
+    r"Graph execution error|Detected at|File \"|Node:|From /job:\S+$|\d+ root error"
+)
 _HOW = (
     "pip install 'tensorflow==1.15.5' 'protobuf<3.21'"
     if sys.version_info[:2] == (3, 7)
@@ -27,5 +31,4 @@ except (ImportError, TypeError) as error:  # TypeError: TensorFlow 1.15 with a n
 def gist(error: Exception) -> str:
     """The line of a TensorFlow error that says what went wrong."""
     lines = (line.strip() for line in str(getattr(error, "message", error)).splitlines())
-    framing = ("Graph execution error", "Detected at", "File ", "Node:")
-    return next((line for line in lines if line and not line.startswith(framing)), "")[:300]
+    return next((line for line in lines if line and not _FRAMING.match(line)), "")[:500]

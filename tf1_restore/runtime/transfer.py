@@ -12,12 +12,7 @@ from tf1_restore.operations.converting import convert
 from tf1_restore.operations.parallel import in_parallel
 from tf1_restore.planning.plan import Assignment, Plan, require_sound
 from tf1_restore.planning.text import counted, first_few
-from tf1_restore.runtime.assigning import (
-    Assigner,
-    add_fast_inlets,
-    add_missing_inlets,
-    initial_value,
-)
+from tf1_restore.runtime.assigning import Assigner, add_missing_inlets, initial_value
 from tf1_restore.runtime.initializing import computing_initial_values, uninitialized
 from tf1_restore.runtime.server_reads import ServerReads
 from tf1_restore.runtime.sessions import SessionSource, fetch
@@ -45,20 +40,12 @@ class Transfer:
         """Adds the few ops that may be needed now, while the graph is still open."""
         self.plan, self.model, self.sources = require_sound(plan), model, sources
         self._server_reads = None if feed else ServerReads(graph, plan, model, sources)
-        self._graph = graph
         add_missing_inlets(self.variables(plan._assignments))
-
-    def prepare(self) -> None:
-        """Adds the ops that make `run` faster, if the graph is still open."""
-        served = self._server_reads.names if self._server_reads else ()
-        fed = [item for item in self.plan._assignments if item.name not in served]
-        add_fast_inlets(self._graph, self.variables(fed))
 
     def variables(self, assignments: Sequence[Assignment]) -> list[Any]:
         return [part for item in assignments for part, _ in self.model[item.name].parts]
 
     def run(self, session: Any, feed_option: str = "feed=True") -> None:
-        self.prepare()
         servers = self._server_reads if session.sess_str else None
         served = servers.names if servers else set()
         fed = [item for item in self.plan._assignments if item.name not in served]

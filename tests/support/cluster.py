@@ -30,6 +30,9 @@ def task(job, index, directory, way):
     from tests.support.stock import tf
 
     server = tf.train.Server(CLUSTER, job, int(index))
+    if way == "other_files":  # one path, which leads the servers to another checkpoint
+        os.chdir(Path(directory, "servers" if job == "ps" else ""))
+        directory = "/proc/self/cwd"
     if job == "ps":
         server.join()
     here, polling = f"/job:{job}/task:0", Path(directory, "polling")
@@ -46,6 +49,10 @@ def task(job, index, directory, way):
                 probe.append(part[0, 0])
         restorer = tr.Restorer(f"{directory}/m", exclude="logits", feed=way == "feed")
         scaffold = restorer.scaffold()
+        if way == "other_files":
+            if job == "chief":
+                report_refusal(restorer, tf.Session(server.target, config=config))
+            return
         if way == "init_fn":
 
             def late_init_fn(scaffold, session):
@@ -67,6 +74,17 @@ def task(job, index, directory, way):
         Path(directory, f"{job}.json").write_text(report)
         if way == "servers" and job == "chief":
             restorer.verify(session)
+
+
+def report_refusal(restorer, session):
+    import tf1_restore as tr
+    from tests.support.stock import tf
+
+    try:
+        restorer.restore(session)
+    except tr.CheckpointError as error:
+        blank = len(session.run(tf.report_uninitialized_variables()))
+        Path("chief.json").write_text(json.dumps({"error": str(error), "uninitialized": blank}))
 
 
 def wait_for(path):

@@ -16,7 +16,7 @@ from tf1_restore.runtime.graph_loading import GraphLoading
 from tf1_restore.runtime.initializing import initialize, uninitialized
 from tf1_restore.runtime.repairing import RepairedGraph
 from tf1_restore.runtime.sessions import fetch, open_any, require_session
-from tf1_restore.runtime.tensorflow_v1 import tf
+from tf1_restore.runtime.tensorflow_v1 import gist, tf
 from tf1_restore.runtime.variables import graph_or_default, in_collection, model_variables
 from tf1_restore.storage import files
 from tf1_restore.storage.arrays import for_caller
@@ -122,9 +122,7 @@ class ImportedModel:
             try:
                 session.run([self._prefix + name for name in ops], feeds)
             except tf.errors.OpError as error:
-                raise CheckpointError(
-                    f"The SavedModel's init op failed: {error.message}"
-                ) from error
+                raise CheckpointError(f"The SavedModel's init op failed: {gist(error)}") from error
         return self.plan
 
     def close(self) -> None:

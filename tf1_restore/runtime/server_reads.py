@@ -8,9 +8,8 @@ from tf1_restore.errors import CheckpointError
 from tf1_restore.planning.plan import Assignment, Plan
 from tf1_restore.runtime import internals
 from tf1_restore.runtime.saver import obstacle, on_a_server
-from tf1_restore.runtime.tensorflow_v1 import tf
+from tf1_restore.runtime.tensorflow_v1 import gist, tf
 from tf1_restore.runtime.variables import ModelVariable, building_in
-from tf1_restore.storage import files, limits
 from tf1_restore.storage.bundle import Bundle
 from tf1_restore.storage.source import Source
 
@@ -22,9 +21,7 @@ class ServerReads:
         self, graph: Any, plan: Plan, model: Mapping[str, ModelVariable], sources: Sequence[Source]
     ) -> None:
         self.names: set[str] = set()
-        self._graph = graph
-        self._indexes: list[tuple[Bundle, str, Any]] = []
-        self._paths: dict[Bundle, Any] = {}
+        self._feeds: dict[Bundle, tuple[Any, Any]] = {}
         groups: dict[tuple[Bundle, str], list[tuple[Assignment, Any]]] = {}
         for assignment in plan._assignments:
             variable, source = model[assignment.name], sources[assignment.source]
@@ -41,47 +38,48 @@ class ServerReads:
                 self._assign_all = self._build(groups)
 
     def _build(self, groups: Mapping[tuple[Bundle, str], list[tuple[Assignment, Any]]]) -> Any:
-        reads = []
+        reads, checks = [], []
         for (bundle, host), members in groups.items():
             # The path is fed, so that it does not end up in an exported graph.
-            if bundle not in self._paths:
-                self._paths[bundle] = tf.placeholder(tf.string, [])
+            if bundle not in self._feeds:
+                self._feeds[bundle] = (tf.placeholder(tf.string, []), tf.placeholder(tf.string, []))
+            path, planned_index = self._feeds[bundle]
             infos = [internals.slice_info(part) for _, part in members]
             with tf.device(host):
-                self._indexes.append(
-                    (bundle, host, tf.io.read_file(self._paths[bundle] + ".index"))
-                )
                 values = tf.raw_ops.RestoreV2(
-                    prefix=self._paths[bundle],
+                    prefix=path,
                     tensor_names=[assignment.key for assignment, _ in members],
                     shape_and_slices=[info.spec if info else "" for info in infos],
                     dtypes=[part.dtype.base_dtype for _, part in members],
                 )
                 for (_, part), value in zip(members, values):
                     reads.append((part, tf.ensure_shape(value, part.shape)))
+                # After the read, so that it also catches a checkpoint that was replaced during it.
+                with tf.control_dependencies(values):
+                    same = tf.equal(tf.io.read_file(path + ".index"), planned_index)
+                checks.append(tf.Assert(same, [f"{host} has another .index than the chief."]))
         assigns = []
         # No server assigns until every server has read and verified all of its part.
-        with tf.control_dependencies([tf.group(*(value for _, value in reads))]):
+        with tf.control_dependencies([tf.group(*checks, *(value for _, value in reads))]):
             for part, value in reads:
                 with tf.device(part.device):
                     assigns.append(part.assign(value, read_value=False))
         return tf.group(*assigns)
 
     def run(self, session: Any, feed_option: str) -> None:
-        feeds = {path: bundle.prefix for bundle, path in self._paths.items()}
-        advice = f"If the servers share no file system with the chief, add {feed_option}"
+        feeds = {}
+        for bundle, (path, planned_index) in self._feeds.items():
+            feeds.update({path: bundle.prefix, planned_index: bundle.index_bytes()})
         try:
-            seen = session.run([contents for _, _, contents in self._indexes], feeds)
-            for (bundle, host, _), contents in zip(self._indexes, seen):
-                bundle.require_unchanged()
-                if contents != files.read_whole(bundle.index_path, limits.MAX_INDEX_BYTES):
-                    raise CheckpointError(f"{host} has another {bundle.index_path}. {advice}")
             session.run(self._assign_all, feeds)
         except (tf.errors.UnavailableError, tf.errors.AbortedError):
             raise  # a MonitoredSession recovers from these
         except tf.errors.OpError as error:
+            for bundle in self._feeds:
+                bundle.require_unchanged()
             raise CheckpointError(
-                f"A parameter server could not read the checkpoint: {error.message[:500]}\n{advice}"
+                f"A parameter server could not read the checkpoint: {gist(error)}\nIf the servers "
+                f"share no file system with the chief, add {feed_option}"
             ) from error
 
 

@@ -179,6 +179,13 @@ class Bundle(Source):
             "it out of the trainer's way first."
         )
 
+    def index_bytes(self) -> bytes:
+        """The index file, as it was on opening."""
+        try:
+            return files.read_whole(self.index_path, limits.MAX_INDEX_BYTES)
+        finally:
+            self.require_unchanged()
+
     def _entry(self, key: bytes) -> Any:
         return MESSAGES.parse("BundleEntry", self._rows[key], self.index_path)
 

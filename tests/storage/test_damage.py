@@ -11,6 +11,8 @@ from tests.support import tables
 from tests.support.places import ROOT
 from tests.support.stock import bits, floats, save
 from tf1_restore.storage import limits, varint
+from tf1_restore.storage.opening import open_source
+from tf1_restore.storage.slices import CHUNK_ELEMENTS
 from tf1_restore.storage.table_writer import build_table
 
 DATA = ".data-00000-of-00001"
@@ -115,6 +117,16 @@ def test_a_checkpoint_replaced_or_deleted_after_opening(tmp_path, v1):
         path.unlink()
     with pytest.raises(tr.CheckpointError, match="deleted|No such file"):
         checkpoint.read("w")
+
+
+def test_a_file_without_checksums_written_over_in_place_during_a_read(tmp_path):
+    old, new = tmp_path / "old.safetensors", tmp_path / "new.safetensors"
+    for seed, path in enumerate((old, new)):
+        tr.export(floats(seed, w=(3 * CHUNK_ELEMENTS,)), path)
+    os.utime(old, (0, 0))  # the clock of a file system is coarse
+    with pytest.raises(tr.CheckpointError, match="replaced"):
+        for _ in open_source(old).chunks("w"):
+            old.write_bytes(new.read_bytes())
 
 
 def test_a_v1_file_lists_from_its_first_block_alone(tmp_path):

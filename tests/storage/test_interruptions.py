@@ -12,8 +12,6 @@ from tests.support.places import ROOT, unavailable
 from tests.support.stock import save_graph, tf
 
 ENVIRONMENT = {**os.environ, "PYTHONPATH": str(ROOT)}
-# Each point of freeze starts TensorFlow twice, and its last step is export's.
-FREEZE_POINTS = os.environ.get("TF1_RESTORE_FREEZE_KILLS", "30")
 
 
 def interrupt(directory, *arguments, wrapper=()):
@@ -29,7 +27,7 @@ def interrupt(directory, *arguments, wrapper=()):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_a_kill_leaves_the_old_the_new_or_nothing_and_a_rerun_works(tmp_path, command):
-    errors = interrupt(tmp_path, "kill", command, FREEZE_POINTS if command == "freeze" else "200")
+    errors = interrupt(tmp_path, "kill", command)
     assert "\nerror:" not in f"\n{errors}"
 
 

@@ -175,3 +175,9 @@ def test_a_path_into_a_subdirectory_is_not_mistaken_for_its_namesake(tmp_path, c
     assert value(tmp_path / "a") == 2 and not caplog.records
     shutil.copytree(tmp_path / "a", tmp_path / "b")
     assert value(tmp_path / "b") == 1 and "could mean" in caplog.text
+
+
+def test_a_configuration_file_is_no_checkpoint(tmp_path):
+    (tmp_path / "bert_config.json").write_text('{"hidden_size": 768}')
+    with pytest.raises(tr.CheckpointError, match="text file.*directory"):
+        tr.check(tmp_path / "bert_config.json")

@@ -4,12 +4,14 @@ It forks, so it must be a process in which TensorFlow has started no threads.
 """
 
 import importlib
+import itertools
 import os
 import random
 import shutil
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import tf1_restore as tr
@@ -25,6 +27,7 @@ COMMANDS = {
     "export": "export {} out/m.npz",
     "freeze": "freeze {} out/m.pb --outputs=y",
 }
+_KILL_POINTS = 200
 _SYSTEM_CALLS = ("write", "flush", "fsync", "replace", "remove", "rmdir", "mkdir", "link", "open")
 
 
@@ -38,7 +41,8 @@ def run(command, source, overwrite, watch=None):
     enter = Staging.__enter__
 
     def enter_and_watch(staging):
-        sys.setprofile(lambda _, event, call: event.startswith("c_") and watch(call.__name__))
+        for set_profile in (sys.setprofile, threading.setprofile):
+            set_profile(lambda _, event, call: event.startswith("c_") and watch(call.__name__))
         return enter(staging)
 
     if watch:
@@ -86,31 +90,34 @@ def require_rerun(command, new, overwrite):
         assert tr.open_checkpoint("out").prefix == os.path.abspath("out/m")
 
 
-def kill(command, count):
+def kill(command):
     new, old = outcomes(command)
     with open("calls", "w", buffering=1) as log:
         run(command, "new", True, lambda name: log.write(name + "\n"))
     calls = Path("calls").read_text().split()
     points = list(range(len(calls)))
     random.Random(command).shuffle(points)
-    points.sort(key=lambda point: calls[point] not in _SYSTEM_CALLS)  # these change the disk
-    seen, kills = [], 0
-    for trial in range(4 * int(count)):
-        overwrite, countdown = trial % 2 == 0, [points[trial // 2 % len(points)]]
+    # Calls that change the disk come first, both over an old output and into an empty place.
+    crucial = [point for point in points if calls[point] in _SYSTEM_CALLS]
+    trials = [(point, overwrite) for point in crucial for overwrite in (True, False)]
+    trials += [(point, True) for point in points if point not in crucial]
+    seen, killed_at = [], set()
+    for point, overwrite in trials:
+        countdown = itertools.count(point, -1)
 
         def watch(_, countdown=countdown):
-            countdown[0] -= 1
-            if countdown[0] < 0:
+            if next(countdown) <= 0:
                 os.kill(os.getpid(), signal.SIGKILL)
 
         reset(overwrite)
-        kills += run(command, "new", overwrite, watch) == -signal.SIGKILL
+        if run(command, "new", overwrite, watch) == -signal.SIGKILL:
+            killed_at.add(point)
         seen.append(state())
         assert seen[-1] in (None, new, old if overwrite else None)
         require_rerun(command, new, overwrite)
-        if kills == int(count):
+        if len(killed_at) == _KILL_POINTS:
             break
-    assert kills == int(count) and old in seen and new in seen
+    assert len(killed_at) == _KILL_POINTS and old in seen and new in seen
 
 
 def fill(command):
@@ -148,4 +155,4 @@ if __name__ == "__main__":
     for module in modules + ["runtime.freezing"] * (sys.argv[2] == "freeze"):
         importlib.import_module(f"tf1_restore.{module}")
     importlib.import_module("google.protobuf.text_format")
-    {"kill": kill, "fill": fill}[sys.argv[1]](*sys.argv[2:])
+    {"kill": kill, "fill": fill}[sys.argv[1]](sys.argv[2])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tf1_restore.errors import PlanError
 from tf1_restore.planning.index import Shape
@@ -133,6 +133,11 @@ class Plan:
             f"<Plan: {len(self._assignments)} restored, {len(self._omissions)} skipped, "
             f"{len(self._leftovers)} unused, {len(self.problems)} problems>"
         )
+
+
+def with_fix(plan: Plan, fix: str) -> Plan:
+    """For a caller that takes none of the options that the planner's fixes name."""
+    return replace(plan, problems=tuple(replace(problem, fix=fix) for problem in plan.problems))
 
 
 def require_sound(plan: Plan) -> Plan:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os.path
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Mapping, Sequence
 
 from tf1_restore.errors import Error, PlanError, UsageError
@@ -13,6 +13,7 @@ from tf1_restore.operations.selecting import select
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.index import Entry
 from tf1_restore.planning.options import Options
+from tf1_restore.planning.plan import with_fix
 from tf1_restore.planning.roles import SHADOW
 from tf1_restore.planning.text import bare, first_few, size_text
 from tf1_restore.runtime import internals
@@ -23,7 +24,7 @@ from tf1_restore.runtime.inference_graph import InferenceGraph, name_list
 from tf1_restore.runtime.meta_graph import saved_model_startup, values_for
 from tf1_restore.runtime.repairing import RepairedGraph
 from tf1_restore.runtime.sessions import SessionSource, require_initialized, require_session
-from tf1_restore.runtime.tensorflow_v1 import tf
+from tf1_restore.runtime.tensorflow_v1 import gist, tf
 from tf1_restore.runtime.variables import (
     dtype_of,
     full_name,
@@ -181,9 +182,7 @@ def _loading(
         loading = GraphLoading(repaired, model.original, variables, "", values, options)
     except PlanError as error:
         fix = "Give the checkpoint that belongs to this graph, or make one with rewrite."
-        fix = "Freeze without ema." if ema else fix
-        problems = tuple(replace(problem, fix=fix) for problem in error.plan.problems)
-        raise PlanError(replace(error.plan, problems=problems)) from None
+        raise PlanError(with_fix(error.plan, "Freeze without ema." if ema else fix)) from None
     if ema and not any(SHADOW.search(bare(key)) for key in loading.plan.origins.values()):
         raise UsageError(f"{values.prefix} has no moving averages of these variables.")
     return loading
@@ -194,7 +193,7 @@ def _run_initializers(session: Any, names: Sequence[str], constants: Mapping[str
         if names:
             session.run([bare(name) for name in names], constants)
     except (tf.errors.OpError, ValueError, KeyError) as error:
-        raise Error(f"Cannot run {first_few(names)}: {getattr(error, 'message', error)}") from error
+        raise Error(f"Cannot run {first_few(names)}: {gist(error)}") from error
 
 
 def _fetch(session: Any, variables: Sequence[Any], names: set[str]) -> dict[str, Any]:

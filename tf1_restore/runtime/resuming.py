@@ -9,7 +9,7 @@ from typing import Any
 from tf1_restore.errors import CheckpointError, NoCheckpointError, UsageError
 from tf1_restore.operations.request import offer
 from tf1_restore.planning.options import Options
-from tf1_restore.planning.plan import Plan
+from tf1_restore.planning.plan import Plan, with_fix
 from tf1_restore.planning.planner import plan_restore
 from tf1_restore.runtime.variables import ModelVariable, index_of
 from tf1_restore.storage import files, locating
@@ -56,8 +56,5 @@ def plan_resume(model: dict[str, ModelVariable], checkpoint: Source) -> Plan:
         "The run resumes from train_dir, so the model must match the checkpoint there. To start "
         "from the pretrained source again, choose an empty train_dir."
     )
-    return replace(
-        plan,
-        problems=tuple(replace(problem, fix=fix) for problem in plan.problems),
-        notes=("The run resumes from train_dir, so the source and its options are not used.",),
-    )
+    note = "The run resumes from train_dir, so the source and its options are not used."
+    return replace(with_fix(plan, fix), notes=(note,))

@@ -164,6 +164,21 @@ class File:
             )
 
 
+@contextlib.contextmanager
+def reopened(path: str, identity: object) -> Iterator[File]:
+    """For formats in which nothing that was read on opening holds a tensor's checksum.
+
+    A writer may replace the file before the reads, or write over it in place during them.
+    """
+    with File(path) as file:
+        if file.identity == identity:
+            yield file
+            with explained("read", path):
+                if file_system(path).describe(path, file.handle)[1] == identity:
+                    return
+    raise CheckpointError(f"{path} was replaced after it was opened. Try again.")
+
+
 def read_whole(path: str, limit: int) -> bytes:
     with File(path) as file:
         limits.check("its size in bytes", file.size, limit, path)

@@ -7,6 +7,7 @@ from tf1_restore.storage.files import File
 
 ARCHIVE_SUFFIXES = (".tar.gz", ".tgz", ".tar", ".zip", ".tar.bz2", ".tar.xz")
 
+_TEXT_SUFFIXES = (".json", ".txt", ".config", ".yaml", ".yml")
 _PACKED = "is a packed archive. Unpack it ({}) and give the directory."
 _SIGNATURES = {
     b"version https://git-lfs": "is a Git LFS pointer, not the data. Run `git lfs pull` there.",
@@ -28,5 +29,9 @@ def reject_impostor(file: File) -> None:
         if head.startswith(signature) or head.lstrip().lower().startswith(signature):
             kind = NoCheckpointError if "archive" in explanation else CheckpointError
             raise kind(f"{file.path} {explanation}") from None
+    if file.path.lower().endswith(_TEXT_SUFFIXES):
+        raise NoCheckpointError(
+            f"{file.path} is a text file, not a checkpoint. Give the checkpoint's directory."
+        ) from None
     if head[257:262] == b"ustar":
         raise NoCheckpointError(f"{file.path} {_PACKED.format('tar -xf')}") from None

@@ -81,8 +81,7 @@ class NpzFile(Source):
 
     def _runs(self, name: str, counts: list[int]) -> Iterator[np.ndarray]:
         info, header_bytes, dtype, _ = self._members[name]
-        with files.File(self.prefix) as file, self._explained(file, name):
-            self.require_same_file(file, self._identity)
+        with files.reopened(self.prefix, self._identity) as file, self._explained(file, name):
             # Opening the archive again would parse its whole directory for each array.
             local = file.read(info.header_offset, 30)
             skip = int.from_bytes(local[26:28], "little") + int.from_bytes(local[28:], "little")

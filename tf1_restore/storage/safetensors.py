@@ -77,8 +77,7 @@ class SafetensorsFile(Source):
 
     def _runs(self, name: str, counts: list[int]) -> Iterator[np.ndarray]:
         offset = self._offsets[name]
-        with files.File(self.prefix) as file:
-            self.require_same_file(file, self._identity)
+        with files.reopened(self.prefix, self._identity) as file:
             for count in counts:
                 run = allocate((count,), self.index[name].dtype)
                 file.read_into(offset, as_bytes(run))

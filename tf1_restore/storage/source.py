@@ -9,7 +9,6 @@ from tf1_restore.errors import CheckpointError
 from tf1_restore.planning.index import Entry, Index
 from tf1_restore.planning.text import bare, did_you_mean, printable
 from tf1_restore.storage.dtypes import byte_size, raw_code
-from tf1_restore.storage.files import File
 from tf1_restore.storage.slices import Box, box_index, chunk_boxes, resolved, whole
 
 if TYPE_CHECKING:
@@ -70,11 +69,6 @@ class Source(abc.ABC):
         raise CheckpointError(
             f"{self.prefix} has no tensor {name!r}.{did_you_mean(str(name), self.index)}"
         )
-
-    def require_same_file(self, file: File, identity: object) -> None:
-        """For formats in which nothing that was read on opening holds a tensor's checksum."""
-        if file.identity != identity:
-            raise CheckpointError(f"{file.path} was replaced after it was opened. Try again.")
 
     def decodable(self, name: str) -> Entry:
         entry = self.index[name]

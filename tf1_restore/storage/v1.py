@@ -100,8 +100,7 @@ class V1Checkpoint(Source):
 
     def _read_slice(self, name: str, shard: _Shard, box: Box) -> np.ndarray:
         entry = self.index[name]
-        with files.File(shard.path) as file:
-            self.require_same_file(file, shard.identity)
+        with files.reopened(shard.path, shard.identity) as file:
             key = slice_key(name.encode("utf-8", "surrogateescape"), box)
             record = shard.table.look_up(file, key)
         shape = box_shape(resolved(box, entry.shape))

@@ -24,7 +24,7 @@ bench: setup
 	$(PYTHON) -m benchmarks $(ARGS)
 
 bench-scale: setup
-	$(PYTHON) -m benchmarks.scale $(ARGS)
+	$(PYTHON) -m benchmarks --sizes=scale $(ARGS)
 
 fuzz: setup
 	$(PYTHON) -m pip install -q atheris

@@ -1,60 +1,24 @@
-"""One measurement in a process of its own: `python -m benchmarks.jobs JOB WAY MODEL DIRECTORY`.
+"""One measurement in a process of its own: `python -m benchmarks.jobs JOB WAY MODEL PREFIX`.
 
 A job builds what it needs and returns the work to time, and a check of that work's result.
 """
 
 import json
 import os
-import subprocess
 import sys
+import tempfile
 import time
 
 import numpy as np
 
+from benchmarks import models
+from benchmarks.models import SHAPES, declare, tensorflow
+from benchmarks.processes import warm_memory
 from tests.support import shapes
-
-MODELS = {
-    "resnet": shapes.resnet_50,
-    "bert": shapes.bert,
-    "small": lambda: shapes.many_small(5000),
-}
-
-
-def tensorflow():
-    import tensorflow.compat.v1 as tf
-
-    return tf
-
-
-def declare(model):
-    """Vectors start as constants and kernels as random numbers, as in the real models."""
-    tf = tensorflow()
-    return [
-        tf.get_variable(name, shape, initializer=tf.ones_initializer() if len(shape) == 1 else None)
-        for name, shape in MODELS[model]().items()
-    ]
 
 
 def make(way, model, prefix):
-    os.makedirs(os.path.dirname(prefix), exist_ok=True)
-    tf = tensorflow()
-    with tf.Graph().as_default(), tf.Session() as session:
-        variables = declare(model)
-        tf.add_n([tf.reduce_sum(variable) for variable in variables], name="total")
-        session.run(tf.global_variables_initializer())
-        tf.train.Saver(save_relative_paths=True).save(session, prefix)
-        # A fine-tuned twin, in which the last quarter of the tensors has moved.
-        session.run([v.assign(v * 1.01) for v in variables[len(variables) * 3 // 4 :]])
-        tf.train.Saver().save(session, prefix + "-tuned", write_meta_graph=False, write_state=False)
-    return (lambda: None), (lambda: os.path.exists(prefix + ".index"))
-
-
-def read_plainly(*prefixes):
-    buffer = bytearray(1 << 20)
-    for prefix in prefixes:
-        with open(prefix + ".data-00000-of-00001", "rb", buffering=0) as file:
-            while file.readinto(buffer):
-                pass
+    return lambda: models.write(model, prefix), lambda: os.path.exists(prefix + ".index")
 
 
 def holds_stored_value(session, variable, prefix):
@@ -89,7 +53,7 @@ def copy(way, model, prefix):
     tf, ours = tensorflow(), tf1_restore.copy_variables
     with tf.Graph().as_default():
         originals, source = declare(model), tf.Session()
-        tf.train.Saver().restore(source, prefix)
+        tf.train.Saver(originals).restore(source, prefix)
     variables, target = declare(model), tf.Session()
 
     def load_loop():
@@ -125,10 +89,10 @@ def freeze(way, model, prefix):
     def stock():
         meta = prefix + ".meta"
         freeze_graph.freeze_graph(
-            "", "", True, prefix, "total", "", "", output, True, "", "", "", meta
+            "", "", True, prefix, "output", "", "", output, True, "", "", "", meta
         )
 
-    work = (lambda: ours(prefix, output, outputs="total")) if way == "ours" else stock
+    work = (lambda: ours(prefix, output, outputs="output")) if way == "ours" else stock
     return work, lambda: os.path.getsize(output) > 9e7
 
 
@@ -152,7 +116,7 @@ def check(way, model, prefix):
 def diff(way, model, prefix):
     import tf1_restore
 
-    changed, count = [], len(MODELS[model]())
+    changed, count = [], len(SHAPES[model]())
 
     def right():
         return len(changed) == count - count * 3 // 4
@@ -194,8 +158,38 @@ def save_renamed(way, model, prefix):
 
 
 def read(way, model, prefix):
-    prefixes = [prefix, prefix + "-tuned"][: int(way)]
-    return lambda: read_plainly(*prefixes), lambda: True
+    prefixes, buffer, sizes = (
+        [prefix, prefix + "-tuned"][: 1 + (way == "both")],
+        bytearray(1 << 20),
+        [],
+    )
+
+    def work():
+        for each in prefixes:
+            with open(each + ".data-00000-of-00001", "rb", buffering=0) as file:
+                sizes.extend(iter(lambda file=file: file.readinto(buffer), 0))
+
+    return work, lambda: sum(sizes) >= len(prefixes) * models.byte_size(model)
+
+
+def suggest(way, model, prefix):
+    from tests.support import planning
+
+    source, texts = shapes.many_small(10_000), []
+    target = {name.replace("net", "student") + "2": shape for name, shape in source.items()}
+    fix = "--restore_rename=net=student --restore_rename=w=w2"
+    return lambda: texts.append(str(planning.plan(target, source))), lambda: fix in texts[0]
+
+
+def slowest_refusal():
+    """Each runs in a process of its own under a 1 GB cap, and times itself."""
+    from tests.storage.test_damage import HOSTILE, refusal
+
+    seconds = []
+    for kind in HOSTILE:
+        with tempfile.TemporaryDirectory() as directory:
+            seconds.append(float(refusal(directory, kind)[0]))
+    return max(seconds)
 
 
 def peak_megabytes():
@@ -204,19 +198,13 @@ def peak_megabytes():
         return next(int(line.split()[1]) for line in status if "VmHWM" in line) * 1024 / 1e6
 
 
-def warm_memory(model):
-    """A virtual machine takes free memory back, and touching it again costs more than any job.
-
-    So each way, ours and stock alike, starts just after another process has touched and freed it.
-    """
-    size = 3 * sum(4 * int(np.prod(shape)) for shape in MODELS[model]().values())
-    subprocess.run([sys.executable, "-c", f"b'x' * {size}"], check=True)
-
-
-def main(job, way, model, directory):
-    if job not in ("check", "diff", "read"):
+def main(job, way, model, prefix):
+    if job == "refuse":
+        print(json.dumps([slowest_refusal(), 0]))
+        return
+    if job not in ("check", "diff", "read", "suggest"):
         tensorflow().disable_eager_execution()
-    work, is_right = globals()[job](way, model, os.path.join(directory, model, "model"))
+    work, is_right = globals()[job](way, model, prefix)
     warm_memory(model)
     start = time.perf_counter()
     work()

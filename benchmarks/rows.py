@@ -1,0 +1,110 @@
+"""What is measured: each row's model, our way, the stock ways, and the floor."""
+
+import os
+import sys
+from typing import NamedTuple
+
+from benchmarks.processes import inside, whole
+
+_COMMAND = [sys.executable, "-m", "tf1_restore"]
+_SIZES = {
+    "bert": "BERT-large",
+    "resnet": "ResNet-50",
+    "resnet_training": "ResNet-50 in a training graph",
+    "small": "5,000 variables",
+}
+
+
+class Row(NamedTuple):
+    title: str
+    model: str
+    prefix: str
+    ways: dict  # "ours", any stock ways, and "floor"
+    from_disk: bool = False
+
+
+class Rows:
+    def __init__(self, directory):
+        self._directory = directory
+
+    def usual(self):
+        yield from self._restores("", sys.executable)
+        old_python = os.environ.get("TF115_PYTHON", "")
+        if os.path.exists(old_python):
+            yield from self._restores(" on 1.15", old_python)
+        else:
+            print("No rows for 1.15: run `make setup TF=1.15` first.", file=sys.stderr)
+        yield self._job("copy ResNet-50", "copy", "resnet", "Variable.load")
+        for model in ("resnet", "resnet_training"):
+            yield self._job(f"import {_SIZES[model]}", "import_graph", model, "import_meta_graph")
+            yield self._job(f"freeze {_SIZES[model]}", "freeze", model, "freeze_graph")
+        yield self._ls("ResNet-50", "resnet")
+        yield self._job("check BERT-large", "check", "bert", "load_checkpoint")
+        yield self._job("diff BERT-large", "diff", "bert", "load_checkpoint")
+        yield self._rename("rename BERT-large", "bert", stock=True)
+        yield self._rename("rename --link BERT-large", "bert", "--link")
+
+    def at_scale(self):
+        """Each size beside a tenth of it. 13 GB and its twin fit no page cache, so neither may."""
+        for model, size in (("small", "5,000 variables"), ("many", "50,000 variables")):
+            yield self._ls(size, model)
+            prefix = self._prefix(model)
+            ways = {"ours": whole(*_COMMAND, "plan", prefix + "-tuned", prefix + "-tuned")}
+            yield Row(
+                f"plan {size}", model, prefix, {**ways, "floor": whole(sys.executable, "-c", "")}
+            )
+        for job in ("check", "diff", "rename"):
+            for model, size in (("bert", "1.3 GB"), ("towers", "13 GB")):
+                title = f"{job} {size} from disk"
+                row = (
+                    self._rename(title, model) if job == "rename" else self._job(title, job, model)
+                )
+                yield row._replace(from_disk=True)
+        yield self._rename("rename --link 13 GB", "towers", "--link")._replace(from_disk=True)
+        yield self._job("restore one tensor of 2.4 GB", "restore", "huge", "Saver")
+        yield self._job("copy one tensor of 2.4 GB", "copy", "huge", "Variable.load")
+        yield self._rename("rename one tensor of 2.4 GB", "huge")
+        for title, job in (
+            ("suggest two renames, 10,000 variables", "suggest"),
+            ("refuse a file past a limit, slowest kind", "refuse"),
+        ):
+            prefix = self._prefix("resnet")
+            yield Row(title, "resnet", prefix, {"ours": inside(job, "ours", "resnet", prefix)})
+
+    def _prefix(self, model):
+        return os.path.join(self._directory, model, "model")
+
+    def _restores(self, suffix, python):
+        for model, size in _SIZES.items():
+            # slim's way is a Saver too, and a restore op for each of 5,000 variables takes minutes.
+            others = ["slim", "init_from_checkpoint"] if model in ("bert", "resnet") else []
+            yield self._job(
+                f"restore {size}{suffix}", "restore", model, "Saver", *others, python=python
+            )
+
+    def _job(self, title, job, model, *stock, python=sys.executable):
+        prefix = self._prefix(model)
+        ways = {way: inside(job, way, model, prefix, python) for way in ("ours", *stock)}
+        floor = inside("read", "both" if job == "diff" else "one", model, prefix)
+        return Row(title, model, prefix, {**ways, "floor": floor})
+
+    def _ls(self, size, model):
+        prefix = self._prefix(model)
+        inspect = [sys.executable, "-m", "tensorflow.python.tools.inspect_checkpoint"]
+        ways = {
+            "ours": whole(*_COMMAND, "ls", prefix),
+            "inspect_checkpoint": whole(*inspect, f"--file_name={prefix}"),
+            "floor": whole(sys.executable, "-c", ""),
+        }
+        return Row(f"ls {size}", model, prefix, ways)
+
+    def _rename(self, title, model, *flags, stock=False):
+        prefix, warm = self._prefix(model), None if flags else model
+        command = [*_COMMAND, "rename", prefix, prefix + "-out", "--add_prefix=net/", *flags]
+        ways = {"ours": whole(*command, warm=warm)}
+        if stock:
+            ways["SaveV2"] = inside("save_renamed", "SaveV2", model, prefix)
+        copy = f'{"ln" if flags else "cp"} "$0".data-* "$0-out" && sync'
+        return Row(
+            title, model, prefix, {**ways, "floor": whole("sh", "-c", copy, prefix, warm=warm)}
+        )

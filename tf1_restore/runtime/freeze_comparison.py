@@ -25,9 +25,17 @@ _TIMEOUT_MS = 120_000
 _TRIALS = ((2, 32, 1.0), (2, 32, 0.0), (1, 1, 1.0), (1, 224, 1.0), (1, 224, 0.0))
 
 
+def unoptimized(config: Any) -> Any:
+    """For a graph that runs once or twice: folding its weights takes far longer than the runs."""
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    config.graph_options.optimizer_options.opt_level = tf.OptimizerOptions.L0
+    return config
+
+
 def _load(graph_def: Any) -> Any:
-    """A graph made from the very bytes that will be written, but for the device pins."""
-    copy = tf.GraphDef.FromString(graph_def.SerializeToString())
+    """A graph made from what will be written, but for the device pins."""
+    copy = tf.GraphDef()
+    copy.CopyFrom(graph_def)  # importing fills in default attributes
     for node in graph_nodes.every_node(copy):
         node.device = ""
     with tf.Graph().as_default() as graph:
@@ -107,7 +115,7 @@ def _run_frozen(
     kept: Mapping[str, Any],
     options: Any,
 ) -> list[Any]:
-    with graph.as_default(), tf.Session() as session:
+    with graph.as_default(), tf.Session(config=unoptimized(tf.ConfigProto())) as session:
         for name, value in kept.items():
             op = graph.get_operation_by_name(name)
             fed = tf.placeholder(op.get_attr("dtype"))
@@ -146,7 +154,7 @@ def _first_difference(names: Sequence[str], expected: Sequence[Any], actual: Seq
         if old.shape != new.shape:
             return name
         if old.dtype.kind in "fc":
-            # Folding constants changes the order of operations, and so the rounding.
+            # Threads may add up in another order, which changes the rounding.
             tolerance = 2e-2 if "16" in dtype else 1e-4
             scale = float(np.abs(old[np.isfinite(old)]).max(initial=0))
             if not np.allclose(new, old, tolerance, tolerance * scale, equal_nan=True):

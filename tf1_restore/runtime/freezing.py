@@ -17,7 +17,7 @@ from tf1_restore.planning.plan import with_fix
 from tf1_restore.planning.roles import SHADOW
 from tf1_restore.planning.text import bare, first_few, size_text
 from tf1_restore.runtime import internals
-from tf1_restore.runtime.freeze_comparison import compare
+from tf1_restore.runtime.freeze_comparison import compare, unoptimized
 from tf1_restore.runtime.graph_editing import variable_behind
 from tf1_restore.runtime.graph_loading import GraphLoading
 from tf1_restore.runtime.inference_graph import InferenceGraph, name_list
@@ -92,7 +92,7 @@ def freeze(
     initializers = name_list(initializer_nodes)
     loading = values and _loading(repaired, model, variables, values, ema, bool(initializers))
 
-    with tf.Session(graph=model.original, config=repaired.config()) as session:
+    with tf.Session(graph=model.original, config=unoptimized(repaired.config())) as session:
 
         def reset() -> None:
             if loading:

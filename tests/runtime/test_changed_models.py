@@ -88,6 +88,21 @@ def test_a_vocabulary_of_equal_size_is_still_applied_and_needs_a_clear_axis(tmp_
     )
 
 
+def test_stray_spaces_in_a_vocabulary_are_named(tmp_path, session, caplog):
+    old, new = tmp_path / "old.txt", tmp_path / "new.txt"
+    old.write_text(" \na \na\nb\n")
+    values, options = floats(e=(4,)), {"vocabulary": {"e": (old, new)}}
+    declare(values)
+    new.write_text("a\n \na \nc\n")
+    assert not tr.restore(session, values, **options).warnings
+    new.write_text("a\n \na \nb \n")
+    tr.restore(session, values, **options)
+    assert "'b ' on line 4 of the new is not 'b'" in caplog.text
+    new.write_text("a\n \na \nb\n  \n")
+    with pytest.raises(tr.PlanError, match="line 5 of the new, its last, is only spaces"):
+        tr.restore(session, values, **options)
+
+
 @pytest.mark.parametrize("channels", [1, 2, 4, 6])
 def test_input_channels_keep_the_response_to_a_grey_image(session, channels):
     old, grey = floats(conv=(3, 3, 3, 5)), floats(x=(1, 4, 4, 1))["x"]

@@ -26,8 +26,8 @@ from tf1_restore.storage.source import Source
 
 FILTERS = ("include", "exclude", "match", "on_unmatched")
 RENAMES = ("rename", "rename_file", "rename_preset")
-CHECKS = ("on_missing", "on_mismatch", "cast", "ema", "training_state")
-RESTORE_OPTIONS = (*FILTERS, *RENAMES, *CHECKS, *KINDS)
+_CHECKS = ("on_missing", "on_mismatch", "cast", "ema", "training_state")
+RESTORE_OPTIONS = (*FILTERS, *RENAMES, *_CHECKS, *KINDS)
 
 CHOICES = {
     "match": ("auto", "slim"),
@@ -71,7 +71,7 @@ def parse_options(keywords: Mapping[str, Any], allowed: Sequence[str] = RESTORE_
         renames=tuple(_renames(given)),
         shape_rules=tuple(rule for kind in KINDS for rule in _shape_rules(kind, given, slim)),
         spell=given.get("_spell", PYTHON),
-        **{name: given[name] for name in (*CHECKS, "match", "on_unmatched") if name in given},
+        **{name: given[name] for name in (*_CHECKS, "match", "on_unmatched") if name in given},
     )
 
 

@@ -11,7 +11,7 @@ from tf1_restore.errors import UsageError
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.text import bare, natural_key, nearest
 
-MAX_PATTERN_LENGTH = 4096
+_MAX_PATTERN_LENGTH = 4096
 
 
 class Found(NamedTuple):
@@ -31,8 +31,8 @@ class Pattern:
     slim: bool = False
 
     def __post_init__(self) -> None:
-        if len(self.text) > MAX_PATTERN_LENGTH:
-            raise UsageError(f"A pattern has over {MAX_PATTERN_LENGTH} characters. Shorten it.")
+        if len(self.text) > _MAX_PATTERN_LENGTH:
+            raise UsageError(f"A pattern has over {_MAX_PATTERN_LENGTH} characters. Shorten it.")
         if self.regex is not None:
             compile_regex(self.regex)
         elif not self.body:

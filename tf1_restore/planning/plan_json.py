@@ -8,12 +8,12 @@ from typing import Any, Callable
 from tf1_restore.errors import UsageError
 from tf1_restore.planning.plan import Assignment, Leftover, Omission, Plan, Problem, Step
 
-FORMAT_VERSION = 1
+_FORMAT_VERSION = 1
 
 
 def plan_to_json(plan: Plan) -> str:
     document = {
-        "format_version": FORMAT_VERSION,
+        "format_version": _FORMAT_VERSION,
         "action": plan._action,
         "sources": plan.sources,
         "problems": plan.problems,
@@ -31,14 +31,14 @@ def plan_from_json(text: str) -> Plan:
     try:
         document = json.loads(text.lstrip("\ufeff") if isinstance(text, str) else text)
         version = document["format_version"]
-        if version == FORMAT_VERSION:
+        if version == _FORMAT_VERSION:
             return _plan(document)
     except KeyError as error:
         raise UsageError(f"This JSON is not a plan: it lacks the key {error}.") from None
     except (ValueError, TypeError, RecursionError) as error:
         raise UsageError(f"This text is not a plan written by to_json(): {error}.") from None
     raise UsageError(
-        f"The plan has format_version {version!r}, and this release reads {FORMAT_VERSION}. "
+        f"The plan has format_version {version!r}, and this release reads {_FORMAT_VERSION}. "
         "Upgrade tf1_restore."
     )
 

@@ -24,7 +24,7 @@ _BATCHES = 12
 _added_ops: weakref.WeakKeyDictionary[Any, dict[str, tuple[str, str]]] = weakref.WeakKeyDictionary()
 
 
-class Inlet(NamedTuple):
+class _Inlet(NamedTuple):
     """Feeding `value` and running `op` sets the variable."""
 
     op: Any
@@ -57,11 +57,11 @@ def add_missing_inlets(variables: Sequence[Any]) -> None:
         _added_ops.setdefault(graph, {})[variable.name] = (assign.name, value.name)
 
 
-def _inlet(variable: Any) -> Inlet:
+def _inlet(variable: Any) -> _Inlet:
     names = _added_ops.get(variable.graph, {}).get(variable.name)
     if names:
-        return Inlet(*map(variable.graph.as_graph_element, names))
-    return Inlet(initializer_op(variable), initial_value(variable))
+        return _Inlet(*map(variable.graph.as_graph_element, names))
+    return _Inlet(initializer_op(variable), initial_value(variable))
 
 
 class Assigner:
@@ -69,7 +69,7 @@ class Assigner:
 
     def __init__(self, session: Any, variables: Sequence[Any]) -> None:
         self._session = session
-        self._runs: list[dict[str, tuple[Any, Inlet]]] = []
+        self._runs: list[dict[str, tuple[Any, _Inlet]]] = []
         sizes = [byte_size(Entry(static_shape(each), dtype_of(each))) for each in variables]
         limit = min(max(sum(sizes) // _BATCHES, _MIN_BATCH_BYTES), _MAX_BATCH_BYTES)
         batch_start = pending = 0

@@ -40,7 +40,7 @@ def open_any(source: Any, tensor_names: Iterable[str] = ()) -> Source:
     return SessionSource(require_session(source), tensor_names)
 
 
-def live_values(session: Any, tensors: Sequence[Any]) -> list[np.ndarray]:
+def _live_values(session: Any, tensors: Sequence[Any]) -> list[np.ndarray]:
     """Raw arrays that nobody else holds."""
     elements = [session.graph.as_graph_element(tensor) for tensor in tensors]
     values = list(internals.runner(session, (), (), elements)()) if elements else []
@@ -56,7 +56,7 @@ def fetch(
     parts = [part for variable in variables for part, _ in variable.parts]
     tensors = [(stand_ins or {}).get(part.name, part) for part in parts]
     try:
-        values = live_values(session, tensors)
+        values = _live_values(session, tensors)
     except (tf.errors.FailedPreconditionError, tf.errors.NotFoundError):
         require_initialized(session, parts)
         raise

@@ -24,12 +24,12 @@ _ESCAPING_NAME = re.compile(r"^/|^[A-Za-z]:|(^|/)\.\.(/|$)|[\\\0]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-Done = Callable[[str], None]  # told of each tensor once it is written
+_Done = Callable[[str], None]  # told of each tensor once it is written
 
 
 class Format(NamedTuple):
     objection: Callable[[str, Entry], str]  # why a tensor cannot be written; empty if it can
-    write: Callable[[IO[bytes], Source, Sequence[str], Done], None]
+    write: Callable[[IO[bytes], Source, Sequence[str], _Done], None]
 
 
 def _no_dtype(entry: Entry) -> str:
@@ -43,7 +43,7 @@ def _npz_objection(name: str, entry: Entry) -> str:
     return "" if held else _no_dtype(entry)
 
 
-def _write_npz(stream: IO[bytes], source: Source, names: Sequence[str], done: Done) -> None:
+def _write_npz(stream: IO[bytes], source: Source, names: Sequence[str], done: _Done) -> None:
     with zipfile.ZipFile(stream, "w") as archive:
         for name in names:
             entry = source.index[name]
@@ -70,7 +70,9 @@ def _safetensors_objection(name: str, entry: Entry) -> str:
     return "" if entry.dtype in DTYPE_CODES else _no_dtype(entry)
 
 
-def _write_safetensors(stream: IO[bytes], source: Source, names: Sequence[str], done: Done) -> None:
+def _write_safetensors(
+    stream: IO[bytes], source: Source, names: Sequence[str], done: _Done
+) -> None:
     header, end = {}, 0
     # Wide elements first, so that every tensor is aligned for readers that map the file.
     for name in sorted(names, key=lambda name: -item_size(source.index[name].dtype)):
@@ -117,7 +119,7 @@ def _as_json(values: Any) -> str:
         return json.dumps(plain(values))
 
 
-def _write_json(stream: IO[bytes], source: Source, names: Sequence[str], done: Done) -> None:
+def _write_json(stream: IO[bytes], source: Source, names: Sequence[str], done: _Done) -> None:
     stream.write(b"{")
     for position, name in enumerate(names):
         entry = source.index[name]
@@ -130,7 +132,7 @@ def _write_json(stream: IO[bytes], source: Source, names: Sequence[str], done: D
     stream.write(b"\n}\n")
 
 
-def _write_text(stream: IO[bytes], source: Source, names: Sequence[str], done: Done) -> None:
+def _write_text(stream: IO[bytes], source: Source, names: Sequence[str], done: _Done) -> None:
     for name in names:
         entry = source.index[name]
         stream.write(f"{printable(name)} {shape_text(entry.shape)}\n".encode())

@@ -12,13 +12,13 @@ from tf1_restore.storage.impostors import reject_impostor
 
 MAGIC = bytes.fromhex("57fb808b247547db")
 FOOTER_BYTES = 48
-TRAILER_BYTES = 5
+_TRAILER_BYTES = 5
 
 _PLAIN, _SNAPPY = 0, 1
 _MAX_SNAPPY_RATIO = 22  # the longest copy gives 64 bytes for 3
 
 
-class Handle(NamedTuple):
+class _Handle(NamedTuple):
     offset: int
     size: int
 
@@ -43,13 +43,13 @@ class Table:
         _, position = _handle(file, footer, 0, footer_offset)
         index, _ = _handle(file, footer, position, footer_offset)
         self._last_keys: list[bytes] = []
-        self._blocks: list[Handle] = []
+        self._blocks: list[_Handle] = []
         end = 0
         for key, value in _entries(file, _block(file, index, limits.MAX_INDEX_BYTES), index):
             handle, _ = _handle(file, value, 0, index.offset)
             if handle.offset < end:
                 raise _damaged(file, index.offset, "its blocks overlap")
-            end = handle.offset + handle.size + TRAILER_BYTES
+            end = handle.offset + handle.size + _TRAILER_BYTES
             self._last_keys.append(key)
             self._blocks.append(handle)
 
@@ -82,21 +82,21 @@ def _damaged(file: File, offset: int, how: str) -> CheckpointError:
     )
 
 
-def _handle(file: File, data: bytes, position: int, where: int) -> tuple[Handle, int]:
+def _handle(file: File, data: bytes, position: int, where: int) -> tuple[_Handle, int]:
     try:
         offset, position = varint.decode(data, position)
         size, position = varint.decode(data, position)
     except IndexError:
         raise _damaged(file, where, "a block's address is malformed") from None
-    if offset + size + TRAILER_BYTES > file.size - FOOTER_BYTES:
+    if offset + size + _TRAILER_BYTES > file.size - FOOTER_BYTES:
         raise _damaged(file, where, "a block lies beyond the end of the file")
-    return Handle(offset, size), position
+    return _Handle(offset, size), position
 
 
-def _block(file: File, handle: Handle, limit: int) -> bytes:
+def _block(file: File, handle: _Handle, limit: int) -> bytes:
     limits.check("the size of a block", handle.size, limit, file.path)
     stored = file.read(handle.offset, handle.size)
-    trailer = file.read(handle.offset + handle.size, TRAILER_BYTES)
+    trailer = file.read(handle.offset + handle.size, _TRAILER_BYTES)
     crc = checksum.extend(checksum.extend(0, stored), trailer[:1])
     if checksum.masked_bytes(crc) != trailer[1:]:
         raise _damaged(file, handle.offset, "a block's checksum does not match")
@@ -114,7 +114,7 @@ def _block(file: File, handle: Handle, limit: int) -> bytes:
         raise _damaged(file, handle.offset, "a Snappy block is malformed") from None
 
 
-def _entries(file: File, block: bytes, handle: Handle) -> Iterator[tuple[bytes, bytes]]:
+def _entries(file: File, block: bytes, handle: _Handle) -> Iterator[tuple[bytes, bytes]]:
     end = len(block) - 4 * (int.from_bytes(block[-4:], "little") + 1)
     position, key, count, key_bytes = 0, b"", 0, 0
     while position < end:

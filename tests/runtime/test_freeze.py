@@ -56,6 +56,26 @@ def test_each_kind_of_input(tmp_path, session, either_kind, kind):
         tr.freeze(source, tmp_path / "o.pb", outputs="y")
 
 
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_loop_that_reads_a_variable(tmp_path, session, either_kind, either_flow, nested):
+    x, w = tf.placeholder(tf.float32, [None, 2], name="x"), tf.get_variable("w", [2, 2])
+
+    def thrice(step, start):
+        return tf.while_loop(lambda i, _: i < 3, lambda i, h: (i + 1, step(h)), [0, start])[1]
+
+    def layer(h):
+        return tf.tanh(h @ w)
+
+    y = tf.identity(thrice((lambda h: thrice(layer, h)) if nested else layer, x), name="y")
+    save_graph(session, tmp_path / "m")
+    if stock.TF1 and either_flow and w.op.type == "VarHandleOp":
+        with pytest.raises(tr.Error, match="keep the variables"):
+            tr.freeze(tmp_path, outputs="y")
+    else:
+        frozen = tr.freeze(tmp_path, outputs="y")
+        np.testing.assert_allclose(run(frozen), session.run(y, {x: X}), 1e-4)
+
+
 @pytest.mark.parametrize("name", ["g.pb", "g.pbtxt"])
 def test_a_bare_graph_with_a_checkpoint(tmp_path, session, either_kind, name):
     with tf.device("/gpu:7"):

@@ -20,6 +20,7 @@ _RANDOM_OPS = (
     "Multinomial",
     "RandomShuffle",
 )
+_PIN = "Pin the training switch to a constant, or keep the variables that the graph updates."
 _TIMEOUT_MS = 120_000
 # The batch size, the size of other free axes, and the value of a scalar: a keep_prob or a rate.
 _TRIALS = ((2, 32, 1.0), (2, 32, 0.0), (1, 1, 1.0), (1, 224, 1.0), (1, 224, 0.0))
@@ -43,8 +44,7 @@ def _load(graph_def: Any) -> Any:
             tf.import_graph_def(copy, name="")
         except (ValueError, tf.errors.OpError) as error:
             raise Error(
-                f"The frozen graph would not load, so nothing is written: {error}\nPin the "
-                "training switch to a constant, or keep the variables that the graph updates."
+                f"The frozen graph would not load, so nothing is written: {error}\n{_PIN}"
             ) from error
     return graph
 
@@ -94,7 +94,9 @@ def compare(
         try:
             results = _run_frozen(graph, outputs, frozen_feeds, kept, options)
         except tf.errors.OpError as error:
-            raise Error(f"The frozen graph fails where the original runs: {gist(error)}") from error
+            raise Error(
+                f"The frozen graph fails where the original runs: {gist(error)}\n{_PIN}"
+            ) from error
         difference = _first_difference(outputs, runs[0], results)
         if difference and random:  # two runs of the original can agree by chance
             reason = "the outputs are random"

@@ -22,7 +22,7 @@ from tf1_restore.runtime.graph_editing import variable_behind
 from tf1_restore.runtime.graph_loading import GraphLoading
 from tf1_restore.runtime.inference_graph import InferenceGraph, name_list
 from tf1_restore.runtime.meta_graph import saved_model_startup, values_for
-from tf1_restore.runtime.repairing import RepairedGraph
+from tf1_restore.runtime.repairing import RepairedGraph, forget_shapes
 from tf1_restore.runtime.sessions import SessionSource, require_initialized, require_session
 from tf1_restore.runtime.tensorflow_v1 import gist, tf
 from tf1_restore.runtime.variables import (
@@ -36,7 +36,7 @@ from tf1_restore.runtime.variables import (
 from tf1_restore.storage import files, limits
 from tf1_restore.storage.dtypes import byte_size
 from tf1_restore.storage.graph_files import GraphFile, find_graph
-from tf1_restore.storage.graph_nodes import VARIABLE_OPS, by_name
+from tf1_restore.storage.graph_nodes import VARIABLE_OPS, by_name, called_functions
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.staging import check_new_file, new_file
 from tf1_restore.storage.state_file import STATE_FILE
@@ -245,5 +245,9 @@ def _convert(
         node.op = hidden.get(node.name, node.op)
         if node.name in converted and node.op in VARIABLE_OPS:
             raise Error(f"TensorFlow {tf.__version__} left {node.name} as a variable.")
+    # Where a loop or a branch took a variable's handle, the recorded shapes are the handle's.
+    functions = {function.signature.name: function for function in frozen.library.function}
+    forget_shapes([node for node in frozen.node if functions.keys() & called_functions(node)])
+    forget_shapes([node for function in functions.values() for node in function.node_def])
     frozen.versions.CopyFrom(graph_def.versions)  # an old graph's ops keep their old meaning
     return frozen

@@ -60,7 +60,7 @@ class RepairedGraph:
         try:
             self.import_into(graph, scope, input_map or None)
         except CheckpointError as error:
-            if "_output_shapes" not in str(error) or not self._forget_shapes(
+            if "_output_shapes" not in str(error) or not forget_shapes(
                 every_node(self.meta.graph_def)
             ):
                 raise
@@ -95,13 +95,13 @@ class RepairedGraph:
         inference = [
             n for n in gradients if "is_training" in n.attr and not n.attr["is_training"].b
         ]
-        stale = self._forget_shapes(inference)
+        stale = forget_shapes(inference)
         if stale:
             yield f"Removed the stale _output_shapes of {counted(stale, 'batch-norm gradient')}."
 
-    @staticmethod
-    def _forget_shapes(nodes: list[Any]) -> int:
-        shaped = [node for node in nodes if "_output_shapes" in node.attr]
-        for node in shaped:
-            del node.attr["_output_shapes"]
-        return len(shaped)
+
+def forget_shapes(nodes: list[Any]) -> int:
+    shaped = [node for node in nodes if "_output_shapes" in node.attr]
+    for node in shaped:
+        del node.attr["_output_shapes"]
+    return len(shaped)

@@ -14,7 +14,7 @@ LAYERS = [
     {"storage"},
     {"operations"},
     {"runtime"},
-    {"slim", "flag_files", "option_flags", "restore_flags"},
+    {"slim", "flag_files", "command_line", "option_flags", "restore_flags"},
     {"cli", "examples", "__main__"},
 ]
 RANK = {name: rank for rank, names in enumerate(LAYERS) for name in names}

@@ -73,6 +73,19 @@ def test_near_misses_are_caught(source, tmp_path, wrong, right):
             from_flags(source, argument)
 
 
+def test_a_word_that_absl_passes_over_is_named(source, tmp_path, caplog):
+    (tmp_path / "flags").write_text("exclude = a\n")
+    for arguments in ([source[2:]], [source, "--restore_cast", f"--flagfile={tmp_path / 'flags'}"]):
+        with pytest.raises(tr.Error, match="has no dashes"):
+            from_flags(*arguments)
+    from_flags(source, "--theirs", "exclude=a", "--exclude=a", "data.txt", "--exclude", "b,")
+    assert not caplog.text
+    for arguments in (["--exclude=a,", "b"], ["--exclude", "a,", "b"]):
+        caplog.clear()
+        from_flags(source, *arguments)
+        assert "--exclude ends in a comma, and 'b' is not part" in caplog.text
+
+
 def test_a_clash_shows_the_way_out_and_defines_nothing(source):
     flag_values = flags.FlagValues()
     flags.DEFINE_string("exclude", "theirs", "", flag_values=flag_values)

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import difflib
 import re
 import sys
 from typing import TYPE_CHECKING, Any, Sequence
 
 from absl import flags
 
+from tf1_restore.command_line import check_command_line
 from tf1_restore.errors import PlanError, UsageError
-from tf1_restore.flag_files import expand_flag_files
 from tf1_restore.operations.request import RESTORE_OPTIONS, Part
 from tf1_restore.option_flags import define_options, further_part, read_options
 from tf1_restore.planning.patterns import split_list
@@ -22,16 +21,6 @@ if TYPE_CHECKING:
 __all__ = ["define", "from_bert_flags", "from_slim_flags", "restorer"]
 
 _OPTIONS = (*RESTORE_OPTIONS, "also", "feed", "dry_run")
-_FLAG_NAME = re.compile(r"--?([\w-]+)")
-_PASTED_DASH = re.compile("^[\u2010-\u2015\u2212]-?(?=\\w+(=|$))")
-_NEAR = 0.85
-# Guesses that are not near in spelling: the commands' flags, and the other word order.
-_SYNONYMS = {
-    **{option: option for option in ("include", "rename", "ema", "cast", "dry_run")},
-    **{option: option for option in ("on_missing", "on_mismatch", "training_state")},
-    **dict.fromkeys(("restore_exclude", "restore_exclude_scopes", "exclude_scopes"), "exclude"),
-    **dict.fromkeys(("restore_include", "include_scopes"), "include"),
-}
 
 
 class _SourceFlag(flags.Flag):
@@ -74,7 +63,8 @@ def restorer(
     spell = _choose(prefix, flag_values)
     if "source" in defaults:
         raise UsageError("The source comes from the flags. Give it a default with set_default.")
-    _check_command_line(list(sys.argv if argv is None else argv)[1:], spell, flag_values)
+    arguments = list(sys.argv if argv is None else argv)[1:]
+    check_command_line(arguments, _flag_names(spell), spell, flag_values)
     source = (flag_values[spell.flag_name("source")].value or "").strip()
     options = read_options(_OPTIONS, spell, flag_values)
     if not source and not flag_values.is_parsed():
@@ -175,48 +165,3 @@ def _choose(prefix: str | None, flag_values: flags.FlagValues) -> Spelling:
         prefixes = " or ".join(repr(each.flag_prefix) for each in defined)
         raise UsageError(f"Say which flags to read: prefix={prefixes}.")
     raise UsageError("Call restore_flags.define() before the flags are parsed.")
-
-
-def _check_command_line(argv: list[str], spell: Spelling, flag_values: flags.FlagValues) -> None:
-    arguments = expand_flag_files(argv)
-    arguments = arguments[: arguments.index("--")] if "--" in arguments else arguments
-    ours = _flag_names(spell)
-    known = {*flag_values, *(f"no{name}" for name in flag_values)}
-    synonyms = {f"{spell.flag_prefix}{k}": spell.flag_name(v) for k, v in _SYNONYMS.items()}
-    meant = {**synonyms, **{name: name for name in ours}}
-    for argument in arguments:
-        typed = _PASTED_DASH.sub("--", argument)
-        name = _name_in(typed)
-        if name is None or (name in known and typed == argument):
-            continue
-        near = difflib.get_close_matches(name.replace("-", "_").lower(), meant, 1, _NEAR)
-        if near:
-            wrong = argument.partition("=")[0]
-            raise UsageError(f"There is no flag {wrong}. Did you mean --{meant[near[0]]}?")
-    if arguments != argv:
-        as_absl_read = flag_values.read_flags_from_files(argv)
-        misread = {_name_in(argument) for argument in arguments if argument not in as_absl_read}
-        _parse_again(
-            [name for name in ours if {name, f"no{name}"} & misread], arguments, flag_values
-        )
-
-
-def _parse_again(names: list[str], arguments: list[str], flag_values: flags.FlagValues) -> None:
-    """absl passes over a flag file's line that has a BOM or stray spaces, without a word."""
-    for name in names:
-        flag = flag_values[name]
-        values = []
-        for argument, following in zip(arguments, [*arguments[1:], ""]):
-            if flag.boolean and _name_in(argument) == f"no{name}":
-                values.append("false")
-            elif _name_in(argument) == name:
-                _, equals, value = argument.partition("=")
-                values.append(value if equals else "true" if flag.boolean else following)
-        flag.unparse()
-        for value in values:
-            flag.parse(value)
-
-
-def _name_in(argument: str) -> str | None:
-    found = _FLAG_NAME.match(argument)
-    return found.group(1) if found else None

@@ -87,5 +87,5 @@ def _why_missing(matching: Matching, names: Sequence[str]) -> str:
     spare = [matching.renaming.new[old].name for old in source.leaders if old not in taken]
     if not spare:
         return ""
-    spare_text = f"The source's other names are {', '.join(fold(spare, 4))}."
+    spare_text = f"The source's other names are {', '.join(fold(list(dict.fromkeys(spare)), 4))}."
     return spare_text + (did_you_mean(wanted, spare[:2000]) if len(spare) > 4 else "")

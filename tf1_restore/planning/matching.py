@@ -14,8 +14,9 @@ from tf1_restore.planning.rename_rules import Replace
 from tf1_restore.planning.renaming import Renaming
 from tf1_restore.planning.roles import MOVING_AVERAGE, SHADOW_SUFFIX, STEP, WEIGHT
 from tf1_restore.planning.selection import left_out, resolve
-from tf1_restore.planning.shape_changes import UnfitError, steps_for, stray_spaces
+from tf1_restore.planning.shape_changes import UnfitError, steps_for
 from tf1_restore.planning.text import bare, first_few, shape_text
+from tf1_restore.planning.vocabulary_doubts import vocabulary_doubts
 
 
 class Offer(NamedTuple):
@@ -73,9 +74,7 @@ class Matching:
             if name not in self.passed_over:
                 self._match(name)
         for rule in self.options.shape_rules:
-            doubt = stray_spaces(rule)
-            if doubt:
-                self.findings.warnings.append(doubt)
+            self.findings.warnings += vocabulary_doubts(rule)
             # The other kinds may have nothing to do because the shapes already agree.
             if rule in self._idle_rules and rule.kind in ("transpose", "vocabulary"):
                 self.findings.unmatched(

@@ -6,7 +6,7 @@ from typing import Callable, Iterable
 
 from tf1_restore.planning.index import Entry, Shape, element_count, is_float
 from tf1_restore.planning.options import ShapeRule
-from tf1_restore.planning.plan import Problem, Step
+from tf1_restore.planning.plan import Step
 from tf1_restore.planning.text import shape_text
 
 
@@ -66,7 +66,8 @@ def _vocabulary(rule: ShapeRule, shape: Shape, target: Entry) -> Step:
             runs.append([old_row, new_row, 1])
     kept = sum(length for _, _, length in runs)
     if not kept:
-        raise UnfitError("the two vocabularies share no token")
+        firsts = f"{rule.old_tokens[0]!r:.40} and {rule.new_tokens[0]!r:.40}"
+        raise UnfitError(f"the two vocabularies share no token, and begin with {firsts}")
     summary = (
         f"vocabulary on axis {axis}: {kept:,} tokens kept, {len(rule.new_tokens) - kept:,} new, "
         f"{len(rule.old_tokens) - kept:,} dropped"
@@ -75,27 +76,6 @@ def _vocabulary(rule: ShapeRule, shape: Shape, target: Entry) -> Step:
         summary += f", {target.shape[axis] - len(rule.new_tokens):,} extra rows fresh"
     after = (*shape[:axis], target.shape[axis], *shape[axis + 1 :])
     return Step("vocabulary", after, summary, (axis,), tuple(map(tuple, runs)))
-
-
-def stray_spaces(rule: ShapeRule) -> Problem | None:
-    """A warning, not an error: in some vocabularies the spaces are meant."""
-    sides = (("old", rule.old_tokens), ("new", rule.new_tokens))
-    details = [
-        f"line {len(tokens):,} of the {side}, its last, is only spaces and counts as a token"
-        for side, tokens in sides
-        if tokens and not tokens[-1].strip(" \t")
-    ]
-    shared = set(rule.old_tokens).intersection(rule.new_tokens)
-    dropped = {token.strip(" \t"): token for token in rule.old_tokens if token not in shared}
-    details += [
-        f"{token!r} on line {line:,} of the new is not {dropped[word]!r}, so it starts fresh"
-        for line, token in enumerate(rule.new_tokens, 1)
-        for word in [token.strip(" \t")]
-        if token not in shared and word in dropped
-    ]
-    message = f"The vocabularies of {rule.pattern.text!r} may have stray spaces."
-    fix = "Tokens are exact text. Remove the spaces, unless they are meant."
-    return Problem("vocabulary", message, fix, details=tuple(details)) if details else None
 
 
 def _token_axis(rule: ShapeRule, old: Shape, new: Shape) -> int:

@@ -28,5 +28,7 @@ def read_lines(path: str, limit: int = limits.MAX_TEXT_BYTES) -> list[str]:
         ) from None
     if "\0" in text[:4]:
         raise CheckpointError(f"{path} is binary, or UTF-16 with no mark. Save it as UTF-8.")
-    lines = text.replace("\r\n", "\n").split("\n" if "\n" in text else "\r")
+    # A CRLF that was written in text mode on Windows gains a second CR.
+    ending = "\r\r\n" if text.count("\r\r\n") == text.count("\n") else "\r\n"
+    lines = text.replace(ending, "\n").split("\n" if "\n" in text else "\r")
     return lines[:-1] if not lines[-1] else lines

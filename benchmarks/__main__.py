@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import statistics
 import tempfile
 
@@ -48,7 +49,7 @@ def main():
         print("| Job | Ours | Best stock way | Saver, if slower | Floor |\n" + "|---" * 5 + "|")
         for sizes, group in (("usual", rows.usual), ("scale", rows.at_scale)):
             for row in group() if arguments.sizes in ("all", sizes) else ():
-                if any(part in row.title for part in arguments.only.split(",")):
+                if any(part in row.title for part in re.split(r",(?!\d)", arguments.only)):
                     print(table_row(row.title, medians(row, arguments.runs)), flush=True)
 
 

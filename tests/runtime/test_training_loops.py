@@ -5,7 +5,7 @@ import pytest
 
 import tf1_restore as tr
 from tests.support import stock
-from tests.support.stock import save, tf
+from tests.support.stock import assert_same, floats, save, tf
 
 PRETRAINED = np.float32([10, 20])
 
@@ -176,3 +176,34 @@ def test_a_scaffold_refuses_local_variables_which_it_would_wipe(graph):
     local = tf.get_variable("w", [2], collections=["local_variables"])
     with pytest.raises(tr.Error, match="local variables"):
         tr.Restorer({"w": PRETRAINED}, variables=[local]).scaffold()
+
+
+@pytest.mark.parametrize("way", ["initialize_rest", "scaffold", "overlap"])
+def test_an_initial_value_that_runs_other_initializers_undoes_no_restore(session, either_kind, way):
+    shared = tf.zeros([2])
+    a, twin, other = (tf.Variable(shared + 0 if n == "c" else shared, name=n) for n in "abc")
+    with tf.control_dependencies([a.initializer, twin.initializer, other.initializer]):
+        derived = tf.Variable(tf.identity(other.read_value()), name="derived")
+    values, fresh = floats(a=(2,), b=(2,), c=(2,)), tf.Variable(shared, name="derived/zeros")
+    if way == "scaffold":
+        scaffold = tr.Restorer(values, exclude="derived").scaffold()
+        session = tf.train.MonitoredTrainingSession(scaffold=scaffold)
+    else:
+        tr.restore(session, values, exclude="derived", initialize_rest=way != "overlap")
+    if way == "overlap":
+        tr.restore(session, floats(derived=(1,)), variables=[derived], overlap="derived")
+    else:
+        assert np.array_equal(session.run(derived), values["c"]) and not session.run(fresh).any()
+    assert_same(session.run({"a": a, "b": twin, "c": other}), values)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_a_state_file_that_tensorflow_fails_on_is_named(tmp_path, session, caplog, encoding):
+    stock.declare(floats(w=(2,)))
+    save(tmp_path / "m-5", floats(w=(2,)))
+    (tmp_path / "checkpoint").write_bytes('model_checkpoint_path: "/José/m-5"'.encode(encoding))
+    tr.Restorer("gone", train_dir=tmp_path).restore(session)
+    assert ("UnicodeDecodeError" in caplog.text) == (encoding != "utf-8")
+    if encoding != "utf-8":
+        with pytest.raises(UnicodeDecodeError):
+            tf.train.get_checkpoint_state(str(tmp_path))

@@ -10,7 +10,6 @@ import numpy as np
 from tf1_restore.errors import Error
 from tf1_restore.planning.index import Entry
 from tf1_restore.runtime import internals
-from tf1_restore.runtime.initializing import initializer_op
 from tf1_restore.runtime.tensorflow_v1 import tf
 from tf1_restore.runtime.variables import building_in, dtype_of, static_shape
 from tf1_restore.storage.dtypes import byte_size
@@ -29,6 +28,12 @@ class _Inlet(NamedTuple):
 
     op: Any
     value: Any
+
+
+def initializer_op(variable: Any) -> Any:
+    """After `init_from_checkpoint`, a ref variable's initializer is a tensor."""
+    initializer = variable.initializer
+    return initializer.op if isinstance(initializer, tf.Tensor) else initializer
 
 
 def initial_value(variable: Any) -> Any:

@@ -13,7 +13,8 @@ from tf1_restore.planning.plan import Plan
 from tf1_restore.planning.text import bare, did_you_mean
 from tf1_restore.runtime import internals
 from tf1_restore.runtime.graph_loading import GraphLoading
-from tf1_restore.runtime.initializing import initialize, uninitialized
+from tf1_restore.runtime.initializing import initialize
+from tf1_restore.runtime.probing import uninitialized
 from tf1_restore.runtime.repairing import RepairedGraph
 from tf1_restore.runtime.sessions import fetch, open_any, require_session
 from tf1_restore.runtime.tensorflow_v1 import gist, tf

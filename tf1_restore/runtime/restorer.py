@@ -16,7 +16,8 @@ from tf1_restore.planning.roles import TRAINING_STATE
 from tf1_restore.planning.spelling import PYTHON
 from tf1_restore.planning.text import first_few
 from tf1_restore.runtime import resuming
-from tf1_restore.runtime.initializing import initialize, uninitialized
+from tf1_restore.runtime.initializing import initialize
+from tf1_restore.runtime.probing import uninitialized
 from tf1_restore.runtime.saver import build_saver
 from tf1_restore.runtime.scaffold import RestoringScaffold
 from tf1_restore.runtime.sessions import SessionSource, open_any, require_session
@@ -174,6 +175,12 @@ class Restorer:
         assert self._checkpoint_to_resume
         ours = self.save_path
         _log.warning("Resuming from %s: train_dir holds it, and it wins over the source.", ours)
+        if not resuming.state_file_is_utf8(train_dir):
+            _log.warning(
+                "The file `checkpoint` in %s is not UTF-8, so TensorFlow's training loops will "
+                "fail on it with a UnicodeDecodeError. Save it as UTF-8.",
+                train_dir,
+            )
         theirs = resuming.misleading_path(train_dir, self._checkpoint_to_resume)
         if theirs:
             self._redirects[theirs] = ours

@@ -12,7 +12,7 @@ from tf1_restore.planning.options import Options
 from tf1_restore.planning.plan import Plan, with_fix
 from tf1_restore.planning.planner import plan_restore
 from tf1_restore.runtime.variables import ModelVariable, index_of
-from tf1_restore.storage import files, locating
+from tf1_restore.storage import files, limits, locating
 from tf1_restore.storage.opening import open_location
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.state_file import STATE_FILE, named_checkpoints
@@ -47,6 +47,17 @@ def misleading_path(train_dir: Any, checkpoint: Source) -> str | None:
     if os.path.realpath(theirs) == os.path.realpath(checkpoint.saver_path or ""):
         return None
     return theirs
+
+
+def state_file_is_utf8(train_dir: Any) -> bool:
+    path = files.join(files.absolute(train_dir), STATE_FILE)
+    try:
+        files.read_whole(path, limits.MAX_STATE_FILE_BYTES).decode("utf-8")
+    except CheckpointError:
+        pass  # there is none
+    except UnicodeDecodeError:
+        return False
+    return True
 
 
 def plan_resume(model: dict[str, ModelVariable], checkpoint: Source) -> Plan:

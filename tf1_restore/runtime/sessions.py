@@ -11,7 +11,7 @@ from tf1_restore.errors import Error, UsageError
 from tf1_restore.planning.index import Entry
 from tf1_restore.planning.text import bare, counted, first_few
 from tf1_restore.runtime import internals
-from tf1_restore.runtime.initializing import reading_op, uninitialized
+from tf1_restore.runtime.probing import reading_op, uninitialized
 from tf1_restore.runtime.tensorflow_v1 import gist, tf
 from tf1_restore.runtime.variables import (
     ModelVariable,
@@ -29,7 +29,8 @@ from tf1_restore.storage.source import Source
 def require_session(given: Any) -> Any:
     session = internals.raw_session(given)
     if session is None or internals.is_closed(session):
-        raise UsageError(f"Expected an open Session or MonitoredSession, found {given!r:.100}.")
+        found = f"{given!r:.100}" if session is None else "a closed one"
+        raise UsageError(f"Expected an open Session or MonitoredSession, found {found}.")
     return session
 
 
@@ -40,7 +41,7 @@ def open_any(source: Any, tensor_names: Iterable[str] = ()) -> Source:
     return SessionSource(require_session(source), tensor_names)
 
 
-def _live_values(session: Any, tensors: Sequence[Any]) -> list[np.ndarray]:
+def live_values(session: Any, tensors: Sequence[Any]) -> list[np.ndarray]:
     """Raw arrays that nobody else holds."""
     elements = [session.graph.as_graph_element(tensor) for tensor in tensors]
     values = list(internals.runner(session, (), (), elements)()) if elements else []
@@ -56,7 +57,7 @@ def fetch(
     parts = [part for variable in variables for part, _ in variable.parts]
     tensors = [(stand_ins or {}).get(part.name, part) for part in parts]
     try:
-        values = _live_values(session, tensors)
+        values = live_values(session, tensors)
     except (tf.errors.FailedPreconditionError, tf.errors.NotFoundError):
         require_initialized(session, parts)
         raise

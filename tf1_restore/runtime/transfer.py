@@ -13,7 +13,8 @@ from tf1_restore.operations.parallel import in_parallel
 from tf1_restore.planning.plan import Assignment, Plan, require_sound
 from tf1_restore.planning.text import counted, first_few
 from tf1_restore.runtime.assigning import Assigner, add_missing_inlets, initial_value
-from tf1_restore.runtime.initializing import computing_initial_values, uninitialized
+from tf1_restore.runtime.initializing import computing_initial_values
+from tf1_restore.runtime.probing import uninitialized
 from tf1_restore.runtime.server_reads import ServerReads
 from tf1_restore.runtime.sessions import SessionSource, fetch
 from tf1_restore.runtime.variables import ModelVariable
@@ -129,7 +130,7 @@ class Transfer:
         blank = uninitialized(session, self.variables(partial))
         values_by_name = {variable.name: initial_value(variable) for variable in blank}
         initial = {name: value for name, value in values_by_name.items() if value is not None}
-        with computing_initial_values():
+        with computing_initial_values(session, [value.op for value in initial.values()]):
             values = fetch(session, [self.model[item.name] for item in partial], initial)
         return {item.name: value for item, value in zip(partial, values)}
 

@@ -1,0 +1,52 @@
+"""Finds the variables that have no value yet, in a finalized graph too."""
+
+from __future__ import annotations
+
+from typing import Any, Sequence
+
+from tf1_restore.runtime.tensorflow_v1 import Variable, tf
+from tf1_restore.runtime.variables import building_in, consumers
+
+_PROBES = ("VarIsInitializedOp", "IsVariableInitialized")
+
+
+def reading_op(variable: Any) -> Any:
+    """An op that is in the graph already, and fails if the variable has no value."""
+    if isinstance(variable, tf.Tensor):
+        return variable.op
+    if variable.dtype != variable.dtype.base_dtype:
+        return variable.value().op
+    return variable.graph.as_graph_element(variable).op
+
+
+def uninitialized(session: Any, variables: Sequence[Any]) -> list[Any]:
+    variables = [variable for variable in variables if isinstance(variable, Variable)]
+    probes = {variable.name: _probe(variable) for variable in variables}
+    known = {name: probe for name, probe in probes.items() if probe is not None}
+    has_value = session.run(known) if known else {}
+    unknown = [variable for variable in variables if variable.name not in known]
+    has_value.update({variable.name: False for variable in _failing_reads(session, unknown)})
+    return [variable for variable in variables if not has_value.get(variable.name, True)]
+
+
+def _probe(variable: Any) -> Any:
+    for op in consumers(variable):
+        if op.type in _PROBES and not op.control_inputs:
+            return op.outputs[0]
+    if variable.graph.finalized:
+        return None
+    with building_in(variable.graph), variable.graph.colocate_with(variable.op):
+        return tf.is_variable_initialized(variable)
+
+
+def _failing_reads(session: Any, variables: Sequence[Any]) -> list[Any]:
+    """A finalized graph takes no probes, so this tries reading, and halves the list on failure."""
+    try:
+        if variables:
+            session.run([reading_op(variable) for variable in variables])
+        return []
+    except (tf.errors.FailedPreconditionError, tf.errors.NotFoundError):
+        if len(variables) == 1:
+            return list(variables)
+    half = len(variables) // 2
+    return _failing_reads(session, variables[:half]) + _failing_reads(session, variables[half:])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import tf1_restore as tr
-from tests.support.stock import assert_same, floats, load, save
+from tests.support.stock import assert_same, floats, load, save, tf
 
 
 def test_floats_are_accumulated_in_float64_and_the_rest_is_the_last_inputs(tmp_path):
@@ -35,7 +35,8 @@ def test_a_missing_or_mismatched_input_is_an_error(tmp_path):
         ([first, floats(w=(3,))], None, r"w \(float32 \[2\] against float32 \[3\]\)"),
         ([first, floats(w=(2,), v=(1,))], None, "v .absent"),
         ([first], None, "two or more"),
-        (tmp_path, 2, "1 checkpoint, not 2"),
+        (tmp_path, 2, "m-1 has 1 checkpoint, not 2. To average others"),
+        (tmp_path / "gone", 2, "no directory"),
     ]:
         with pytest.raises(tr.Error, match=message):
             tr.average(sources, tmp_path / "out/mean", last=last)
@@ -45,7 +46,25 @@ def test_a_missing_or_mismatched_input_is_an_error(tmp_path):
 def test_an_earlier_average_is_no_part_of_the_run(tmp_path):
     for step in (1, 2):
         save(tmp_path / f"m-{step}", floats(step, w=(1,)))
-    assert (
-        tr.average(tmp_path, tmp_path / "a", last=2).sources
-        == tr.average(tmp_path, tmp_path / "b", last=2).sources
-    )
+    first, second = (tr.average(tmp_path, tmp_path / name, last=2) for name in "ab")
+    assert first.sources == second.sources and not first.warnings
+    assert f"{tmp_path / 'a'}, has no step in its name" in second.warnings[0].message
+
+
+def test_a_run_that_numbers_its_checkpoints_by_hand(tmp_path):
+    prefixes = [save(tmp_path / f"v2_{n}.ckpt", floats(n, w=(1,))) for n in (8, 9, 10)]
+    tf.train.update_checkpoint_state(str(tmp_path), prefixes[-1])
+    assert list(tr.average(tmp_path, tmp_path / "out/m", last=2).sources) == prefixes[1:]
+
+
+@pytest.mark.parametrize(("second_key", "expected"), [(1, [20, 0]), (3, [10, 30])])
+def test_a_table_is_averaged_only_where_its_keys_agree(tmp_path, session, second_key, expected):
+    table = tf.lookup.experimental.DenseHashTable(tf.int64, tf.float32, 0.0, -1, -2, 16, "t")
+    saver = tf.train.Saver()
+    for step, (key, value) in enumerate([(1, 10), (second_key, 30)]):
+        session.run(table.insert(np.int64([key]), np.float32([value])))
+        saver.save(session, str(tmp_path / "m"), step)
+    plan = tr.average(tmp_path, tmp_path / "out/m", last=2)
+    saver.restore(session, str(tmp_path / "out/m"))
+    assert list(session.run(table.lookup(tf.constant([1, 3], tf.int64)))) == expected
+    assert [warning.names for warning in plan.warnings] == [("t-values",)] * (second_key != 1)

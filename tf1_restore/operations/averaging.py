@@ -12,17 +12,18 @@ from tf1_restore.errors import CheckpointError, UsageError
 from tf1_restore.operations.casting import cast
 from tf1_restore.operations.progress import Meter, Progress
 from tf1_restore.operations.rewriting import meta_for, redirection
+from tf1_restore.operations.selecting import accept
 from tf1_restore.operations.writing import check_writable, new_pieces, write_assignment
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.index import is_float
 from tf1_restore.planning.matching import Offer
 from tf1_restore.planning.options import Options
-from tf1_restore.planning.plan import Plan
+from tf1_restore.planning.plan import Plan, Problem
 from tf1_restore.planning.rewrite_planner import Edits, plan_rewrite
 from tf1_restore.planning.roles import STEP
 from tf1_restore.planning.text import counted, first_few, shape_text
 from tf1_restore.storage import files, locating
-from tf1_restore.storage.arrays import numbers
+from tf1_restore.storage.arrays import numbers, same_bits
 from tf1_restore.storage.bundle_writer import IndexWriter
 from tf1_restore.storage.new_checkpoint import NewCheckpoint, output_prefix
 from tf1_restore.storage.opening import open_source
@@ -42,7 +43,8 @@ def average(
 
     Floats are accumulated in float64. The step, and all that is not a float, is the last input's.
     """
-    inputs = [open_source(source) for source in _listed(sources, last)]
+    listed, warnings = _listed(sources, last)
+    inputs = [open_source(source) for source in listed]
     newest = inputs[-1]
     for other in inputs[:-1]:
         _require_alike(other, newest)
@@ -53,6 +55,13 @@ def average(
         for item in plan._assignments
         if (is_float(item.dtype) or "complex" in item.dtype) and item.role != STEP
     }
+    tables = [key for key in sorted(averaged) if _is_rearranged_table(inputs, key)]
+    if tables:
+        averaged.difference_update(tables)
+        message = f"These tables' keys differ between the inputs: {first_few(tables)}."
+        fix = "So they are not averaged, and come whole from the last input."
+        warnings.append(Problem("mismatch", message, fix, tuple(tables)))
+    plan = accept(replace(plan, warnings=tuple(warnings)))
     for source in inputs:
         source.check_available(sorted(averaged))
     prefix, (meta, notes) = output_prefix(output), meta_for(plan, [newest])
@@ -80,20 +89,35 @@ def average(
     )
 
 
-def _listed(sources: Any, last: int | None) -> list[Any]:
+def _listed(sources: Any, last: int | None) -> tuple[list[Any], list[Problem]]:
     listed = list(sources) if isinstance(sources, (list, tuple)) else [sources]
     if last is None:
         if len(listed) < 2:
             raise UsageError("Give two or more checkpoints, or a directory and --last.")
-        return listed
-    if len(listed) != 1 or last < 1 or not files.is_dir(files.absolute(listed[0])):
+        return listed, []
+    if len(listed) != 1 or last < 1:
         raise UsageError(
             "To average the last checkpoints, give one directory and a positive count."
         )
-    run = locating.series(files.absolute(listed[0]))
+    directory = files.absolute(listed[0])
+    if not files.is_dir(directory):
+        raise UsageError(f"--last takes one directory, and there is no directory {directory}.")
+    latest = locating.in_directory(directory).prefix
+    run, fix = locating.series(latest), "To average others, list them in place of --last."
     if len(run) < last:
-        raise CheckpointError(f"{listed[0]} has {counted(len(run), 'checkpoint')}, not {last}.")
-    return run[-last:]
+        count = counted(len(run), "checkpoint")
+        raise CheckpointError(f"The run that ends in {run[-1]} has {count}, not {last}. {fix}")
+    message = f"The latest checkpoint, {latest}, has no step in its name, so it is left out."
+    return run[-last:], [] if latest in run else [Problem("missing", message, fix)]
+
+
+def _is_rearranged_table(inputs: Sequence[Source], key: str) -> bool:
+    """A lookup table is stored as two tensors. Row n is whichever key lay there at the time."""
+    stem, _, leaf = key.rpartition("-")
+    if leaf != "values" or f"{stem}-keys" not in inputs[0].index:
+        return False
+    first = inputs[0].read(f"{stem}-keys")
+    return not all(same_bits(first, other.read(f"{stem}-keys")) for other in inputs[1:])
 
 
 def _require_alike(first: Source, second: Source) -> None:

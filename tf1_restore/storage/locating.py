@@ -22,6 +22,7 @@ _log = logging.getLogger("tf1_restore")
 _COMPANION = re.compile(r"\.(index|meta|data(-[\d?*]+(-of-[\d?*]+)?|\*)?|\*)$|\*$")
 _V1_SHARD = re.compile(r"-(?:[0-9]{5}|\?{5}|\*)-of-([0-9]{5})$")
 _STEP = re.compile(r"-([0-9]+)$")
+_LAST_NUMBER = re.compile(r"[0-9]+(?=[^0-9]*$)")
 _NEVER_V1 = re.compile(
     r"\.(jpe?g|png|txt|json|py|md|csv|wav|npy|tfrecords?)$|\.temp|\.tmp|^events\."
 )
@@ -184,16 +185,17 @@ def _latest(directory: str, present: list[str], named: list[str], trouble: str) 
     return related[-1]
 
 
-def series(directory: str) -> list[str]:
-    """The prefixes of the run that the directory's checkpoint belongs to, up to that one."""
-    latest = in_directory(directory).prefix
+def series(latest: str) -> list[str]:
+    """The prefixes of the run that a directory's latest checkpoint belongs to, up to that one."""
     folder, name = os.path.split(latest)
     present = _checkpoint_names(folder, files.list_dir(folder))
     numbered = [other for other in present if _STEP.search(other)]
     if numbered and not _STEP.search(name):  # an export or an earlier average is no part of the run
         name = _latest(folder, numbered, [], "None of them is the latest in the state file")
-    run = [other for other in present if _STEP.sub("-", other) == _STEP.sub("-", name)]
-    return [files.join(folder, other) for other in run if natural_key(other) <= natural_key(name)]
+    counter = _STEP if numbered else _LAST_NUMBER
+    run = {name, *(other for other in present if counter.sub("-", other) == counter.sub("-", name))}
+    earlier = [other for other in run if natural_key(other) <= natural_key(name)]
+    return [files.join(folder, other) for other in sorted(earlier, key=natural_key)]
 
 
 def _nothing_at(path: str, prefix: str) -> CheckpointError:

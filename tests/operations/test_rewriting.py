@@ -99,6 +99,30 @@ def test_ema_and_resetting_a_step_that_only_the_graph_knows(tmp_path, session):
             tr.rewrite(floats(w=(1,)), tmp_path / "none", **options)
 
 
+def test_the_fixes_for_an_unknown_step_and_unknown_averages_work(tmp_path):
+    values = {**floats(w=(1,), w__avg=(1,)), "n": np.int32(9)}
+    with pytest.raises(tr.PlanError, match="(?s)--rename=avg=EMA.*step to global_step"):
+        tr.rewrite(values, tmp_path / "a", ema=True, reset_step=True)
+    tr.rewrite(values, tmp_path / "a", rename="avg=EMA,n=global_step", reset_step=True)
+    plan = tr.rewrite(tmp_path / "a", tmp_path / "b", ema=True, exclude="**/EMA")
+    assert_same(load(tmp_path / "b"), {"w": values["w/avg"], "global_step": np.int32(0)})
+    assert "**/EMA: 1 variable" in str(plan)
+
+
+def test_optimizer_slots_are_counted_and_pointed_to_their_flag(tmp_path):
+    values = floats(a=(1,), a__Adam=(1,), b=(1,), b__Adam=(1,), lost__Adam=(1,))
+    assert "3 variables" in str(tr.rewrite(values, tmp_path / "a", exclude="**/Adam"))
+    del values["lost/Adam"]
+    with pytest.raises(tr.PlanError, match="--strip_training_state"):
+        tr.rewrite(values, tmp_path / "b", exclude="Adam")
+
+
+def test_a_cast_leaves_a_float_step_alone(tmp_path):
+    step = np.float32(100_001)
+    tr.rewrite({"w": [1.0], "global_step": step}, tmp_path / "m", dtype="float16")
+    assert_same(load(tmp_path / "m"), {"w": np.float16([1]), "global_step": step})
+
+
 def test_a_cast_touches_floats_only_and_an_overflow_is_an_error(tmp_path):
     tr.rewrite({"w": [np.nan, 0.1], "n": [70000]}, tmp_path / "out", dtype="float16")
     assert_same(load(tmp_path / "out"), {"w": np.float16([np.nan, 0.1]), "n": np.int64([70000])})

@@ -132,6 +132,20 @@ def test_ema(tmp_path, session, either_kind):
         ] == [1, 7]
 
 
+def test_ema_of_some_weights_and_under_a_saver_that_reads_the_averages(tmp_path, session):
+    head, body = (tf.get_variable(name, initializer=1.0) for name in ("head", "body"))
+    tf.add(head, body, name="y")
+    tf.get_variable("head/EMA", initializer=7.0, trainable=False)
+    save_graph(session, tmp_path / "m")
+    with pytest.raises(tr.Error, match="rewrite --ema --on_missing=skip"):
+        tr.freeze(tmp_path, outputs="y", ema=True)
+    tr.rewrite(tmp_path, tmp_path / "averaged/m", ema=True, on_missing="skip")
+    assert run(tr.freeze(tmp_path / "averaged", outputs="y"), feeds={}) == 8
+    tf.train.Saver({"head/EMA": head, "body": body}).export_meta_graph(str(tmp_path / "eval.meta"))
+    frozen = tr.freeze(tmp_path / "eval.meta", checkpoint=tmp_path / "m", outputs="y", ema=True)
+    assert run(frozen, feeds={}) == 8
+
+
 @pytest.mark.parametrize("pipeline", ["queue", "iterator"])
 def test_inputs_cut_the_pipeline_off(session, pipeline):
     if pipeline == "queue":

@@ -66,7 +66,7 @@ def rewrite(
     sources = [opened for opened, _ in parts]
     offers = []
     for opened, parsed in parts:
-        needs_roles = strip_training_state or reset_step or parsed.ema
+        needs_roles = strip_training_state or reset_step or dtype or parsed.ema
         index = (with_graph_hints(opened) if needs_roles else None) or opened.index
         # The script's substrings see a key's ":0", and may remove it.
         literal = any(isinstance(rule, Substring) and ":" in rule.old for rule in parsed.renames)

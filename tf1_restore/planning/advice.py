@@ -6,7 +6,7 @@ from typing import Container, Sequence
 
 from tf1_restore.planning.matching import Matching
 from tf1_restore.planning.plan import Problem
-from tf1_restore.planning.roles import TRAINING_STATE
+from tf1_restore.planning.roles import OTHER_SHADOWS, TRAINING_STATE
 from tf1_restore.planning.suggestions import suggest_exclude, suggest_renames
 from tf1_restore.planning.text import counted, did_you_mean, first_few, fold
 
@@ -74,7 +74,7 @@ def nothing_restored(matching: Matching, claimed: Container[str]) -> Problem:
 def _why_missing(matching: Matching, names: Sequence[str]) -> str:
     source, wanted = matching.source, matching.wanted[names[0]]
     if any("no moving average" in matching.missing[name] for name in names):
-        return "Moving averages were asked for, and the source has none for these weights."
+        return f"The source has no moving averages of these weights. {OTHER_SHADOWS}"
     if all(matching.target.kin[name].role in TRAINING_STATE for name in names):
         return "The source was saved without this training state, or with another optimizer."
     namesakes = [key for key, entry in source.entries.items() if entry._hints.alias == wanted]

@@ -11,7 +11,14 @@ from tf1_restore.planning.matching import Offer
 from tf1_restore.planning.plan import Assignment, Leftover, Plan, Problem, Step
 from tf1_restore.planning.planner import double_claims, numbered
 from tf1_restore.planning.renaming import Renaming
-from tf1_restore.planning.roles import MOVING_AVERAGE, STEP, TRAINING_STATE, WEIGHT
+from tf1_restore.planning.roles import (
+    MOVING_AVERAGE,
+    OTHER_SHADOWS,
+    STEP,
+    TRAINING_STATE,
+    WEIGHT,
+    is_global_step,
+)
 from tf1_restore.planning.selection import LEFT_FRESH, left_out
 from tf1_restore.planning.text import bare, counted, fold
 
@@ -36,11 +43,11 @@ def plan_rewrite(offers: Sequence[Offer], edits: Edits) -> Plan:
     problems = [problem for part in parts for problem in part.findings.problems]
     problems += double_claims({name: list(rivals.values()) for name, rivals in claims.items()})
     warnings = [warning for part in parts for warning in part.findings.warnings]
-    if edits.reset_step and not any(
-        offer.catalog.kin[name].role == STEP for offer in offers for name in offer.catalog.kin
-    ):
+    roles = {item.role for item in assignments}
+    roles.update(kin.role for offer in offers for kin in offer.catalog.kin.values())
+    if edits.reset_step and STEP not in roles:
         message = "The step cannot be reset, because no tensor is known to be the step."
-        fix = "Rename the step to global_step first, or do not ask to reset it."
+        fix = "Rename the step to global_step, or do not ask to reset it."
         problems.append(Problem("unmatched", message, fix))
     return Plan(
         "write",
@@ -85,14 +92,17 @@ class _Rewriting:
             if name in self._dropped:
                 continue
             role, origin = source.kin[name].role, averages.get(name, name)
+            if self._edits.reset_step and is_global_step(self._renaming.new[name].name, entry):
+                role = STEP
             reset = role == STEP and self._edits.reset_step
+            castable = is_float(entry.dtype) and role != STEP
             yield Assignment(
                 # A key that ends in ":0" keeps it: the graph's saver asks for it so.
                 self._renaming.new[name].name + source.keys[name][len(name) :],
                 self._number,
                 source.keys[origin],
                 entry.shape,
-                (self._edits.float_dtype if is_float(entry.dtype) else None) or entry.dtype,
+                (self._edits.float_dtype if castable else None) or entry.dtype,
                 source.entries[origin].dtype,
                 role,
                 (Step("zero", entry.shape, "reset to 0"),) if reset else (),
@@ -119,7 +129,7 @@ class _Rewriting:
             self.findings.notes.append(f"{message}, and kept: {', '.join(fold(lacking, 4))}.")
         elif lacking:
             fix = f"To keep their own values, add {options.spell('on_missing', 'skip')}"
-            fix = fix if averages else "The source has no moving averages: do not ask for them."
+            fix = fix if averages else f"The source seems to have none. {OTHER_SHADOWS}"
             details = tuple(fold(lacking, 10))
             self.findings.problems.append(
                 Problem("missing", f"{message}:", fix, tuple(lacking), details)

@@ -24,6 +24,10 @@ _OPTIMIZERS = (
     "|Momentum|MomentumW|RMSProp|RMSprop|SGD|LARSOptimizer|LAMB|Lion|AddSign|PowerSign"
 )
 SHADOW = re.compile(r"/(ExponentialMovingAverage|EMA)(_\d+)?$")
+OTHER_SHADOWS = (
+    f"Moving averages are known by the endings {SHADOW_SUFFIX} and /EMA. If these have another, "
+    "such as /avg, rename them in a rewrite of its own first: --rename=avg=EMA"
+)
 _SLOT = re.compile(rf"/({_OPTIMIZERS}|adam_m|adam_v|Adafactor_slot_[mv])(_\d+)?$")
 # Adafactor keeps row and column sums, so these slots need not have their weight's shape.
 _FACTORED_SLOT = re.compile(r"(_slot_(m|v|vr|vc)|/Adafactor(_\d+)?)$")
@@ -106,6 +110,10 @@ def _owner(stem: str, follower: Entry, index: Index) -> str | None:
     return None
 
 
+def is_global_step(name: str, entry: Entry) -> bool:
+    return bool(_GLOBAL_STEP.fullmatch(name.rpartition("/")[2])) and entry.shape in ((), (1,))
+
+
 def _own_role(name: str, entry: Entry) -> str:
     hints = entry._hints
     if hints.role in TRAINING_STATE:
@@ -114,7 +122,7 @@ def _own_role(name: str, entry: Entry) -> str:
     scalar = entry.shape == ()
     integer = "int" in entry.dtype
     # `tf.Variable(0, name="global_step")` is trainable by oversight, and still the step.
-    if _GLOBAL_STEP.fullmatch(leaf) and entry.shape in ((), (1,)):
+    if is_global_step(name, entry):
         return STEP
     if hints.trainable:
         return WEIGHT

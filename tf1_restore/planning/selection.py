@@ -8,7 +8,7 @@ from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.findings import Findings
 from tf1_restore.planning.patterns import Found, Pattern, exact_pattern
 from tf1_restore.planning.plan import Problem
-from tf1_restore.planning.roles import TRAINING_STATE
+from tf1_restore.planning.roles import OPTIMIZER, TRAINING_STATE
 from tf1_restore.planning.text import counted, first_few, fold, natural_key
 
 NOT_INCLUDED = "not included"
@@ -79,7 +79,10 @@ def resolve(
 
 def _extent(pattern: Pattern, found: Found, catalog: Catalog) -> str:
     leaders = [name for name in found.names if name not in catalog.followers]
-    count = counted(len(leaders) or len(found.names), "variable")
+    # A slot or a shadow counts only where its weight does not stand for it.
+    count = counted(
+        sum(catalog.followers.get(n) not in found.names for n in found.names), "variable"
+    )
     if found.places:
         return f"{found.places[0]} ({count})"
     if not pattern.is_plain:
@@ -106,10 +109,13 @@ def _ambiguity(option: str, pattern: Pattern, found: Found, catalog: Catalog) ->
     choices = [exact_pattern(place, catalog) for place in shallowest]
     if len(found.places) > len(choices):
         choices.append(f"and {len(found.places) - len(choices):,} more")
+    fix = f"Write the one you mean, such as {choices[0]}, or **/{pattern.body} for all."
+    if all(place in catalog.kin and catalog.kin[place].role == OPTIMIZER for place in found.places):
+        fix += "\nA restore leaves all optimizer state fresh; --strip_training_state drops it."
     return Problem(
         "ambiguous",
         f"{option} {pattern.text!r} is found in {len(found.places):,} places:",
-        f"Write the one you mean, such as {choices[0]}, or **/{pattern.body} for all.",
+        fix,
         names=found.places,
         details=tuple(choices),
     )

@@ -21,6 +21,8 @@ _RANDOM_OPS = (
     "RandomShuffle",
 )
 _PIN = "Pin the training switch to a constant, or keep the variables that the graph updates."
+if tf.__version__.startswith("1."):
+    _PIN += " TensorFlow 2 can freeze more uses of resource variables, from the same files."
 _TIMEOUT_MS = 120_000
 # The batch size, the size of other free axes, and the value of a scalar: a keep_prob or a rate.
 _TRIALS = ((2, 32, 1.0), (2, 32, 0.0), (1, 1, 1.0), (1, 224, 1.0), (1, 224, 0.0))

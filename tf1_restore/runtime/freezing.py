@@ -14,7 +14,7 @@ from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.index import Entry
 from tf1_restore.planning.options import Options
 from tf1_restore.planning.plan import with_fix
-from tf1_restore.planning.roles import SHADOW
+from tf1_restore.planning.roles import OTHER_SHADOWS, SHADOW
 from tf1_restore.planning.text import bare, first_few, size_text
 from tf1_restore.runtime import internals
 from tf1_restore.runtime.freeze_comparison import compare, unoptimized
@@ -176,13 +176,21 @@ def _loading(
 ) -> GraphLoading:
     # What the checkpoint lacks may come from an initializer. `_fetch` reports what does not.
     on_missing = "skip" if has_initializers and not ema else "error"
-    options = Options(training_state=True, ema=ema, on_missing=on_missing)
+    # A graph that was made for evaluation may have a saver that reads the averages already.
+    weights = (v.op.name for v in variables if not SHADOW.search(full_name(v)))
+    reads_averages = any(SHADOW.search(bare(repaired.keys.variables.get(w, ""))) for w in weights)
+    options = Options(training_state=True, ema=ema and not reads_averages, on_missing=on_missing)
     repaired.keys.loaders.clear()  # a mutable table has been refused by now
     try:
         loading = GraphLoading(repaired, model.original, variables, "", values, options)
     except PlanError as error:
         fix = "Give the checkpoint that belongs to this graph, or make one with rewrite."
-        raise PlanError(with_fix(error.plan, "Freeze without ema." if ema else fix)) from None
+        if options.ema:
+            fix = (
+                "If only some weights are averaged, freeze the output of `rewrite --ema "
+                f"--on_missing=skip`, without ema.\n{OTHER_SHADOWS}"
+            )
+        raise PlanError(with_fix(error.plan, fix)) from None
     if ema and not any(SHADOW.search(bare(key)) for key in loading.plan.origins.values()):
         raise UsageError(f"{values.prefix} has no moving averages of these variables.")
     return loading

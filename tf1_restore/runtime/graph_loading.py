@@ -93,7 +93,7 @@ def _with_unsaved(plan: Plan, unsaved: Mapping[str, ModelVariable]) -> Plan:
     warning = Problem(
         "missing",
         f"{counted(len(unsaved), 'variable', 'is', 'are')} {reason}: {first_few(list(unsaved))}.",
-        "They have no value. To initialize them, pass initialize_rest=True.",
+        "They get a value only from initialize_rest=True, or in freeze from an initializer node.",
         tuple(unsaved),
     )
     return replace(

@@ -215,7 +215,10 @@ def values_for(repaired: RepairedGraph, file: GraphFile, checkpoint: Any) -> Sou
     if not has_variables and not repaired.keys.loaders:
         return None
     if file.checkpoint is None:
-        raise UsageError(f"{file.path} has variables. Say which checkpoint holds their values.")
+        raise UsageError(
+            f"{file.path} has variables. Say which checkpoint holds their values, with "
+            "--checkpoint (Python: checkpoint=)."
+        )
     return open_any(file.checkpoint)
 
 

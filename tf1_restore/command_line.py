@@ -58,7 +58,7 @@ def _check_bare_words(arguments: list[str], ours: list[str], flag_values: flags.
         if _name_in(word) or _may_take_next(flag, flag_values):
             continue
         if "=" in word and word.partition("=")[0].strip() in ours:
-            raise UsageError(f"{word!r} has no dashes, so it sets no flag. Write -- before it.")
+            raise UsageError(f"{word!r} has no dashes, so it sets no flag. Write --{word}")
         name = _name_in(earlier if _may_take_next(earlier, flag_values) else flag)
         if name in ours and flag.rstrip().endswith(","):
             _log.warning(

@@ -28,7 +28,7 @@ from tf1_restore.runtime.tensorflow_v1 import gist, tf
 from tf1_restore.runtime.variables import (
     dtype_of,
     full_name,
-    in_collection,
+    global_and_local,
     index_of,
     model_variables,
     static_shape,
@@ -135,8 +135,7 @@ def _read(source: Any, tags: Any, clear_devices: bool) -> tuple[RepairedGraph, G
 
 def _variables_of(model: InferenceGraph) -> list[Any]:
     """Those that the original needs for the outputs, each with all of its partitions."""
-    keys = (tf.GraphKeys.GLOBAL_VARIABLES, tf.GraphKeys.LOCAL_VARIABLES)
-    everything = [variable for key in keys for variable in in_collection(model.original, key)]
+    everything = global_and_local(model.original)
     unlisted = model.original_variables - {variable.op.name for variable in everything}
     if unlisted:
         raise Error(

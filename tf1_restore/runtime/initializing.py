@@ -16,8 +16,8 @@ from tf1_restore.runtime.assigning import (
 )
 from tf1_restore.runtime.probing import uninitialized
 from tf1_restore.runtime.sessions import live_values
-from tf1_restore.runtime.tensorflow_v1 import Variable, gist, tf
-from tf1_restore.runtime.variables import in_collection
+from tf1_restore.runtime.tensorflow_v1 import gist, tf
+from tf1_restore.runtime.variables import global_and_local
 from tf1_restore.storage.graph_nodes import VARIABLE_OPS
 
 
@@ -46,10 +46,7 @@ def computing_initial_values(session: Any, ops: Sequence[Any]) -> Iterator[dict[
     """
     running = _ancestors(ops)
     triggered = running.difference(ops)
-    keys = (tf.GraphKeys.GLOBAL_VARIABLES, tf.GraphKeys.LOCAL_VARIABLES)
-    listed = (item for key in keys for item in in_collection(session.graph, key))
-    everything = {item.name: item for item in listed if isinstance(item, Variable)}
-    exposed = [v for v in everything.values() if initializer_op(v) in triggered]
+    exposed = [v for v in global_and_local(session.graph) if initializer_op(v) in triggered]
     blank = {variable.name for variable in uninitialized(session, exposed)}
     exposed = [variable for variable in exposed if variable.name not in blank]
     add_missing_inlets(exposed)

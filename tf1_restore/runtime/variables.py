@@ -59,6 +59,12 @@ def in_collection(graph: Any, collection: str) -> list[Any]:
     return list(flatten(item for item in found if item is not None))
 
 
+def global_and_local(graph: Any) -> list[Any]:
+    keys = (tf.GraphKeys.GLOBAL_VARIABLES, tf.GraphKeys.LOCAL_VARIABLES)
+    listed = (item for key in keys for item in in_collection(graph, key))
+    return list({item.name: item for item in listed if isinstance(item, Variable)}.values())
+
+
 def model_variables(graph: Any, chosen: Any = None) -> dict[str, ModelVariable]:
     """`chosen` is a list of variables, a mapping from source names to them, or None for all."""
     if chosen is None:

@@ -6,24 +6,24 @@ import sys
 import numpy as np
 import pytest
 
-from tests.support.cluster import ROWS, WIDTH
+from tests.support.cluster import REFUSALS, WIDTH, rows_for
 from tests.support.places import ROOT, unavailable
 from tests.support.stock import save
 
 ISOLATED = ["unshare", "--map-root-user", "--net"]
 
 
-def save_embedding(directory, value):
-    embedding = np.full((ROWS, WIDTH), value, "float32")
-    embedding[ROWS // 2 :] += 1
-    directory.mkdir(exist_ok=True)
-    save(directory / "m", {"embedding": embedding}, slices={"embedding": (0, [ROWS // 2])})
+def save_embedding(directory, value, way):
+    rows = rows_for(way)
+    embedding = np.full((rows, WIDTH), value, "float32")
+    embedding[rows // 2 :] += 1
+    save(directory / "m", {"embedding": embedding}, slices={"embedding": (0, [rows // 2])})
 
 
 def run_cluster(directory, way):
     if not (shutil.which("unshare") and shutil.which("ip")) or subprocess.call([*ISOLATED, "true"]):
         unavailable("network namespaces")
-    save_embedding(directory, 7)
+    save_embedding(directory, 7, way)
     command = [*ISOLATED, sys.executable, "-m", "tests.support.cluster", str(directory), way]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=300)
     for path in list(directory.rglob("m.data*")):
@@ -31,11 +31,22 @@ def run_cluster(directory, way):
     assert done.returncode == 0, done.stderr[-3000:]
 
 
-def test_servers_that_read_another_checkpoint_assign_nothing(tmp_path):
-    save_embedding(tmp_path / "servers", 1)
-    run_cluster(tmp_path, "other_files")
+@pytest.mark.parametrize(
+    ("servers_see", "cause"),
+    [("another checkpoint", "has another .index"), ("nothing", "matching files")],
+)
+def test_servers_that_cannot_read_the_chiefs_checkpoint_assign_nothing(
+    tmp_path, servers_see, cause
+):
+    (tmp_path / "servers").mkdir()
+    if servers_see == "another checkpoint":
+        save_embedding(tmp_path / "servers", 1, "refused")
+    run_cluster(tmp_path, "refused")
     chief = json.loads((tmp_path / "chief.json").read_text())
-    assert "has another .index" in chief["error"] and "feed=True" in chief["error"]
+    assert len(chief["errors"]) == REFUSALS
+    assert {
+        text for text in chief["errors"] if not (cause in text and "feed=True" in text)
+    } == set()
     assert chief["uninitialized"] == 3
 
 

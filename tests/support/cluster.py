@@ -12,12 +12,17 @@ import sys
 import time
 from pathlib import Path
 
-ROWS, WIDTH = 600_000, 128  # 307 MB
+WIDTH = 128
+REFUSALS = 200
 CLUSTER = {
     "ps": ["127.0.0.1:7001", "127.0.0.1:7002"],
     "chief": ["127.0.0.1:7003"],
     "worker": ["127.0.0.1:7004"],
 }
+
+
+def rows_for(way):
+    return 10 if way == "refused" else 600_000  # 307 MB, which shows in the chief's memory
 
 
 def peak_megabytes():
@@ -30,7 +35,7 @@ def task(job, index, directory, way):
     from tests.support.stock import tf
 
     server = tf.train.Server(CLUSTER, job, int(index))
-    if way == "other_files":  # one path, which leads the servers to another checkpoint
+    if way == "refused":  # one path, which leads the servers to another directory
         os.chdir(Path(directory, "servers" if job == "ps" else ""))
         directory = "/proc/self/cwd"
     if job == "ps":
@@ -40,7 +45,7 @@ def task(job, index, directory, way):
     config = tf.ConfigProto(device_filters=["/job:ps", here])
     with tf.Graph().as_default(), tf.device(setter):
         embedding = tf.get_variable(
-            "embedding", [ROWS, WIDTH], partitioner=tf.fixed_size_partitioner(2)
+            "embedding", [rows_for(way), WIDTH], partitioner=tf.fixed_size_partitioner(2)
         )
         tf.get_variable("logits/w", [3])
         probe = []
@@ -49,9 +54,9 @@ def task(job, index, directory, way):
                 probe.append(part[0, 0])
         restorer = tr.Restorer(f"{directory}/m", exclude="logits", feed=way == "feed")
         scaffold = restorer.scaffold()
-        if way == "other_files":
+        if way == "refused":
             if job == "chief":
-                report_refusal(restorer, tf.Session(server.target, config=config))
+                report_refusals(restorer, tf.Session(server.target, config=config))
             return
         if way == "init_fn":
 
@@ -76,15 +81,19 @@ def task(job, index, directory, way):
             restorer.verify(session)
 
 
-def report_refusal(restorer, session):
+def report_refusals(restorer, session):
     import tf1_restore as tr
     from tests.support.stock import tf
 
-    try:
-        restorer.restore(session)
-    except tr.CheckpointError as error:
-        blank = len(session.run(tf.report_uninitialized_variables()))
-        Path("chief.json").write_text(json.dumps({"error": str(error), "uninitialized": blank}))
+    errors = []
+    # The servers race to fail, and TensorFlow words each outcome in its own way.
+    for _ in range(REFUSALS):
+        try:
+            restorer.restore(session)
+        except tr.CheckpointError as error:
+            errors.append(str(error))
+    blank = len(session.run(tf.report_uninitialized_variables()))
+    Path("chief.json").write_text(json.dumps({"errors": errors, "uninitialized": blank}))
 
 
 def wait_for(path):

@@ -9,8 +9,16 @@ from typing import Any
 
 from tf1_restore.errors import MissingDependencyError
 
+# What TensorFlow puts before a cause. These nest, in an order that depends on who fails first.
 _FRAMING = re.compile(
-    r"Graph execution error|Detected at|File \"|Node:|From /job:\S+$|\d+ root error"
+    r"""(?: \s
+      | Graph\ execution\ error:
+      | Detected\ at\ node.* (?:\n[ \t].*)* (?:\nNode:.*)?    # where Python made the op
+      | ={5,} \n [\w ]+:                                      # several servers, then a status code
+      | \d+\ root\ error.* \s+ \(0\)\ [\w ]+:                 # several devices, likewise
+      | From\ /job:\S+
+    )*""",
+    re.VERBOSE,
 )
 _HOW = (
     "pip install 'tensorflow==1.15.5' 'protobuf<3.21'"
@@ -30,5 +38,5 @@ except (ImportError, TypeError) as error:  # TypeError: TensorFlow 1.15 with a n
 
 def gist(error: Exception) -> str:
     """The line of a TensorFlow error that says what went wrong."""
-    lines = (line.strip() for line in str(getattr(error, "message", error)).splitlines())
-    return next((line for line in lines if line and not _FRAMING.match(line)), "")[:500]
+    cause = _FRAMING.sub("", str(getattr(error, "message", error)), count=1)
+    return cause.partition("\n")[0].strip()[:500] or type(error).__name__

@@ -178,6 +178,58 @@ def test_a_scaffold_refuses_local_variables_which_it_would_wipe(graph):
         tr.Restorer({"w": PRETRAINED}, variables=[local]).scaffold()
 
 
+def local_copy_that_initializes(variable):
+    with tf.control_dependencies([variable.initializer]):
+        value = tf.identity(variable.read_value())
+    return tf.Variable(value, trainable=False, collections=["local_variables"], use_resource=True)
+
+
+@pytest.mark.parametrize("scaffold_of", ["ours", "stock"])
+@pytest.mark.parametrize("cause", ["local variable", "local_init_op"])
+@pytest.mark.parametrize("target", ["w", "head"])
+def test_a_local_init_op_that_would_undo_the_restore_is_refused(graph, scaffold_of, cause, target):
+    variables = {name: tf.get_variable(name, [2], use_resource=True) for name in ("w", "head")}
+    arguments = {}
+    if cause == "local variable":
+        local_copy_that_initializes(variables[target])
+    else:
+        arguments["local_init_op"] = [tf.no_op(), tf.variables_initializer([variables[target]])]
+    restorer = tr.Restorer({"w": PRETRAINED}, exclude="head")
+    if scaffold_of == "ours":
+        scaffold = restorer.scaffold(**arguments)
+    else:
+        scaffold = tf.train.Scaffold(init_fn=restorer.init_fn, **arguments)
+    if target == "w":
+        with pytest.raises(tr.Error, match="local_init_op .* undo it: w\\. .*read_value"):
+            tf.train.MonitoredTrainingSession(scaffold=scaffold)
+    else:
+        with tf.train.MonitoredTrainingSession(scaffold=scaffold) as session:
+            restorer.verify(session)
+
+
+def test_a_local_init_op_that_would_undo_a_resume_is_refused(tmp_path, graph):
+    save(tmp_path / "model.ckpt-3", {"w": PRETRAINED})
+    local_copy_that_initializes(tf.get_variable("w", [2], use_resource=True))
+    scaffold = tr.Restorer("gone", train_dir=tmp_path).scaffold()
+    with pytest.raises(tr.Error, match="undo it: w"):
+        tf.train.ChiefSessionCreator(scaffold, checkpoint_dir=str(tmp_path)).create_session()
+
+
+@pytest.mark.parametrize("undone", [False, True])
+@pytest.mark.parametrize("own_op", [False, True], ids=["default", "as slim.learning"])
+def test_a_supervisor_that_undoes_the_restore_is_warned_of(graph, caplog, undone, own_op):
+    w = tf.get_variable("w", [2], use_resource=True)
+    if undone:
+        local_copy_that_initializes(w)
+    else:
+        tf.Variable(w.read_value(), trainable=False, collections=["local_variables"])
+    arguments = {"local_init_op": tf.local_variables_initializer()} if own_op else {}
+    init_fn = tr.Restorer({"w": PRETRAINED}).init_fn
+    with tf.train.Supervisor(init_fn=init_fn, **arguments).managed_session() as session:
+        assert (session.run(w).tolist() != [10, 20]) == undone
+    assert ("undo it: w" in caplog.text) == undone
+
+
 @pytest.mark.parametrize("way", ["initialize_rest", "scaffold", "overlap"])
 def test_an_initial_value_that_runs_other_initializers_undoes_no_restore(session, either_kind, way):
     shared = tf.zeros([2])

@@ -69,6 +69,16 @@ def computing_initial_values(session: Any, ops: Sequence[Any]) -> Iterator[dict[
         assigner.assign(assigner.compile(), {v.name: value for v, value in zip(exposed, values)})
 
 
+def initialized_by(fetches: Any, variables: Sequence[Any]) -> list[Any]:
+    """Those of the variables whose initializers run when `fetches` does."""
+    if not variables:
+        return []
+    graph = variables[0].graph
+    items = (graph.as_graph_element(item) for item in tf.nest.flatten(fetches) if item is not None)
+    running = _ancestors(item if isinstance(item, tf.Operation) else item.op for item in items)
+    return [variable for variable in variables if initializer_op(variable) in running]
+
+
 def _ancestors(ops: Iterable[Any]) -> set[Any]:
     stack = list(ops)
     seen = set(stack)

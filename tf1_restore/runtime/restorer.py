@@ -19,7 +19,11 @@ from tf1_restore.runtime import resuming
 from tf1_restore.runtime.initializing import initialize
 from tf1_restore.runtime.probing import uninitialized
 from tf1_restore.runtime.saver import build_saver
-from tf1_restore.runtime.scaffold import RestoringScaffold
+from tf1_restore.runtime.scaffold import (
+    RestoringScaffold,
+    require_restore_lasts,
+    warn_unless_restore_lasts,
+)
 from tf1_restore.runtime.sessions import SessionSource, open_any, require_session
 from tf1_restore.runtime.tensorflow_v1 import tf
 from tf1_restore.runtime.transfer import Transfer
@@ -113,6 +117,10 @@ class Restorer:
         """`restore`, callable as `f(session)` or as `f(scaffold, session)`."""
 
         def init_fn(first: Any, session: Any = None) -> None:
+            if session is None:
+                warn_unless_restore_lasts(self._graph, self._restored())
+            else:
+                require_restore_lasts(first, self._restored())
             self.restore(first if session is None else session)
 
         return init_fn
@@ -122,12 +130,13 @@ class Restorer:
         if not self._transfer:
             return tf.train.Scaffold(**arguments)
         local = {v.name for v in in_collection(self._graph, tf.GraphKeys.LOCAL_VARIABLES)}
-        if any(part.name in local for part in self._transfer.variables(self.plan._assignments)):
+        restored = self._restored()
+        if any(part.name in local for part in restored):
             raise UsageError(
                 "A Scaffold initializes local variables after the restore. Restore those in a "
                 "hook's after_create_session."
             )
-        return RestoringScaffold(self._graph, self._start, arguments, self._redirects)
+        return RestoringScaffold(self._graph, self._start, restored, arguments, self._redirects)
 
     def restore(self, session: Any) -> Plan:
         """Sets the planned variables: all of them, or on an error none."""
@@ -215,7 +224,7 @@ class Restorer:
         if self._tables_saver:
             self._tables_saver.restore(session, self.save_path)
         _log.info("%s", self.plan)
-        restored = {part.name for part in self._transfer.variables(self.plan._assignments)}
+        restored = {part.name for part in self._restored()}
         return [variable for variable in self._globals() if variable.name not in restored]
 
     def _start(self, session: Any) -> None:
@@ -236,6 +245,9 @@ class Restorer:
                 "Create the Restorer once the graph is complete.",
                 first_few(names),
             )
+
+    def _restored(self) -> list[Any]:
+        return self._transfer.variables(self.plan._assignments) if self._transfer else []
 
     def _globals(self) -> list[Any]:
         return in_collection(self._graph, tf.GraphKeys.GLOBAL_VARIABLES)

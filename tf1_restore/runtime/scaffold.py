@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import logging
 import os.path
-from typing import Any, Callable, Mapping
+from typing import Any, Callable, Mapping, Sequence
 
 from tf1_restore.errors import UsageError
+from tf1_restore.planning.text import first_few
+from tf1_restore.runtime.assigning import initializer_op
+from tf1_restore.runtime.initializing import initialized_by
 from tf1_restore.runtime.tensorflow_v1 import tf
-from tf1_restore.runtime.variables import building_in
+from tf1_restore.runtime.variables import building_in, in_collection
 
 _log = logging.getLogger("tf1_restore")
 
@@ -20,10 +23,12 @@ class RestoringScaffold(tf.train.Scaffold):  # type: ignore[misc]
         self,
         graph: Any,
         start: Callable[[Any], None],
+        restored: Sequence[Any],
         arguments: dict[str, Any],
         redirects: Mapping[str, str],
     ) -> None:
         """`redirects` maps a path that TensorFlow would resume from to the right one."""
+        self._restored = restored
         self._redirects = {os.path.abspath(wrong): right for wrong, right in redirects.items()}
         for name in ("init_op", "init_feed_dict", "copy_from_scaffold"):
             if arguments.get(name) is not None:
@@ -45,6 +50,8 @@ class RestoringScaffold(tf.train.Scaffold):  # type: ignore[misc]
 
     def finalize(self) -> Any:
         super().finalize()
+        # Here, since workers and resumed runs have a local_init_op but never call `init_fn`.
+        require_restore_lasts(self, self._restored)
         saver = self.saver
         if "restore" not in vars(saver):
             # Calling its saver is the only sign that TensorFlow gives of skipping `init_fn`.
@@ -62,3 +69,30 @@ class RestoringScaffold(tf.train.Scaffold):  # type: ignore[misc]
 
             saver.restore = restore
         return self
+
+
+def require_restore_lasts(scaffold: Any, restored: Sequence[Any]) -> None:
+    trouble = _undoing(getattr(scaffold, "local_init_op", None), restored)
+    if trouble:
+        raise UsageError(trouble)
+
+
+def warn_unless_restore_lasts(graph: Any, restored: Sequence[Any]) -> None:
+    """A Supervisor does not show its local_init_op to `init_fn`, so this takes the usual one."""
+    keys = tf.GraphKeys
+    local = in_collection(graph, keys.LOCAL_VARIABLES)
+    usual = [*map(initializer_op, local), *graph.get_collection(keys.TABLE_INITIALIZERS)]
+    trouble = _undoing(graph.get_collection(keys.LOCAL_INIT_OP) or usual, restored)
+    if trouble:
+        _log.warning("%s", trouble)
+
+
+def _undoing(local_init_op: Any, restored: Sequence[Any]) -> str | None:
+    names = [variable.op.name for variable in initialized_by(local_init_op, restored)]
+    if not names:
+        return None
+    return (
+        "The local_init_op follows the restore, and runs initializers that undo it: "
+        f"{first_few(names)}. Keep those out of it. A local variable can start from another's "
+        "read_value(), with no dependency on that one's initializer."
+    )

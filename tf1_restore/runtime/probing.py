@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any, Sequence
 
+from tf1_restore.runtime.graph_hints import consumers
 from tf1_restore.runtime.tensorflow_v1 import Variable, tf
-from tf1_restore.runtime.variables import building_in, consumers
+from tf1_restore.runtime.variables import building_in
 
 _PROBES = ("VarIsInitializedOp", "IsVariableInitialized")
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 
 from tests.support import stock
 from tests.support.places import ROOT
@@ -36,13 +37,15 @@ def test_slims_resnet_50_from_tensorflow_1_15_trains_on_with_a_new_head(tmp_path
     assert 0 < np.abs(trained[first] - stored[first]).max() < 1e-4
 
 
-def test_the_example_beats_training_from_scratch():
+@pytest.mark.parametrize("replicas", [1, 2])
+def test_the_example_beats_training_from_scratch(replicas):
     command = [
         sys.executable,
         "-m",
         "tf1_restore.examples.finetune",
         "--restore_scopes=resnet",
         "--exclude=logits",
+        f"--replicas={replicas}",
     ]
     output = subprocess.check_output(command, cwd=ROOT, text=True)
     tuned, scratch = (float(n) for n in re.findall(r"(?:tuned|scratch): +([\d.]+)%", output))

@@ -169,3 +169,84 @@ def test_berts_flag_keeps_its_meaning(tmp_path, graph):
 def test_a_pasted_dash_is_caught(source):
     with pytest.raises(tr.Error, match="Did you mean --exclude"):
         from_flags(source, "\u2013exclude=a")
+
+
+LEGACY = {
+    "checkpoint_path": restore_flags.from_slim_flags,
+    "init_checkpoint": restore_flags.from_bert_flags,
+}
+
+
+def both_kinds(source_flag, *arguments, prefix=""):
+    flag_values, argv = flags.FlagValues(), ["train.py", *arguments]
+    for name in (source_flag, "checkpoint_exclude_scopes"):
+        flags.DEFINE_string(name, None, "", flag_values=flag_values)
+    restore_flags.define(prefix, flag_values)
+    flag_values(argv, known_only=True)
+    return flag_values, lambda: LEGACY[source_flag](flag_values, argv=argv)
+
+
+@pytest.fixture
+def slim_model(tmp_path, session):
+    """A model with averages and slots, and a checkpoint in which every tensor is distinct."""
+    model = declare(floats(net__a=(2,), net__b=(2,)), collections=["variables", "model_variables"])
+    tf.train.MomentumOptimizer(1, 1).minimize(sum(model), tf.train.create_global_step())
+    tf.train.ExponentialMovingAverage(0.9).apply(model)
+    session.run(tf.global_variables_initializer())
+    stored = {name: value * 0 + n for n, (name, value) in enumerate(live(session).items(), 1)}
+    stored = {name: value.astype(live(session)[name].dtype) for name, value in stored.items()}
+    return save(tmp_path / "m", stored), stored
+
+
+@pytest.mark.parametrize("source_flag", LEGACY)
+@pytest.mark.parametrize("prefix", ["", "ft_"])
+def test_our_flags_apply_to_a_binarys_own_source(slim_model, source_flag, prefix, capsys):
+    path, stored = slim_model
+
+    def origins(*ours):
+        arguments = (f"--{source_flag}={path}", *(f"--{prefix}{flag}" for flag in ours))
+        return both_kinds(source_flag, *arguments, prefix=prefix)[1]().plan.origins
+
+    assert origins("restore_ema")["net/a"] == "net/a/ExponentialMovingAverage"
+    assert origins("restore_rename=a=c,b=a,c=b")["net/a"] == "net/b"
+    assert set(origins("exclude=a")) == {"net/b", "net/b/ExponentialMovingAverage"}
+    assert set(origins("restore_training_state")) == set(stored)
+    with pytest.raises(tr.PlanError, match="matches nothing"):
+        origins("exclude=typo")
+    with pytest.raises(tr.Error, match=f"Did you mean --{prefix}restore_ema"):
+        origins("restore_emma")
+    with pytest.raises(SystemExit):
+        origins("restore_dry_run")
+    assert "Restores 4 of" in capsys.readouterr().out
+    with pytest.raises(tr.Error, match=f"restore_ema is set, but --{source_flag} is not"):
+        both_kinds(source_flag, f"--{prefix}restore_ema", prefix=prefix)[1]()
+
+
+def test_slims_excludes_keep_their_rules_beside_our_flags(slim_model):
+    arguments = ("--checkpoint_exclude_scopes=net/a,b", "--restore_scopes=net")
+    for source_flag in ("checkpoint_path", "restore_from"):
+        _, build = both_kinds("checkpoint_path", f"--{source_flag}={slim_model[0]}", *arguments)
+        plan = build().plan
+        assert plan.restored == ("net/b", "net/b/ExponentialMovingAverage")
+        assert [warning.message for warning in plan.warnings] == ["exclude 'b' matches nothing."]
+
+
+def test_a_second_source_that_nothing_reads_stops_the_restore(slim_model, session):
+    path, _ = slim_model
+    flag_values, build = both_kinds(
+        "checkpoint_path", f"--checkpoint_path={path}", f"--restore_from={path}"
+    )
+    restorer = build()
+    with pytest.raises(tr.Error, match="--restore_from is set, but .* --checkpoint_path"):
+        restorer.restore(session)
+    restore_flags.restorer(flag_values=flag_values, argv=[])
+    restorer.restore(session)
+
+
+@pytest.mark.parametrize("source_flag", LEGACY)
+def test_a_binarys_own_flags_seed_the_moving_averages(slim_model, session, tmp_path, source_flag):
+    weights = floats(net__a=(2,), net__b=(2,))
+    path = save(tmp_path / "weights", weights)
+    LEGACY[source_flag](legacy_flags(**{source_flag: path})).restore(session)
+    for name, value in weights.items():
+        assert np.array_equal(live(session)[f"{name}/ExponentialMovingAverage"], value)

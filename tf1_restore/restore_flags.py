@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import logging
 import re
 import sys
-from typing import TYPE_CHECKING, Any, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Callable, Sequence, cast
 
 from absl import flags
 
 from tf1_restore.command_line import check_command_line
 from tf1_restore.errors import PlanError, UsageError
-from tf1_restore.operations.request import RESTORE_OPTIONS, Part
+from tf1_restore.operations.request import RESTORE_OPTIONS, Part, parse_options
 from tf1_restore.option_flags import define_options, further_part, read_options
 from tf1_restore.planning.patterns import split_list
 from tf1_restore.planning.spelling import Spelling
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
     from tf1_restore.runtime.restorer import Restorer
 
 __all__ = ["define", "from_bert_flags", "from_slim_flags", "restorer"]
+
+_log = logging.getLogger("tf1_restore")
 
 _OPTIONS = (*RESTORE_OPTIONS, "also", "feed", "dry_run")
 
@@ -31,6 +35,7 @@ class _SourceFlag(flags.Flag):
         name = spell.flag_name("source")
         super().__init__(flags.ArgumentParser(), flags.ArgumentSerializer(), name, None, text)
         self.spell = spell
+        self.was_read = False
 
 
 def define(prefix: str = "", flag_values: flags.FlagValues = flags.FLAGS) -> None:
@@ -63,24 +68,73 @@ def restorer(
     spell = _choose(prefix, flag_values)
     if "source" in defaults:
         raise UsageError("The source comes from the flags. Give it a default with set_default.")
-    arguments = list(sys.argv if argv is None else argv)[1:]
-    check_command_line(arguments, _flag_names(spell), spell, flag_values)
-    source = (flag_values[spell.flag_name("source")].value or "").strip()
-    options = read_options(_OPTIONS, spell, flag_values)
+    source, options = _read(spell, flag_values, argv)
+    _source_flag(spell, flag_values).was_read = True
     if not source and not flag_values.is_parsed():
         raise UsageError("The flags are not parsed yet. Call restorer() from main().")
+    return _restorer(source, spell.flag_name("source"), options, spell, defaults)
+
+
+def from_slim_flags(flag_values: flags.FlagValues = flags.FLAGS, **defaults: Any) -> Restorer:
+    """Reads the flags of slim's trainer, with their meaning there.
+
+    It takes the model variables whose names do not start with one of
+    `--checkpoint_exclude_scopes`, with their moving averages. A checkpoint in `--train_dir` wins.
+    The flags of `define()` apply too.
+    """
+    scopes = _legacy(flag_values, "checkpoint_exclude_scopes") or ""
+    scopes = split_list(scopes if isinstance(scopes, str) else ",".join(scopes))
+    options = {
+        "exclude": [re.escape(scope) for scope in scopes],
+        "match": "slim",
+        "on_unmatched": "warn",
+        "on_missing": "skip" if _legacy(flag_values, "ignore_missing_vars") else "error",
+        "train_dir": _legacy(flag_values, "train_dir"),
+    }
+    return _legacy_restorer(
+        flag_values, "checkpoint_path", "model_variables", {**options, **defaults}
+    )
+
+
+def from_bert_flags(flag_values: flags.FlagValues = flags.FLAGS, **defaults: Any) -> Restorer:
+    """Reads BERT's `--init_checkpoint`: it takes the trainable variables that the file has."""
+    arguments = {"on_missing": "skip", **defaults}
+    return _legacy_restorer(flag_values, "init_checkpoint", "trainable_variables", arguments)
+
+
+def _read(
+    spell: Spelling, flag_values: flags.FlagValues, argv: Sequence[str] | None
+) -> tuple[str, dict[str, Any]]:
+    """The source, and the keywords for the other flags that were set."""
+    arguments = list(sys.argv if argv is None else argv)[1:]
+    check_command_line(arguments, _flag_names(spell), spell, flag_values)
+    source = (_source_flag(spell, flag_values).value or "").strip()
+    return source, read_options(_OPTIONS, spell, flag_values)
+
+
+def _restorer(
+    source: Any,
+    source_flag: str,
+    options: dict[str, Any],
+    spell: Spelling | None,
+    defaults: dict[str, Any],
+) -> Restorer:
+    """`options` come from our flags, and win over the `defaults` from the code."""
+    from tf1_restore.runtime.restorer import NO_SOURCE, Restorer
+
     needy = [option for option, value in options.items() if value not in (False, "error", "auto")]
-    if not source and needy:
+    if spell and needy and not source:
         raise UsageError(
-            f"--{spell.flag_name(needy[0])} is set, but --{spell.flag_name('source')} is not, so "
-            "nothing would be restored. Give both, or neither."
+            f"--{spell.flag_name(needy[0])} is set, but --{source_flag} is not, so nothing would "
+            "be restored. Give both, or neither."
         )
+    options, arguments = dict(options), {**defaults, **({"_spell": spell} if spell else {})}
     dry_run = options.pop("dry_run", False)
     if "feed" in options:
-        defaults["feed"] = options.pop("feed")
+        arguments["feed"] = options.pop("feed")
     further = [further_part(text) for text in options.pop("also", ())]
     try:
-        result = _restorer([Part(source, **options), *further] if source else None, spell, defaults)
+        result = Restorer([Part(source, **options), *further] if source else NO_SOURCE, **arguments)
     except PlanError as error:
         if not dry_run:
             raise
@@ -92,45 +146,70 @@ def restorer(
     return result
 
 
-def from_slim_flags(flag_values: flags.FlagValues = flags.FLAGS, **defaults: Any) -> Restorer:
-    """Reads the flags of slim's trainer, with their meaning there.
+def _legacy_restorer(
+    flag_values: flags.FlagValues, source_flag: str, collection: str, arguments: dict[str, Any]
+) -> Restorer:
+    """A set of our flags without a source of its own adds its options to the binary's source."""
+    from tf1_restore.runtime.variables import graph_or_default, with_followers
 
-    It takes the model variables whose names do not start with one of
-    `--checkpoint_exclude_scopes`, and a checkpoint in `--train_dir` wins.
-    """
-    source = _legacy(flag_values, "checkpoint_path", required=True)
-    scopes = _legacy(flag_values, "checkpoint_exclude_scopes") or ""
-    scopes = split_list(scopes if isinstance(scopes, str) else ",".join(scopes))
-    options = {
-        "exclude": [re.escape(scope) for scope in scopes],
-        "match": "slim",
-        "on_unmatched": "warn",
-        "on_missing": "skip" if _legacy(flag_values, "ignore_missing_vars") else "error",
-        "train_dir": _legacy(flag_values, "train_dir"),
-    }
-    return _legacy_restorer(source, "model_variables", {**options, **defaults})
-
-
-def from_bert_flags(flag_values: flags.FlagValues = flags.FLAGS, **defaults: Any) -> Restorer:
-    """Reads BERT's `--init_checkpoint`: it takes the trainable variables that the file has."""
-    source = _legacy(flag_values, "init_checkpoint", required=True)
-    return _legacy_restorer(source, "trainable_variables", {"on_missing": "skip", **defaults})
-
-
-def _restorer(source: Any, spell: Spelling | None, arguments: dict[str, Any]) -> Restorer:
-    from tf1_restore.runtime.restorer import NO_SOURCE, Restorer
-
-    arguments = {**arguments, "_spell": spell} if spell else arguments
-    return Restorer(source or NO_SOURCE, **arguments)
-
-
-def _legacy_restorer(source: Any, collection: str, arguments: dict[str, Any]) -> Restorer:
-    from tf1_restore.runtime.variables import graph_or_default, in_collection
-
-    variables = in_collection(graph_or_default(arguments.get("graph")), collection)
+    source = _legacy(flag_values, source_flag, required=True)
+    argv = arguments.pop("argv", None)
+    sets = {spell: _read(spell, flag_values, argv) for spell in _defined(flag_values)}
+    plain = _spelling("")
+    if not source and _is_unread(plain, sets, flag_values):
+        return restorer("", flag_values, argv=argv, **_with_patterns_parsed(arguments))
+    adding = [spell for spell, (own_source, given) in sets.items() if given and not own_source]
+    if len(adding) > 1:
+        raise UsageError(f"Several sets of flags would apply to --{source_flag}. Use one of them.")
+    spell = next(iter(adding), None) or next((s for s in sets if not sets[s][0]), None)
+    options = sets[spell][1] if adding and spell else {}
+    if options:
+        options = {"match": "auto", "on_unmatched": "error", **options}
+        arguments = _with_patterns_parsed(arguments)
+    graph = graph_or_default(arguments.get("graph"))
+    variables = with_followers(graph, collection, options.get("training_state", False))
     if source and not variables:
         raise UsageError(f"The collection {collection!r}, which these flags restore, is empty.")
-    return _restorer(source, None, {"variables": variables, "training_state": True, **arguments})
+    unread = [each for each in sets if _is_unread(each, sets, flag_values)]
+    arguments = {"variables": variables, "training_state": True, **arguments}
+    result = _restorer(source, source_flag, options, spell, arguments)
+    result._checks = [_demand_reading(each, flag_values, source_flag) for each in unread]
+    return result
+
+
+def _is_unread(
+    spell: Spelling, sets: dict[Spelling, tuple[str, Any]], flag_values: flags.FlagValues
+) -> bool:
+    return spell in sets and bool(sets[spell][0]) and not _source_flag(spell, flag_values).was_read
+
+
+def _demand_reading(
+    spell: Spelling, flag_values: flags.FlagValues, source_flag: str
+) -> Callable[[], None]:
+    """The binary may yet call `restorer()` for a second model, so the error waits for a restore."""
+    message = (
+        f"--{spell.flag_name('source')} is set, but this binary restores from --{source_flag}. "
+        f"Give only that, or read the other with restore_flags.restorer({spell.flag_prefix!r})."
+    )
+    _log.warning("%s", message)
+
+    def check() -> None:
+        if not _source_flag(spell, flag_values).was_read:
+            raise UsageError(message)
+
+    return check
+
+
+def _with_patterns_parsed(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The binary's own filters keep their rules, and those in our flags go by ours."""
+    names = ("match", "on_unmatched")
+    parsed = parse_options({name: arguments.get(name) for name in ("include", "exclude", *names)})
+    optional = parsed.on_unmatched == "warn"
+    filters = {"include": parsed.include, "exclude": parsed.exclude}
+    return {
+        **{name: value for name, value in arguments.items() if name not in names},
+        **{k: [replace(p, optional=optional) for p in v] for k, v in filters.items() if v},
+    }
 
 
 def _legacy(flag_values: flags.FlagValues, name: str, required: bool = False) -> Any:
@@ -149,6 +228,10 @@ def _spelling(prefix: str) -> Spelling:
 
 def _flag_names(spell: Spelling) -> list[str]:
     return [spell.flag_name(option) for option in ("source", *_OPTIONS)]
+
+
+def _source_flag(spell: Spelling, flag_values: flags.FlagValues) -> _SourceFlag:
+    return cast(_SourceFlag, flag_values[spell.flag_name("source")])
 
 
 def _defined(flag_values: flags.FlagValues) -> list[Spelling]:

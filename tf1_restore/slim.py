@@ -79,7 +79,7 @@ def get_variables_by_name(given_name: str, scope: Any = None) -> list[Any]:
 
 def get_unique_variable(var_op_name: str) -> Any:
     candidates = tf.get_collection(tf.GraphKeys.GLOBAL_VARIABLES, var_op_name)
-    exact = [variable for variable in candidates if variable.op.name == var_op_name]
+    exact = [variable for variable in candidates if bare(variable.name) == var_op_name]
     if not exact:
         raise UsageError(f"No variable is named {var_op_name!r}; {len(candidates)} start with it.")
     return exact[0]

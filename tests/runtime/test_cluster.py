@@ -8,7 +8,9 @@ import pytest
 
 from tests.support.cluster import REFUSALS, WIDTH, rows_for
 from tests.support.places import ROOT, unavailable
-from tests.support.stock import save
+from tests.support.stock import TF1, save
+from tests.support.strategies import BACKBONE, STORED
+from tests.support.workers import CLUSTERS, trainers
 
 ISOLATED = ["unshare", "--map-root-user", "--net"]
 
@@ -20,15 +22,21 @@ def save_embedding(directory, value, way):
     save(directory / "m", {"embedding": embedding}, slices={"embedding": (0, [rows // 2])})
 
 
-def run_cluster(directory, way):
+def run_isolated(module, *arguments):
     if not (shutil.which("unshare") and shutil.which("ip")) or subprocess.call([*ISOLATED, "true"]):
         unavailable("network namespaces")
-    save_embedding(directory, 7, way)
-    command = [*ISOLATED, sys.executable, "-m", "tests.support.cluster", str(directory), way]
+    command = [*ISOLATED, sys.executable, "-m", f"tests.support.{module}", *map(str, arguments)]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=300)
-    for path in list(directory.rglob("m.data*")):
-        path.unlink()
     assert done.returncode == 0, done.stderr[-3000:]
+
+
+def run_cluster(directory, way):
+    save_embedding(directory, 7, way)
+    try:
+        run_isolated("cluster", directory, way)
+    finally:
+        for path in list(directory.rglob("m.data*")):
+            path.unlink()
 
 
 @pytest.mark.parametrize(
@@ -60,3 +68,17 @@ def test_a_worker_never_sees_unrestored_weights(tmp_path, way):
     # The stock way, an init_fn after init_op, is the control: there the worker starts too early.
     assert (worker["seen"] == [7, 8]) == (way != "init_fn")
     assert chief["growth"] > 290 if way == "feed" else chief["growth"] < 100
+
+
+@pytest.mark.parametrize("kind", CLUSTERS)
+def test_under_a_strategy_each_process_has_what_a_saver_gives_it(tmp_path, kind):
+    save(tmp_path / "m", STORED)
+    run_isolated("workers", kind, tmp_path)
+    first, second = (json.loads((tmp_path / f"{n}.json").read_text()) for n in trainers(kind))
+    assert first["ours"] == second["ours"]  # the fresh head too
+    assert first["ours"]["net/w"] == STORED["net/w"].tolist()
+    for report in (first, second):
+        if TF1 and kind == "multi_worker":  # its Saver gives each worker the whole of a sum
+            report["stock"]["net/seen"] = (STORED["net/seen"] / 2).tolist()
+        assert {n: report["ours"][n] for n in BACKBONE} == {n: report["stock"][n] for n in BACKBONE}
+        assert report["trained"]["logits/w"] != report["ours"]["logits/w"]

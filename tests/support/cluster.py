@@ -102,24 +102,34 @@ def wait_for(path):
         time.sleep(0.02)
 
 
-def launch(directory, way):
+def run_tasks(awaited, servers):
+    """Each is a module and its arguments. Exits when the awaited ones have."""
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
-
-    def start(job, index):
-        command = [sys.executable, "-m", __spec__.name, job, str(index), directory, way]
-        # A proxy setting would send gRPC's loopback traffic elsewhere.
-        environment = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
-        return subprocess.Popen(command, env=environment)
-
-    processes = [start("ps", 0), start("ps", 1), start("chief", 0), start("worker", 0)]
+    # A proxy setting would send gRPC's loopback traffic elsewhere.
+    environment = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
+    processes = [
+        subprocess.Popen([sys.executable, "-m", *command], env=environment)
+        for command in (*servers, *awaited)
+    ]
     try:
-        sys.exit(any(process.wait(timeout=200) for process in processes[2:]))
+        sys.exit(any(process.wait(timeout=200) for process in processes[len(servers) :]))
     finally:
         for process in processes:
             process.kill()
 
 
-if __name__ == "__main__":
+def launch(directory, way):
+    def command(job, index):
+        return [__spec__.name, job, str(index), directory, way]
+
+    run_tasks([command("chief", 0), command("worker", 0)], [command("ps", 0), command("ps", 1)])
+
+
+def require_loopback_alone():
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         sys.exit("Run this in a network namespace that has loopback alone.")
+
+
+if __name__ == "__main__":
+    require_loopback_alone()
     (launch if len(sys.argv) == 3 else task)(*sys.argv[1:])

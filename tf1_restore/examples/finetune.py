@@ -20,6 +20,7 @@ from tf1_restore.runtime.tensorflow_v1 import tf  # in your own code: tensorflow
 restore_flags.define()  # <--
 flags.DEFINE_integer("steps", 30, "Fine-tuning steps.")
 flags.DEFINE_integer("pretrain_steps", 600, "Pretraining steps, if there is no --restore_from.")
+flags.DEFINE_integer("replicas", 1, "Above 1, train under MirroredStrategy on this many CPUs.")
 FLAGS = flags.FLAGS
 
 
@@ -36,6 +37,18 @@ def stripes(count: int, classes: int, seed: int) -> tuple[np.ndarray, np.ndarray
     return waves[..., None] + random.normal(0, 2.5, (count, 16, 16, 3)), labels
 
 
+def statistic(name: str, width: int, initializer: Any) -> Any:
+    """Under a strategy each replica keeps its own, and a checkpoint holds their mean."""
+    return tf.get_variable(
+        name,
+        [width],
+        initializer=initializer,
+        trainable=False,
+        synchronization=tf.VariableSynchronization.ON_READ,
+        aggregation=tf.VariableAggregation.MEAN,
+    )
+
+
 def conv(x: Any, name: str, width: int, stride: int, training: bool) -> Any:
     """A convolution with batch norm."""
     with tf.variable_scope(name):
@@ -43,10 +56,8 @@ def conv(x: Any, name: str, width: int, stride: int, training: bool) -> Any:
         x = tf.nn.conv2d(x, kernel, [1, stride, stride, 1], "SAME")
         zeros, ones = tf.zeros_initializer(), tf.ones_initializer()
         beta = tf.get_variable("BatchNorm/beta", [width], initializer=zeros)
-        mean = tf.get_variable("BatchNorm/moving_mean", [width], None, zeros, trainable=False)
-        variance = tf.get_variable(
-            "BatchNorm/moving_variance", [width], None, ones, trainable=False
-        )
+        mean = statistic("BatchNorm/moving_mean", width, zeros)
+        variance = statistic("BatchNorm/moving_variance", width, ones)
         moments = tf.nn.moments(x, [0, 1, 2]) if training else (mean, variance)
         for average, now in zip((mean, variance), moments if training else ()):
             tf.add_to_collection("update_ops", average.assign_sub(0.2 * (average - now)))
@@ -70,23 +81,37 @@ def train(classes: int, steps: int, *, restore: bool = False, save_to: str | Non
         tf.set_random_seed(0)
         images = tf.placeholder(tf.float32, [None, 16, 16, 3])
         labels = tf.placeholder(tf.int64, [None])
-        loss = tf.losses.sparse_softmax_cross_entropy(labels, resnet(images, classes, True))
-        step = tf.train.AdamOptimizer(0.01).minimize(loss, tf.train.get_or_create_global_step())
-        step = tf.group(step, *tf.get_collection("update_ops"))
-        predictions = tf.argmax(resnet(images, classes, False), 1)
+        strategy = tf.distribute.get_strategy()
+        if FLAGS.replicas > 1:
+            strategy = tf.distribute.MirroredStrategy([f"/cpu:{n}" for n in range(FLAGS.replicas)])
+
+        def replica() -> tuple[Any, Any]:
+            number = tf.distribute.get_replica_context().replica_id_in_sync_group
+            share = slice(number, None, FLAGS.replicas)
+            logits = resnet(images[share], classes, True)
+            loss = tf.losses.sparse_softmax_cross_entropy(labels[share], logits)
+            step = tf.train.AdamOptimizer(0.01).minimize(loss, tf.train.get_global_step())
+            return step, tf.argmax(resnet(images, classes, False), 1)
+
+        with strategy.scope():
+            tf.train.create_global_step()
+            results = strategy.extended.call_for_each_replica(replica)
+            updates, predictions = map(strategy.experimental_local_results, results)
+        step = tf.group(*updates, *tf.get_collection("update_ops"))
 
         scaffold = None
         if restore:
             restorer = restore_flags.restorer()  # <--
             scaffold = restorer.scaffold()  # <--
             print(restorer.plan, end="\n\n")
+        config = tf.ConfigProto(device_count={"CPU": FLAGS.replicas})
         with tf.train.MonitoredTrainingSession(
-            scaffold=scaffold, checkpoint_dir=save_to
+            scaffold=scaffold, checkpoint_dir=save_to, config=config
         ) as session:
             for seed in range(steps):
                 session.run(step, dict(zip((images, labels), stripes(32, classes, seed))))
             unseen, truth = stripes(2000, classes, seed=10**6)
-            return float(np.mean(session.run(predictions, {images: unseen}) == truth))
+            return float(np.mean(session.run(predictions[0], {images: unseen}) == truth))
 
 
 def main(argv: list[str]) -> None:

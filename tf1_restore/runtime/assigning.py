@@ -70,7 +70,7 @@ def _inlet(variable: Any) -> _Inlet:
 
 
 class Assigner:
-    """Sets these variables, in as few runs as memory allows."""
+    """Sets these plain variables, in as few runs as memory allows."""
 
     def __init__(self, session: Any, variables: Sequence[Any]) -> None:
         self._session = session

@@ -75,9 +75,12 @@ class GraphLoading:
         origins = self.plan.origins
         ready = [each for each in self._loaders if all(s.key in origins for s in each.inputs)]
         values = [[self._source.read(origins[s.key]) for s in each.inputs] for each in ready]
-        self.transfer.run(session)
-        for loader, arrays in zip(ready, values):
-            self._run_loader(session, loader, arrays)
+
+        def load_tables() -> None:
+            for loader, arrays in zip(ready, values):
+                self._run_loader(session, loader, arrays)
+
+        self.transfer.run(session, first=load_tables)
 
     def _run_loader(self, session: Any, loader: Loader, arrays: Sequence[Any]) -> None:
         feeds = [self._graph.get_tensor_by_name(self._prefix + s.tensor) for s in loader.inputs]

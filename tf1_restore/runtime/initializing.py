@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any, Iterable, Iterator, Sequence
+import logging
+import re
+from typing import Any, Iterable, Iterator, Mapping, Sequence
 
 from tf1_restore.errors import Error
+from tf1_restore.planning.text import bare, first_few
 from tf1_restore.runtime import internals
 from tf1_restore.runtime.assigning import (
     Assigner,
@@ -15,27 +18,49 @@ from tf1_restore.runtime.assigning import (
     initializer_op,
 )
 from tf1_restore.runtime.probing import uninitialized
+from tf1_restore.runtime.replicas import all_copies, copies
 from tf1_restore.runtime.sessions import live_values
 from tf1_restore.runtime.tensorflow_v1 import gist, tf
 from tf1_restore.runtime.variables import global_and_local
 from tf1_restore.storage.graph_nodes import VARIABLE_OPS
 
+_log = logging.getLogger("tf1_restore")
+
+# The ops with state that filling a table may use. A saved graph must not get to run any other.
+_TABLE_OP = re.compile("Table|Dataset$|^(VarHandleOp|ReadVariableOp|Variable|VariableV2|Assert)$")
+
 
 def initialize(session: Any, variables: Sequence[Any]) -> None:
     """A variable whose initial value reads another goes after it; run together, they race."""
-    waiting = {variable.op.name: initializer_op(variable) for variable in variables}
+    # Replicas go in one run, or each would get a random draw of its own.
+    groups = {group[0].op.name: group for group in map(copies, variables)}
+    waiting = {name: list(map(initializer_op, group)) for name, group in groups.items()}
     needs = {
-        name: {op.name for op in _ancestors([initializer]) if op.type in VARIABLE_OPS} - {name}
-        for name, initializer in waiting.items()
+        name: {op.name for op in _ancestors(ops) if op.type in VARIABLE_OPS} - {name}
+        for name, ops in waiting.items()
     }
     while waiting:
         ready = [name for name in waiting if waiting.keys().isdisjoint(needs[name])]
-        ops = [waiting.pop(name) for name in ready or list(waiting)]
+        ops = [op for name in ready or list(waiting) for op in waiting.pop(name)]
         with computing_initial_values(session, ops) as feeds:
             if feeds:
                 internals.runner(session, list(feeds), ops)(*feeds.values())
             else:
                 session.run(ops)
+
+
+def initialize_after_restore(session: Any, variables: Sequence[Any]) -> None:
+    """An initial value may read restored ones, so this cannot go first. Its error says so."""
+    try:
+        initialize(session, variables)
+    except (tf.errors.UnavailableError, tf.errors.AbortedError):
+        raise  # a MonitoredSession recovers from these
+    except (Error, tf.errors.OpError) as error:
+        blank = [bare(variable.name) for variable in uninitialized(session, variables)]
+        raise Error(
+            "The restore is complete, so its variables have already changed. But initializing the "
+            f"rest failed, and these have no value: {first_few(blank)}. {gist(error)}"
+        ) from error
 
 
 @contextlib.contextmanager
@@ -46,7 +71,8 @@ def computing_initial_values(session: Any, ops: Sequence[Any]) -> Iterator[dict[
     """
     running = _ancestors(ops)
     triggered = running.difference(ops)
-    exposed = [v for v in global_and_local(session.graph) if initializer_op(v) in triggered]
+    everything = all_copies(global_and_local(session.graph))
+    exposed = [variable for variable in everything if initializer_op(variable) in triggered]
     blank = {variable.name for variable in uninitialized(session, exposed)}
     exposed = [variable for variable in exposed if variable.name not in blank]
     add_missing_inlets(exposed)
@@ -69,6 +95,27 @@ def computing_initial_values(session: Any, ops: Sequence[Any]) -> Iterator[dict[
         assigner.assign(assigner.compile(), {v.name: value for v, value in zip(exposed, values)})
 
 
+def fill_static_tables(session: Any, initializers: Sequence[Any], feeds: Mapping[str, str]) -> None:
+    """No checkpoint holds these. The rest of a model may run without one, so a failure warns."""
+    for item in initializers:
+        op = item if isinstance(item, tf.Operation) else item.op
+        stateful = (each.type for each in _ancestors([op]) if each.op_def.is_stateful)
+        effects = sorted({kind for kind in stateful if not _TABLE_OP.search(kind)})
+        reason = f"it would also run {first_few(effects)}" if effects else ""
+        try:
+            if not effects:
+                session.run(op, feeds)
+        except tf.errors.OpError as error:
+            reason = gist(error)
+        if reason:
+            _log.warning(
+                "A lookup table stays empty, because its initializer %s cannot be run: %s. Run it "
+                "yourself. To give it another vocabulary file, feed or map its input.",
+                op.name,
+                reason,
+            )
+
+
 def initialized_by(fetches: Any, variables: Sequence[Any]) -> list[Any]:
     """Those of the variables whose initializers run when `fetches` does."""
     if not variables:
@@ -76,7 +123,7 @@ def initialized_by(fetches: Any, variables: Sequence[Any]) -> list[Any]:
     graph = variables[0].graph
     items = (graph.as_graph_element(item) for item in tf.nest.flatten(fetches) if item is not None)
     running = _ancestors(item if isinstance(item, tf.Operation) else item.op for item in items)
-    return [variable for variable in variables if initializer_op(variable) in running]
+    return [v for v in variables if not running.isdisjoint(map(initializer_op, copies(v)))]
 
 
 def _ancestors(ops: Iterable[Any]) -> set[Any]:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import importlib
+import weakref
 from typing import Any, Callable, Sequence
 
-from tf1_restore.runtime.tensorflow_v1 import tf
+from tf1_restore.runtime.tensorflow_v1 import Variable, tf
 
 _MAX_CACHED_RUNS = 64
 _MESSAGE_MODULES = {
@@ -23,7 +24,46 @@ def _module(name: str) -> Any:
 
 def slice_info(variable: Any) -> Any:
     """Where a part lies in its partitioned variable; None for any other variable."""
-    return getattr(variable, "_save_slice_info", None)
+    return getattr(components(variable)[0], "_save_slice_info", None)
+
+
+def components(variable: Any) -> list[Any]:
+    """The plain variables inside the wrappers of strategies and of mixed precision."""
+    # Wrappers pass unknown attributes on to what they wrap, so this looks at their own alone.
+    own = getattr(variable, "__dict__", {})
+    wrapped = own.get("_values") if "_distribute_strategy" in own else None
+    inner = wrapped or [
+        own[key] for key in ("_v", "_variable") if isinstance(own.get(key), Variable)
+    ]
+    return [plain for each in inner for plain in components(each)] or [variable]
+
+
+def replicating_strategy(variable: Any) -> Any:
+    """The strategy that gives each replica a copy of the variable; None if there is none."""
+    own = vars(variable)
+    if isinstance(own.get("_variable"), Variable):
+        return replicating_strategy(own["_variable"])
+    return own.get("_distribute_strategy") if "_values" in own else None
+
+
+def saveable(variable: Any, key: str) -> Any:
+    """A replicated variable as a Saver takes it under another name. Needs its strategy's scope."""
+    (factory,) = variable._gather_saveables_for_checkpoint().values()
+    return factory(name=key)
+
+
+def resource_variable(initializer: Any, read: Any) -> Any:
+    """A variable for ops that are in the graph already."""
+    description = new_message(
+        "VariableDef",
+        variable_name=read.inputs[0].name,
+        initializer_name=initializer.name,
+        snapshot_name=read.outputs[0].name,
+        is_resource=True,
+    )
+    with read.graph.as_default():
+        module = _module("python.ops.resource_variable_ops")
+        return module.ResourceVariable.from_proto(description)
 
 
 def raw_session(session: Any) -> Any:
@@ -52,8 +92,19 @@ def runner(
         if len(cache) >= _MAX_CACHED_RUNS:
             cache.clear()
         cache[names] = _compile(session, *names)
+        cache[names]._session = _WeakSession(session)
     run: Callable[..., Any] = cache[names]
     return run
+
+
+class _WeakSession:
+    """A compiled run that held its session would keep it, and its memory, alive in a cycle."""
+
+    def __init__(self, session: Any) -> None:
+        self._find = weakref.ref(session)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._find(), name, None)
 
 
 def _compile(

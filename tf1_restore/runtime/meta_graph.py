@@ -9,11 +9,16 @@ import numpy as np
 
 from tf1_restore.errors import CheckpointError, Error, UsageError
 from tf1_restore.operations.request import parse_options
+from tf1_restore.planning.options import Options
 from tf1_restore.planning.plan import Plan
 from tf1_restore.planning.text import bare, did_you_mean
 from tf1_restore.runtime import internals
 from tf1_restore.runtime.graph_loading import GraphLoading
-from tf1_restore.runtime.initializing import initialize
+from tf1_restore.runtime.initializing import (
+    fill_static_tables,
+    initialize,
+    initialize_after_restore,
+)
 from tf1_restore.runtime.probing import uninitialized
 from tf1_restore.runtime.repairing import RepairedGraph
 from tf1_restore.runtime.sessions import fetch, open_any, require_session
@@ -35,13 +40,21 @@ _LOOP_COLLECTIONS = (
 class ImportedModel:
     """What `import_meta_graph` gives. Names are the saved graph's own, without any scope."""
 
-    def __init__(self, repaired: RepairedGraph, graph: Any, prefix: str, config: Any) -> None:
-        self._repaired, self._graph, self._prefix, self._config = repaired, graph, prefix, config
+    def __init__(
+        self,
+        repaired: RepairedGraph,
+        file: GraphFile,
+        graph: Any,
+        prefix: str = "",
+        config: Any = None,
+    ) -> None:
+        self._repaired, self._file, self._graph = repaired, file, graph
+        self._prefix, self._config = prefix, config
         self._own_nodes = {prefix + node.name for node in repaired.meta.graph_def.node}
         self._session: Any = None
         self._loading: GraphLoading | None = None
         self._startup: tuple[list[str], dict[str, str]] = ([], {})
-        self._initialize_rest = self._closed = False
+        self._restores = self._initialize_rest = self._closed = False
 
     @property
     def graph(self) -> Any:
@@ -49,13 +62,13 @@ class ImportedModel:
 
     @property
     def session(self) -> Any:
-        """The model's own session, with the weights restored."""
+        """The model's own session, with the weights restored unless `restore=False`."""
         if self._closed:
             raise Error("The model is closed. Use it inside its `with` block.")
         if self._session is None:
             session = tf.Session(graph=self._graph, config=self._config or self._repaired.config())
             try:
-                self.restore(session)
+                self._start(session, self._restores)
             except BaseException:
                 session.close()
                 raise
@@ -109,21 +122,13 @@ class ImportedModel:
         return for_caller(fetch(self.session, [variable])[0], variable.entry.dtype)
 
     def restore(self, session: Any) -> Plan:
-        """Restores the weights into another session on the same graph, such as the trainer's."""
+        """Restores the weights into a session on the same graph, such as the trainer's."""
         session = require_session(session)
         if session.graph is not self._graph:
             raise UsageError("That session is on another graph. Use copy_variables instead.")
-        if self._loading:
-            self._loading.run(session)
-        if self._initialize_rest:
-            initialize(session, uninitialized(session, self.global_variables))
-        ops, assets = self._startup
-        if self._loading and ops:
-            feeds = {self._prefix + name: path for name, path in assets.items()}
-            try:
-                session.run([self._prefix + name for name in ops], feeds)
-            except tf.errors.OpError as error:
-                raise CheckpointError(f"The SavedModel's init op failed: {gist(error)}") from error
+        if self._loading is None:
+            self._plan(values_for(self._repaired, self._file, None), Options(training_state=True))
+        self._start(session, restore=True)
         return self.plan
 
     def close(self) -> None:
@@ -137,12 +142,40 @@ class ImportedModel:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _plan(self, source: Source | None, options: Options) -> None:
+        if source:
+            self._loading = GraphLoading(
+                self._repaired, self._graph, self.global_variables, self._prefix, source, options
+            )
+
+    def _start(self, session: Any, restore: bool) -> None:
+        if restore and self._loading:
+            self._loading.run(session)
+        if self._initialize_rest:
+            run = initialize_after_restore if restore else initialize
+            run(session, uninitialized(session, self.global_variables))
+        if not restore:
+            return
+        ops, assets = self._startup
+        feeds = {self._prefix + name: path for name, path in assets.items()}
+        if not ops:
+            listed = self._graph.get_collection(tf.GraphKeys.TABLE_INITIALIZERS)
+            own = [item for item in listed if node_name(item.name) in self._own_nodes]
+            fill_static_tables(session, own, feeds)
+            return
+        try:
+            session.run([self._prefix + name for name in ops], feeds)
+        except tf.errors.OpError as error:
+            raise CheckpointError(
+                f"The variables are restored, but the SavedModel's init op failed: {gist(error)}"
+            ) from error
+
     def _own_name(self, name: str) -> str:
         scoped = self._prefix + node_name(name) not in self._own_nodes
         return name[len(self._prefix) :] if scoped and name.startswith(self._prefix) else name
 
     def _collection(self, key: str) -> list[Any]:
-        return [v for v in in_collection(self._graph, key) if v.op.name in self._own_nodes]
+        return [v for v in in_collection(self._graph, key) if bare(v.name) in self._own_nodes]
 
 
 def import_meta_graph(
@@ -189,18 +222,14 @@ def import_meta_graph(
         _prepare_to_join(repaired, graph, prefix)
         if "unbound_inputs" not in repaired.meta.collection_def:
             # A rehearsal, so that a failure leaves the caller's graph as it was.
-            trial = ImportedModel(repaired, repaired.new_graph(), "", None)
-            if source:
-                GraphLoading(repaired, trial.graph, trial.global_variables, "", source, parsed)
+            ImportedModel(repaired, file, repaired.new_graph())._plan(source, parsed)
         with graph.as_default():
             repaired.import_into(graph, scope or None, make_input_map() or None)
     model = ImportedModel(
-        repaired, graph or repaired.new_graph(make_input_map, scope or None), prefix, config
+        repaired, file, graph or repaired.new_graph(make_input_map, scope or None), prefix, config
     )
-    model._initialize_rest, model._startup = initialize_rest, startup
-    if source:
-        variables = model.global_variables
-        model._loading = GraphLoading(repaired, model.graph, variables, prefix, source, parsed)
+    model._restores, model._initialize_rest, model._startup = restore, initialize_rest, startup
+    model._plan(source, parsed)
     if graph is None:
         model.session  # noqa: B018  (a damaged checkpoint fails here, not at first use)
     return model

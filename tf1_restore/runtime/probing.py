@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any, Sequence
 
 from tf1_restore.runtime.graph_hints import consumers
-from tf1_restore.runtime.tensorflow_v1 import Variable, tf
-from tf1_restore.runtime.variables import building_in
+from tf1_restore.runtime.replicas import copies
+from tf1_restore.runtime.tensorflow_v1 import tf
+from tf1_restore.runtime.variables import building_in, is_variable
 
 _PROBES = ("VarIsInitializedOp", "IsVariableInitialized")
 
@@ -21,13 +22,15 @@ def reading_op(variable: Any) -> Any:
 
 
 def uninitialized(session: Any, variables: Sequence[Any]) -> list[Any]:
-    variables = [variable for variable in variables if isinstance(variable, Variable)]
-    probes = {variable.name: _probe(variable) for variable in variables}
+    """Those of which a replica has no value."""
+    groups = [(variable, copies(variable)) for variable in variables if is_variable(variable)]
+    plain = [copy for _, group in groups for copy in group]
+    probes = {variable.name: _probe(variable) for variable in plain}
     known = {name: probe for name, probe in probes.items() if probe is not None}
     has_value = session.run(known) if known else {}
-    unknown = [variable for variable in variables if variable.name not in known]
+    unknown = [variable for variable in plain if variable.name not in known]
     has_value.update({variable.name: False for variable in _failing_reads(session, unknown)})
-    return [variable for variable in variables if not has_value.get(variable.name, True)]
+    return [each for each, group in groups if not all(has_value.get(c.name, True) for c in group)]
 
 
 def _probe(variable: Any) -> Any:

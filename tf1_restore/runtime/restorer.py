@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import logging
 from dataclasses import replace
+from functools import partial
 from typing import Any, Callable, Mapping
 
 from tf1_restore.errors import Error, UsageError
 from tf1_restore.operations.request import offer, open_parts, parse_options
 from tf1_restore.operations.selecting import accept
 from tf1_restore.planning.catalog import Catalog
-from tf1_restore.planning.plan import Plan, Problem
+from tf1_restore.planning.plan import Plan
 from tf1_restore.planning.planner import plan_restore
 from tf1_restore.planning.roles import TRAINING_STATE
 from tf1_restore.planning.spelling import PYTHON
 from tf1_restore.planning.text import first_few
 from tf1_restore.runtime import resuming
-from tf1_restore.runtime.initializing import initialize
+from tf1_restore.runtime.initializing import initialize, initialize_after_restore
 from tf1_restore.runtime.probing import uninitialized
+from tf1_restore.runtime.saveables import SaveableLoading, left_empty, saveable_keys
 from tf1_restore.runtime.saver import build_saver
 from tf1_restore.runtime.scaffold import (
     RestoringScaffold,
@@ -28,7 +30,6 @@ from tf1_restore.runtime.sessions import SessionSource, open_any, require_sessio
 from tf1_restore.runtime.tensorflow_v1 import tf
 from tf1_restore.runtime.transfer import Transfer
 from tf1_restore.runtime.variables import (
-    building_in,
     flatten,
     graph_or_default,
     in_collection,
@@ -71,12 +72,13 @@ class Restorer:
         self._spell = options.get("_spell", PYTHON)
         self._target_session = options.pop("_target_session", None)
         self._saver: Any = None
-        self._tables_saver: Any = None
+        self._tables: SaveableLoading | None = None
         self._known = {variable.name for variable in self._globals()}
         self._watches_graph = variables is None
         self._checkpoint_to_resume = resuming.checkpoint_in(train_dir)
         self._transfer: Transfer | None = None
         self._redirects: dict[str, str] = {}
+        self._checks: list[Callable[[], None]] = []  # what must hold by the time of a restore
         parse_options(dict.fromkeys(options))  # a misspelt keyword is an error even where unused
         if self._checkpoint_to_resume:
             self._plan_resume()
@@ -144,7 +146,8 @@ class Restorer:
         rest = self._restore(session)
         if self._initialize_rest:
             local = in_collection(self._graph, tf.GraphKeys.LOCAL_VARIABLES)
-            initialize(session, uninitialized(session, rest + local))
+            run = initialize_after_restore if self._transfer else initialize
+            run(session, uninitialized(session, rest + local))
         return self.plan
 
     def verify(self, session: Any) -> None:
@@ -162,23 +165,15 @@ class Restorer:
             own = isinstance(opened, SessionSource) and opened.session is self._target_session
             offers.append(offer(opened, parsed, is_target=own and not named))
         model = model_variables(self._graph, variables)
+        if variables is not None and not model:
+            raise UsageError(
+                "`variables` is empty, so nothing would be restored. Check the expression that "
+                "chose them, or pass variables=None for all the global variables."
+            )
         plan = plan_restore(index_of(model), offers)
-        plan = accept(replace(plan, warnings=(*plan.warnings, *self._tables_left_empty(plan))))
+        plan = accept(replace(plan, warnings=(*plan.warnings, *left_empty(self._graph, plan))))
         sources = [opened for opened, _ in parts]
         self._transfer = Transfer(self._graph, plan, model, sources, feed=self._feed)
-
-    def _saveables(self) -> list[Any]:
-        items = self._graph.get_collection(tf.GraphKeys.SAVEABLE_OBJECTS)
-        return [item for item in items if hasattr(item, "specs")]
-
-    def _tables_left_empty(self, plan: Plan) -> list[Problem]:
-        unused = set(plan.unused)
-        keys = [
-            spec.name for item in self._saveables() for spec in item.specs if spec.name in unused
-        ]
-        message = f"These are not variables, so they are not restored: {first_few(keys)}."
-        fix = "Restore lookup tables with a Saver over tf.get_collection('saveable_objects')."
-        return [Problem("missing", message, fix, tuple(keys))] if keys else []
 
     def _announce_resume(self, train_dir: Any) -> None:
         assert self._checkpoint_to_resume
@@ -203,26 +198,29 @@ class Restorer:
         assert self._checkpoint_to_resume
         model, checkpoint = model_variables(self._graph), self._checkpoint_to_resume
         plan = resuming.plan_resume(model, checkpoint)
+        tables = self._tables = SaveableLoading(self._graph, checkpoint)
+        plan = replace(
+            plan,
+            problems=(*plan.problems, *tables.problems()),
+            _leftovers=tuple(item for item in plan._leftovers if item.key not in tables.keys),
+        )
         self._transfer = Transfer(self._graph, plan, model, [checkpoint], feed=self._feed)
         self._saver = None
-        saveables = self._saveables()
-        if saveables and not self._graph.finalized:
-            with building_in(self._graph):
-                self._tables_saver = tf.train.Saver(saveables)
 
     def _restore(self, session: Any) -> list[Any]:
         """Gives the global variables that were left alone."""
+        for check in self._checks:
+            check()
         if not self._transfer:
             return self._globals()
         late = [variable for variable in self._globals() if variable.name not in self._known]
-        if late and self._checkpoint_to_resume:
+        if self._tables and (late or saveable_keys(self._graph) != self._tables.keys):
             self._plan_resume()
         elif late and self._watches_graph:
             self._warn_of(late)
         self._known.update(variable.name for variable in late)
-        self._transfer.run(session, self._spell("feed"))
-        if self._tables_saver:
-            self._tables_saver.restore(session, self.save_path)
+        load_tables = partial(self._tables.run, session) if self._tables else None
+        self._transfer.run(session, self._spell("feed"), load_tables)
         _log.info("%s", self.plan)
         restored = {part.name for part in self._restored()}
         return [variable for variable in self._globals() if variable.name not in restored]
@@ -232,7 +230,7 @@ class Restorer:
         shared = self._graph.get_collection(tf.GraphKeys.RESOURCES)
         if shared:
             session.run([resource.create for resource in shared])
-        initialize(session, self._restore(session))
+        initialize_after_restore(session, self._restore(session))
 
     def _warn_of(self, late: list[Any]) -> None:
         roles = Catalog(index_of(model_variables(self._graph))).kin

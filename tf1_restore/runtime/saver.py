@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from typing import Any, Mapping, Sequence
 
 from tf1_restore.errors import Error
 from tf1_restore.planning.plan import Assignment, Plan
+from tf1_restore.runtime import internals
+from tf1_restore.runtime.replicas import all_copies, copies, primary
 from tf1_restore.runtime.tensorflow_v1 import tf
 from tf1_restore.runtime.variables import ModelVariable, building_in
 from tf1_restore.storage.bundle import Bundle
@@ -36,7 +39,7 @@ def obstacle(assignment: Assignment, variable: ModelVariable, source: Source) ->
 
 
 def on_a_server(variable: ModelVariable) -> bool:
-    return all("/job:" in part.device for part, _ in variable.parts)
+    return all("/job:" in copy.device for copy in all_copies(part for part, _ in variable.parts))
 
 
 def build_saver(
@@ -50,13 +53,24 @@ def build_saver(
         reason = obstacle(assignment, variable, sources[0])
         if assignment.key in var_list:
             reason = f"{assignment.key} goes to two variables, one of them {assignment.name}"
+        parts = [part for part, _ in variable.parts]
+        if primary(parts[0]) is parts[0] and len(copies(parts[0])) > 1:
+            reason = f"it would set only the first replica of the imported {assignment.name}"
         if reason:
             raise _refusal(reason)
-        parts = [part for part, _ in variable.parts]
         var_list[assignment.key] = parts if variable.entry._hints.partitioned else parts[0]
     if graph.finalized:
         raise _refusal("the graph is finalized, and a Saver adds ops")
-    with building_in(graph):
+    with building_in(graph), contextlib.ExitStack() as scopes:
+        for key, item in var_list.items():
+            if isinstance(item, list):
+                continue
+            strategy = internals.replicating_strategy(item)
+            if strategy and not tf.distribute.has_strategy():
+                scopes.enter_context(strategy.scope())
+            if strategy and not tf.distribute.in_cross_replica_context():
+                raise _refusal("it cannot be built inside one replica's function")
+            var_list[key] = internals.saveable(item, key) if strategy else primary(item)
         sharded = any(on_a_server(model[name]) for name in plan.restored)
         return tf.train.Saver(var_list, sharded=sharded)
 

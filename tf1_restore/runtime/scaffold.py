@@ -7,9 +7,10 @@ import os.path
 from typing import Any, Callable, Mapping, Sequence
 
 from tf1_restore.errors import UsageError
-from tf1_restore.planning.text import first_few
+from tf1_restore.planning.text import bare, first_few
 from tf1_restore.runtime.assigning import initializer_op
 from tf1_restore.runtime.initializing import initialized_by
+from tf1_restore.runtime.replicas import all_copies
 from tf1_restore.runtime.tensorflow_v1 import tf
 from tf1_restore.runtime.variables import building_in, in_collection
 
@@ -40,6 +41,8 @@ class RestoringScaffold(tf.train.Scaffold):  # type: ignore[misc]
         self._started = False
 
         def init_fn(scaffold: Any, session: Any) -> None:
+            if scaffold is not self:  # under a strategy, an Estimator copies it into its own
+                require_restore_lasts(scaffold, restored)
             self._started = True
             start(session)
             if afterwards:
@@ -81,14 +84,17 @@ def warn_unless_restore_lasts(graph: Any, restored: Sequence[Any]) -> None:
     """A Supervisor does not show its local_init_op to `init_fn`, so this takes the usual one."""
     keys = tf.GraphKeys
     local = in_collection(graph, keys.LOCAL_VARIABLES)
-    usual = [*map(initializer_op, local), *graph.get_collection(keys.TABLE_INITIALIZERS)]
+    usual = [
+        *map(initializer_op, all_copies(local)),
+        *graph.get_collection(keys.TABLE_INITIALIZERS),
+    ]
     trouble = _undoing(graph.get_collection(keys.LOCAL_INIT_OP) or usual, restored)
     if trouble:
         _log.warning("%s", trouble)
 
 
 def _undoing(local_init_op: Any, restored: Sequence[Any]) -> str | None:
-    names = [variable.op.name for variable in initialized_by(local_init_op, restored)]
+    names = [bare(variable.name) for variable in initialized_by(local_init_op, restored)]
     if not names:
         return None
     return (

@@ -7,6 +7,7 @@ from typing import Any, Mapping, Sequence
 from tf1_restore.errors import CheckpointError
 from tf1_restore.planning.plan import Assignment, Plan
 from tf1_restore.runtime import internals
+from tf1_restore.runtime.replicas import all_copies, pooling
 from tf1_restore.runtime.saver import obstacle, on_a_server
 from tf1_restore.runtime.tensorflow_v1 import gist, tf
 from tf1_restore.runtime.variables import ModelVariable, building_in
@@ -27,12 +28,12 @@ class ServerReads:
             variable, source = model[assignment.name], sources[assignment.source]
             if graph.finalized or not isinstance(source, Bundle) or not on_a_server(variable):
                 continue
-            if variable.entry.shape == assignment.shape and not obstacle(
-                assignment, variable, source
-            ):
+            parts = [part for part, _ in variable.parts]
+            as_stored = variable.entry.shape == assignment.shape and not pooling(parts[0])
+            if as_stored and not obstacle(assignment, variable, source):
                 self.names.add(assignment.name)
-                for part, _ in variable.parts:
-                    groups.setdefault((source, _host(part)), []).append((assignment, part))
+                for copy in all_copies(parts):
+                    groups.setdefault((source, _host(copy)), []).append((assignment, copy))
         if groups:
             with building_in(graph):
                 self._assign_all = self._build(groups)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from dataclasses import replace
 from typing import Any, Iterable, Mapping, Sequence
 
@@ -12,6 +13,7 @@ from tf1_restore.planning.index import Entry
 from tf1_restore.planning.text import bare, counted, first_few
 from tf1_restore.runtime import internals
 from tf1_restore.runtime.probing import reading_op, uninitialized
+from tf1_restore.runtime.replicas import all_copies, combined, copies, pooling
 from tf1_restore.runtime.tensorflow_v1 import gist, tf
 from tf1_restore.runtime.variables import (
     ModelVariable,
@@ -24,6 +26,8 @@ from tf1_restore.storage.arrays import from_caller, owned_copy
 from tf1_restore.storage.opening import open_source
 from tf1_restore.storage.slices import box_index, require_tiling
 from tf1_restore.storage.source import Source
+
+_log = logging.getLogger("tf1_restore")
 
 
 def require_session(given: Any) -> Any:
@@ -50,28 +54,40 @@ def live_values(session: Any, tensors: Sequence[Any]) -> list[np.ndarray]:
     return values
 
 
+def fetch_copies(
+    session: Any, variables: Sequence[Any], stand_ins: Mapping[str, Any] | None = None
+) -> list[list[np.ndarray]]:
+    """A raw array for each replica. `stand_ins` are tensors to fetch in a variable's place."""
+    stand_ins = stand_ins or {}
+    groups = [copies(variable) for variable in variables]
+    try:
+        values = live_values(session, [stand_ins.get(c.name, c) for group in groups for c in group])
+    except (tf.errors.FailedPreconditionError, tf.errors.NotFoundError):
+        require_initialized(session, variables)
+        raise
+    values.reverse()
+    return [[values.pop() for _ in group] for group in groups]
+
+
 def fetch(
     session: Any, variables: Sequence[ModelVariable], stand_ins: Mapping[str, Any] | None = None
 ) -> list[np.ndarray]:
-    """Raw arrays, with parts joined. `stand_ins` are tensors to fetch in a variable's place."""
+    """Raw arrays, with replicas combined and parts joined."""
     parts = [part for variable in variables for part, _ in variable.parts]
-    tensors = [(stand_ins or {}).get(part.name, part) for part in parts]
-    try:
-        values = live_values(session, tensors)
-    except (tf.errors.FailedPreconditionError, tf.errors.NotFoundError):
-        require_initialized(session, parts)
-        raise
-    values.reverse()
-    joined = []
-    for entry, boxes in variables:
-        arrays = [values.pop() for _ in boxes]
-        if boxes[0][1] is None:
-            joined.append(arrays[0])
-            continue
-        joined.append(np.full(entry.shape, b"" if entry.dtype == "string" else 0, arrays[0].dtype))
-        for (_, box), array in zip(boxes, arrays):
-            joined[-1][box_index(box or ())] = array
-    return joined
+    values = fetch_copies(session, parts, stand_ins)[::-1]
+    return [joined(each, [values.pop() for _ in each.parts]) for each in variables]
+
+
+def joined(variable: ModelVariable, values: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
+    """The whole tensor, from the copies of each part."""
+    entry, parts = variable
+    arrays = [combined(part, each) for (part, _), each in zip(parts, values)]
+    if parts[0][1] is None:
+        return arrays[0]
+    whole = np.full(entry.shape, b"" if entry.dtype == "string" else 0, arrays[0].dtype)
+    for (_, box), array in zip(parts, arrays):
+        whole[box_index(box or ())] = array
+    return whole
 
 
 def require_initialized(
@@ -83,6 +99,11 @@ def require_initialized(
             f"{counted(len(names), 'variable', 'is', 'are')} not initialized, and so cannot be "
             f"read: {first_few(names)}. {fix}"
         ) from None
+
+
+def _pooled_across_workers(variable: Any) -> bool:
+    pooled = pooling(variable)
+    return pooled is not None and pooled.replicas > len(copies(variable))
 
 
 class SessionSource(Source):
@@ -123,6 +144,13 @@ class SessionSource(Source):
             entry, parts = self._model[name]
             if entry._hints.partitioned:
                 require_tiling([box or () for _, box in parts], entry.shape, name, self.prefix)
+        spread = [name for name in names if _pooled_across_workers(self._model[name].parts[0][0])]
+        if spread:
+            _log.warning(
+                "Each worker keeps its own %s, and this worker's values stand for all of them. "
+                "For the value over all workers, restore from a checkpoint.",
+                first_few(spread),
+            )
         try:
             return fetch(self.session, [self._model[name] for name in names])
         except tf.errors.InvalidArgumentError as error:
@@ -131,7 +159,7 @@ class SessionSource(Source):
     def check_available(self, names: Sequence[str]) -> None:
         parts = [part for name in names for part, _ in self._model[name].parts]
         try:
-            self.session.run([reading_op(part) for part in parts])
+            self.session.run([reading_op(copy) for copy in all_copies(parts)])
         except tf.errors.OpError as error:
             require_initialized(self.session, parts)
             raise Error(f"Cannot read the source session: {gist(error)}") from error

@@ -8,11 +8,14 @@ from typing import Any, Callable, Iterable, Mapping
 import numpy as np
 
 from tf1_restore.errors import Error, NoCheckpointError, PlanError, UsageError
-from tf1_restore.planning.text import shape_text
+from tf1_restore.planning.text import bare, shape_text
 from tf1_restore.runtime import internals
+from tf1_restore.runtime.assigning import feedable
+from tf1_restore.runtime.replicas import copies, pooling, share_of
 from tf1_restore.runtime.restorer import Restorer
 from tf1_restore.runtime.tensorflow_v1 import tf
 from tf1_restore.runtime.variables import flatten, full_name
+from tf1_restore.storage.arrays import from_caller
 from tf1_restore.storage.opening import Checkpoint, open_checkpoint
 from tf1_restore.storage.slices import box_index
 
@@ -64,7 +67,7 @@ def assign_from_values(var_names_to_values: Mapping[str, Any]) -> tuple[Any, dic
     pairs = []
     for name, value in var_names_to_values.items():
         matches = tf.get_collection(tf.GraphKeys.GLOBAL_VARIABLES, name)
-        exact = matches if len(matches) == 1 else [v for v in matches if v.op.name == name]
+        exact = matches if len(matches) == 1 else [v for v in matches if bare(v.name) == name]
         if not exact:
             raise UsageError(f"{name!r} must name one variable, and matches {len(matches)}.")
         pairs.append((exact[0], np.reshape(value, exact[0].shape.as_list())))
@@ -150,9 +153,15 @@ def _assign_op(pairs: Iterable[tuple[Any, np.ndarray]]) -> tuple[Any, dict[Any, 
     ops, feed_dict = [], {}
     for variable, value in pairs:
         dtype = variable.dtype.base_dtype
-        placeholder = tf.placeholder(dtype, variable.shape, f"placeholder/{variable.op.name}")
-        feed_dict[placeholder] = value
+        placeholder = tf.placeholder(dtype, variable.shape, f"placeholder/{bare(variable.name)}")
+        feed_dict[placeholder] = _share(variable, value) if pooling(variable) else value
         # The caller holds the feed dict, and a resource variable would adopt its arrays.
         adopts = variable.dtype == dtype and dtype != tf.string
-        ops.append(variable.assign(tf.raw_ops.DeepCopy(x=placeholder) if adopts else placeholder))
+        private = tf.raw_ops.DeepCopy(x=placeholder) if adopts else placeholder
+        ops += [copy.assign(private) for copy in copies(variable)]
     return tf.group(*ops), feed_dict
+
+
+def _share(variable: Any, value: np.ndarray) -> np.ndarray:
+    typed = np.asarray(value, variable.dtype.base_dtype.as_numpy_dtype)
+    return feedable(share_of(variable, from_caller(typed, variable.name)[0]), variable.dtype)

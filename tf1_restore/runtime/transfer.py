@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Iterator, Mapping, Sequence
+from typing import Any, Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -15,10 +16,12 @@ from tf1_restore.planning.text import counted, first_few
 from tf1_restore.runtime.assigning import Assigner, add_missing_inlets, initial_value
 from tf1_restore.runtime.initializing import computing_initial_values
 from tf1_restore.runtime.probing import uninitialized
+from tf1_restore.runtime.replicas import all_copies, copies, share_of
 from tf1_restore.runtime.server_reads import ServerReads
-from tf1_restore.runtime.sessions import SessionSource, fetch
+from tf1_restore.runtime.sessions import SessionSource, fetch, fetch_copies, joined
 from tf1_restore.runtime.variables import ModelVariable
 from tf1_restore.storage.arrays import owned_copy, same_bits
+from tf1_restore.storage.signals import uninterrupted
 from tf1_restore.storage.slices import box_index
 from tf1_restore.storage.source import Source
 
@@ -41,12 +44,15 @@ class Transfer:
         """Adds the few ops that may be needed now, while the graph is still open."""
         self.plan, self.model, self.sources = require_sound(plan), model, sources
         self._server_reads = None if feed else ServerReads(graph, plan, model, sources)
-        add_missing_inlets(self.variables(plan._assignments))
+        add_missing_inlets(all_copies(self.variables(plan._assignments)))
 
     def variables(self, assignments: Sequence[Assignment]) -> list[Any]:
         return [part for item in assignments for part, _ in self.model[item.name].parts]
 
-    def run(self, session: Any, feed_option: str = "feed=True") -> None:
+    def run(
+        self, session: Any, feed_option: str = "feed=True", first: Callable[[], None] | None = None
+    ) -> None:
+        """`first` sets other state. It runs when only the assigning is left, and may still fail."""
         servers = self._server_reads if session.sess_str else None
         served = servers.names if servers else set()
         fed = [item for item in self.plan._assignments if item.name not in served]
@@ -55,27 +61,36 @@ class Transfer:
         batches = self._batches(groups) if self._may_stream(groups) else [groups]
         if len(batches) > 1:
             self._rehearse(groups, fresh)
-        for number, batch in enumerate(batches):
-            assigner = Assigner(
-                session, self.variables([item for group in batch for item in group])
-            )
-            with ThreadPoolExecutor(1) as background:
-                loading = background.submit(list, self._cut_into_parts(self._load(batch, fresh)))
-                compiled = assigner.compile()
-            values = dict(loading.result())
-            del loading  # each array is freed as soon as its variable has copied it
-            if servers and served and number == 0:
-                servers.run(session, feed_option)
-            assigner.assign(compiled, values)
+        with contextlib.ExitStack() as once_begun:
+            for number, batch in enumerate(batches):
+                variables = self.variables([item for group in batch for item in group])
+                assigner = Assigner(session, all_copies(variables))
+                with ThreadPoolExecutor(1) as background:
+                    loading = background.submit(list, self._by_copy(self._load(batch, fresh)))
+                    compiled = assigner.compile()
+                values = dict(loading.result())
+                del loading  # each array is freed as soon as its variable has copied it
+                if number == 0:
+                    once_begun.enter_context(uninterrupted())
+                    if first:
+                        first()
+                    if servers and served:
+                        servers.run(session, feed_option)
+                assigner.assign(compiled, values)
 
     def verify(self, session: Any) -> None:
         different = []
         for batch in self._batches(_grouped(self.plan._assignments)):
-            names = [item.name for group in batch for item in group]
-            live = dict(zip(names, fetch(session, [self.model[name] for name in names])))
-            for name, expected in self._load(batch, live):
-                regions = [box_index(box or ()) for _, box in self.model[name].parts]
-                if not all(same_bits(live[name][at], expected[at]) for at in regions):
+            items = [item for group in batch for item in group]
+            fetched = iter(fetch_copies(session, self.variables(items)))
+            live = {it.name: [next(fetched) for _ in self.model[it.name].parts] for it in items}
+            kept = {it.name: joined(self.model[it.name], live[it.name]) for it in _partial(items)}
+            for name, expected in self._load(batch, kept):
+                if not all(
+                    same_bits(value, share_of(part, expected[box_index(box or ())]))
+                    for (part, box), values in zip(self.model[name].parts, live[name])
+                    for value in values
+                ):
                     different.append(name)
         if different:
             raise Error(
@@ -120,14 +135,10 @@ class Transfer:
 
     def _fresh_values(self, session: Any, fed: Sequence[Assignment]) -> dict[str, np.ndarray]:
         """What stays where the source has nothing: the live value, or else a new initial one."""
-        partial = [
-            item
-            for item in fed
-            if not item.seeded_from and any(s.kind in ("overlap", "vocabulary") for s in item.steps)
-        ]
+        partial = _partial(fed)
         if not partial:
             return {}
-        blank = uninitialized(session, self.variables(partial))
+        blank = all_copies(uninitialized(session, self.variables(partial)))
         values_by_name = {variable.name: initial_value(variable) for variable in blank}
         initial = {name: value for name, value in values_by_name.items() if value is not None}
         with computing_initial_values(session, [value.op for value in initial.values()]):
@@ -156,14 +167,26 @@ class Transfer:
         for values in in_parallel(load, groups, self._size):
             yield from values
 
-    def _cut_into_parts(
+    def _by_copy(
         self, values: Iterator[tuple[str, np.ndarray]]
     ) -> Iterator[tuple[str, np.ndarray]]:
+        """The value for each replica of each part."""
         for name, value in values:
             entry, parts = self.model[name]
             for part, box in parts:
                 # A part that adopted a view would keep the whole tensor alive.
-                yield part.name, owned_copy(value[box_index(box)], entry.dtype) if box else value
+                piece = owned_copy(value[box_index(box)], entry.dtype) if box else value
+                share = share_of(part, piece)
+                yield from ((copy.name, share) for copy in copies(part))
+
+
+def _partial(assignments: Sequence[Assignment]) -> list[Assignment]:
+    """Those that keep some of the variable's own values."""
+    return [
+        item
+        for item in assignments
+        if not item.seeded_from and any(s.kind in ("overlap", "vocabulary") for s in item.steps)
+    ]
 
 
 def _grouped(assignments: Sequence[Assignment]) -> list[_Group]:

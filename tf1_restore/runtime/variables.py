@@ -10,29 +10,35 @@ from tf1_restore.operations.request import FILTERS, parse_options
 from tf1_restore.operations.selecting import select
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.index import ANY_SHAPE, Entry, Shape
+from tf1_restore.planning.roles import MOVING_AVERAGE, TRAINING_STATE
 from tf1_restore.runtime import internals
 from tf1_restore.runtime.graph_hints import GraphHints
+from tf1_restore.runtime.replicas import primary
 from tf1_restore.runtime.tensorflow_v1 import Variable, tf
 from tf1_restore.storage.slices import Box
 
 
 class ModelVariable(NamedTuple):
     entry: Entry
-    parts: list[tuple[Any, Box | None]]  # each TensorFlow variable; the box is None for a whole
+    parts: list[tuple[Any, Box | None]]  # each as its user knows it; the box is None for a whole
 
 
 def full_name(variable: Any) -> str:
     info = internals.slice_info(variable)
-    return str(info.full_name if info else variable.op.name)
+    return str(info.full_name if info else primary(variable).op.name)
+
+
+def is_variable(item: Any) -> bool:
+    return isinstance(primary(item), Variable)
 
 
 def flatten(variables: Any) -> Iterator[Any]:
     """The TensorFlow variables inside lists, partitioned variables and Keras 3 wrappers."""
-    inner = getattr(variables, "value", None)
-    if isinstance(variables, Variable) or isinstance(inner, Variable):
-        variable = inner if isinstance(inner, Variable) else variables
+    inner: Any = getattr(variables, "value", None)
+    if is_variable(variables) or is_variable(inner):
+        variable = inner if is_variable(inner) else variables
         try:
-            variable.op  # noqa: B018
+            primary(variable).op  # noqa: B018
         except AttributeError:
             raise UsageError(
                 f"{variable.name} is an eager variable. Build the model inside "
@@ -51,10 +57,10 @@ def in_collection(graph: Any, collection: str) -> list[Any]:
     if not isinstance(collection, str):
         raise UsageError(f"A collection is named by a string, not by {collection!r}.")
     items = graph.get_collection(collection)
-    if all(isinstance(item, Variable) for item in items):
+    if all(map(is_variable, items)):
         return list(items)
     everything = graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)
-    by_name = {item.name: item for item in everything if isinstance(item, Variable)}
+    by_name = {item.name: item for item in everything if is_variable(item)}
     found = (by_name.get(item.name) if isinstance(item, tf.Tensor) else item for item in items)
     return list(flatten(item for item in found if item is not None))
 
@@ -62,7 +68,7 @@ def in_collection(graph: Any, collection: str) -> list[Any]:
 def global_and_local(graph: Any) -> list[Any]:
     keys = (tf.GraphKeys.GLOBAL_VARIABLES, tf.GraphKeys.LOCAL_VARIABLES)
     listed = (item for key in keys for item in in_collection(graph, key))
-    return list({item.name: item for item in listed if isinstance(item, Variable)}.values())
+    return list({item.name: item for item in listed if is_variable(item)}.values())
 
 
 def model_variables(graph: Any, chosen: Any = None) -> dict[str, ModelVariable]:
@@ -82,15 +88,28 @@ def model_variables(graph: Any, chosen: Any = None) -> dict[str, ModelVariable]:
             name, info = full_name(variable), internals.slice_info(variable)
             if name not in model:
                 shape = tuple(map(int, info.full_shape)) if info else static_shape(variable)
-                described = hints.of(variable, key, partitioned=bool(info))
+                described = hints.of(primary(variable), key, partitioned=bool(info))
                 model[name] = ModelVariable(Entry(shape, dtype_of(variable), described), [])
             if model[name].entry._hints.alias != key:
                 raise UsageError(f"{name} is listed under two source names. Keep one.")
-            if variable.op.name not in seen:
-                seen.add(variable.op.name)
+            if variable.name not in seen:
+                seen.add(variable.name)
                 box = tuple(zip(info.var_offset, info.var_shape)) if info else None
                 model[name].parts.append((variable, box))
     return model
+
+
+def with_followers(graph: Any, collection: str, training_state: bool) -> list[Any]:
+    """A collection's variables and their moving averages; on request, the training state too."""
+    chosen = in_collection(graph, collection)
+    names, model = set(map(full_name, chosen)), model_variables(graph)
+    followers = (
+        name
+        for name, (role, owner, _) in Catalog(index_of(model)).kin.items()
+        if (owner in names and role == MOVING_AVERAGE)
+        or (training_state and role in TRAINING_STATE and (owner is None or owner in names))
+    )
+    return chosen and [*chosen, *(part for name in followers for part, _ in model[name].parts)]
 
 
 def index_of(model: Mapping[str, ModelVariable]) -> dict[str, Entry]:
@@ -104,7 +123,7 @@ def static_shape(variable: Any) -> Shape:
 
 
 def dtype_of(variable: Any) -> str:
-    return str(variable.dtype.base_dtype.name)
+    return str(primary(variable).dtype.base_dtype.name)
 
 
 @contextlib.contextmanager

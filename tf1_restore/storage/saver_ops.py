@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, Mapping, NamedTuple
 
 from tf1_restore.storage.dtypes import dtype_name
@@ -17,6 +18,7 @@ from tf1_restore.storage.graph_nodes import (
 
 RESTORE_OPS = ("RestoreV2", "RestoreSlice", "Restore")
 SAVE_OPS = ("SaveV2", "SaveSlices", "Save")
+_REPLICA = re.compile(r"(.+)/replica_[1-9]\d*")
 
 
 class Stored(NamedTuple):
@@ -52,6 +54,7 @@ def saver_keys(meta: Any) -> SaverKeys:
     nodes = by_name(meta.graph_def)
     found = SaverKeys({}, [])
     stack, seen = [node_name(meta.saver_def.restore_op_name)], set()
+    assigned: dict[str, str] = {}  # each variable, with the tensor that it is given
     while stack:
         node = nodes.get(stack.pop())
         if node is None or node.name in seen:
@@ -59,9 +62,26 @@ def saver_keys(meta: Any) -> SaverKeys:
         seen.add(node.name)
         if node.op == "NoOp":
             stack.extend(map(node_name, node.input))
-        else:
-            _record(node, nodes, found)
-    return found
+            continue
+        _record(node, nodes, found)
+        if node.op == "AssignVariableOp" and len(node.input) > 1:
+            assigned[node_name(node.input[0])] = _through_identities(node.input[1], nodes)
+    return _without_replicas(found, assigned)
+
+
+def _without_replicas(found: SaverKeys, assigned: Mapping[str, str]) -> SaverKeys:
+    """A distributed variable is its primary alone, also where the saver splits a sum."""
+    matches = filter(None, map(_REPLICA.fullmatch, assigned))
+    primaries = {
+        m.group(): m.group(1) for m in matches if assigned.get(m.group(1)) == assigned[m.group()]
+    }
+    distributed = {*primaries, *primaries.values()}
+    split = {each.variable or "": each.inputs[0].key for each in found.loaders}
+    keys = {**found.variables, **{name: key for name, key in split.items() if name in distributed}}
+    return SaverKeys(
+        {name: key for name, key in keys.items() if name not in primaries},
+        [loader for loader in found.loaders if loader.variable not in distributed],
+    )
 
 
 def _record(node: Any, nodes: Mapping[str, Any], found: SaverKeys) -> None:

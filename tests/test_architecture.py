@@ -20,8 +20,8 @@ LAYERS = [
 RANK = {name: rank for rank, names in enumerate(LAYERS) for name in names}
 MODULES = sorted(path for path in PACKAGE.rglob("*.py") if path != PACKAGE / "__init__.py")
 STANDARD_LIBRARY_FOR_PLANNING = set(
-    "__future__ collections dataclasses difflib functools heapq itertools json random re shlex "
-    "textwrap typing".split()
+    "__future__ abc collections dataclasses difflib functools heapq itertools json random re "
+    "shlex textwrap typing".split()
 )
 
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
+from typing import Mapping, NamedTuple
 
 from tf1_restore.planning.index import Entry, Index, is_float
+from tf1_restore.planning.optimizer_state import OptimizerState, owner_of
 
 WEIGHT = "weight"
 STATISTIC = "statistic"
@@ -15,36 +16,12 @@ STEP = "step"
 ROLES = (WEIGHT, STATISTIC, MOVING_AVERAGE, OPTIMIZER, STEP)
 TRAINING_STATE = (OPTIMIZER, STEP)
 
-# The ops by which an optimizer updates its first input. Its other variable inputs are slots.
-UPDATE_OP = re.compile(r"(Resource)?(Sparse)?Apply")
 SHADOW_SUFFIX = "/ExponentialMovingAverage"
-
-_OPTIMIZERS = (
-    "Adam|AdamW|AdaMax|Adamax|Nadam|Adadelta|Adagrad|AdagradDA|ProximalAdagrad|Adafactor|Ftrl"
-    "|Momentum|MomentumW|RMSProp|RMSprop|SGD|LARSOptimizer|LAMB|Lion|AddSign|PowerSign"
-)
 SHADOW = re.compile(r"/(ExponentialMovingAverage|EMA)(_\d+)?$")
 OTHER_SHADOWS = (
     f"Moving averages are known by the endings {SHADOW_SUFFIX} and /EMA. If these have another, "
     "such as /avg, rename them in a rewrite of its own first: --rename=avg=EMA"
 )
-_SLOT = re.compile(rf"/({_OPTIMIZERS}|adam_m|adam_v|Adafactor_slot_[mv])(_\d+)?$")
-# Adafactor keeps row and column sums, so these slots need not have their weight's shape.
-_FACTORED_SLOT = re.compile(r"(_slot_(m|v|vr|vc)|/Adafactor(_\d+)?)$")
-# These words could name a weight, so they count only under an optimizer's scope.
-_OPTIMIZER_SCOPE = re.compile(rf"(^|/)({_OPTIMIZERS})(_\d+)?/", re.IGNORECASE)
-_KERAS_SLOT = re.compile(
-    r"/(m|v|vhat|momentum|rms|mg|accumulator|accum_grad|accum_var|linear)(_\d+)?$"
-)
-_KERAS_SLOT_IN_FRONT = re.compile(rf"(^|/)({_OPTIMIZERS})(_\d+)?/\w+/")
-_KERAS_3_SLOT = re.compile(
-    r"\w+_(momentum|velocity|velocity_hat|accumulator|norm|linear|average_gradient"
-    r"|accumulated_grad|accumulated_delta_var)"
-)
-_KERAS_SCALAR = re.compile(
-    r"(iter|iterations?|learning_rate|lr|decay|beta_[12]|momentum|rho|momentum_cache)(_\d+)?"
-)
-_ADAM_POWER = re.compile(r"beta[12]_power(_\d+)?")
 _GLOBAL_STEP = re.compile(r"global_step(_\d+)?")
 _STATISTIC = re.compile(
     r"((moving|running|pop|renorm)_(mean|var|variance|stddev)\w*|ExponentialMovingAverage(_\d+)?"
@@ -61,8 +38,9 @@ class Kin(NamedTuple):
 
 
 def classify(index: Index) -> dict[str, Kin]:
+    state = OptimizerState(index)
     kin = {
-        name: _follower(name, entry, index) or Kin(_own_role(name, entry))
+        name: _follower(name, index, state) or Kin(_own_role(name, entry, state))
         for name, entry in index.items()
     }
     # An owner's name is shorter than its follower's, so this meets each owner first.
@@ -75,46 +53,33 @@ def classify(index: Index) -> dict[str, Kin]:
     return kin
 
 
-def _follower(name: str, entry: Entry, index: Index) -> Kin | None:
-    if entry._hints.trainable or entry._hints.role == STEP:
+def in_doubt(index: Index, kin: Mapping[str, Kin]) -> bool:
+    """Whether a graph could give a tensor another role: a nameless step, slot or shadow."""
+    stepless = all(each.role != STEP for each in kin.values())
+    return any(
+        (role == WEIGHT and owner_of(name, index))
+        or (stepless and role == STATISTIC and "int" in index[name].dtype)
+        for name, (role, _, _) in kin.items()
+    )
+
+
+def _follower(name: str, index: Index, state: OptimizerState) -> Kin | None:
+    hints = index[name]._hints
+    if hints.trainable or hints.role == STEP:
         return None
-    last = max(name.rfind("/"), 0)
-    role = entry._hints.role
-    if SHADOW.match(name, last):
-        role = role or MOVING_AVERAGE
-    elif _SLOT.match(name, last) or (
-        _KERAS_SLOT.match(name, last) and _OPTIMIZER_SCOPE.search(name)
-    ):
-        role = role or OPTIMIZER
-    if role and last:
-        owner = _owner(name[:last], entry, index)
-        if owner:
-            return Kin(role, owner, name[last:])
-    factored = _FACTORED_SLOT.search(name, last)
-    if factored and name[: factored.start()] in index:
-        return Kin(OPTIMIZER, name[: factored.start()], factored.group())
-    in_front = _KERAS_SLOT_IN_FRONT.search(name)
-    if in_front:
-        owner = name[in_front.end() :]
-        if owner in index and index[owner].shape == entry.shape:
-            return Kin(OPTIMIZER, owner)
-    return None
-
-
-def _owner(stem: str, follower: Entry, index: Index) -> str | None:
-    """The longest tail of `stem` that names a tensor of the follower's shape."""
-    while stem:
-        if stem in index and index[stem].shape == follower.shape:
-            return stem
-        stem = stem.partition("/")[2]
-    return None
+    role = hints.role or (MOVING_AVERAGE if SHADOW.match(name, max(name.rfind("/"), 0)) else None)
+    found = owner_of(name, index) if role else None
+    if role and found:
+        return Kin(role, *found)
+    found = state.slot_of(name)
+    return Kin(OPTIMIZER, *found) if found else None
 
 
 def is_global_step(name: str, entry: Entry) -> bool:
     return bool(_GLOBAL_STEP.fullmatch(name.rpartition("/")[2])) and entry.shape in ((), (1,))
 
 
-def _own_role(name: str, entry: Entry) -> str:
+def _own_role(name: str, entry: Entry, state: OptimizerState) -> str:
     hints = entry._hints
     if hints.role in TRAINING_STATE:
         return hints.role or OPTIMIZER
@@ -124,15 +89,12 @@ def _own_role(name: str, entry: Entry) -> str:
     # `tf.Variable(0, name="global_step")` is trainable by oversight, and still the step.
     if is_global_step(name, entry):
         return STEP
+    if state.is_unowned_state(name):
+        return OPTIMIZER
     if hints.trainable:
         return WEIGHT
     if scalar and integer and leaf == "step" and hints.trainable is None:
         return STEP
-    if scalar and _ADAM_POWER.fullmatch(leaf):
-        return OPTIMIZER
-    keras_state = _KERAS_SCALAR.fullmatch(leaf) if scalar else _KERAS_3_SLOT.fullmatch(leaf)
-    if keras_state and _OPTIMIZER_SCOPE.search(name):
-        return OPTIMIZER
     never_trained = hints.trainable is False or not is_float(entry.dtype)
     if _STATISTIC.fullmatch(leaf) or (scalar and never_trained):
         return STATISTIC

@@ -3,17 +3,49 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Iterable, Mapping, Sequence
 
 from tf1_restore.errors import Error
+from tf1_restore.planning.graph_roles import GraphRoles
 from tf1_restore.planning.index import ANY_SHAPE, Entry, Hints, Index
-from tf1_restore.planning.roles import OPTIMIZER, STEP, UPDATE_OP
+from tf1_restore.storage import files
 from tf1_restore.storage.dtypes import dtype_name
 from tf1_restore.storage.graph_files import graph_beside, read_graph
 from tf1_restore.storage.graph_messages import MESSAGES, VARIABLE_COLLECTIONS
-from tf1_restore.storage.graph_nodes import VARIABLE_OPS, attribute, node_name, shape_of
+from tf1_restore.storage.graph_nodes import (
+    VARIABLE_OPS,
+    attribute,
+    by_name,
+    data_inputs,
+    node_name,
+    shape_of,
+)
 from tf1_restore.storage.saver_ops import saver_keys
 from tf1_restore.storage.source import Source
+
+
+class _SavedRoles(GraphRoles):
+    def __init__(self, graph_def: Any, members: Mapping[str, Sequence[str]]) -> None:
+        collections = ("trainable_variables", "global_step", "moving_average_variables")
+        super().__init__(*(set(members.get(key, ())) for key in collections))
+        self._nodes = by_name(graph_def)
+        self._consumers: dict[str, list[tuple[str, str]]] = {}
+        for name, node in self._nodes.items():
+            for reference in node.input:  # a control input keeps its "^", so nothing asks for it
+                self._consumers.setdefault(reference.partition(":")[0], []).append((name, node.op))
+
+    def consumers(self, node: str) -> Iterable[tuple[str, str]]:
+        return self._consumers.get(node, ())
+
+    def first_input(self, node: str) -> str:
+        return node_name(next(iter(data_inputs(self._nodes[node])), ""))
+
+    def has_node(self, node: str) -> bool:
+        return node in self._nodes
+
+    def colocation(self, node: str) -> Sequence[bytes]:
+        places = attribute(self._nodes[node], "_class")
+        return () if places is None else list(places.list.s)
 
 
 class GraphVariables:
@@ -52,36 +84,33 @@ class GraphVariables:
 
     def index(self) -> dict[str, Entry]:
         """The global variables, as a restore into this graph would see them."""
-        trainable = set(self._members.get("trainable_variables", ()))
-        roles = {
-            node_name(reference): OPTIMIZER
-            for node in self._meta.graph_def.node
-            if UPDATE_OP.match(node.op)
-            for reference in node.input[1:]
-            if node_name(reference) not in trainable
-        }
-        roles.update(dict.fromkeys(self._members.get("global_step", ()), STEP))
+        roles = _SavedRoles(self._meta.graph_def, self._members)
         index = {}
         for name in self._members["variables"]:
             shape, dtype = (attribute(self._nodes[name], key) for key in ("shape", "dtype"))
             sliced = self._slices.get(name)
             whole = ANY_SHAPE if shape is None else shape_of(shape.shape)
+            trainable = name in roles.trainable
             index[self.full_name(name)] = Entry(
                 tuple(sliced.full_shape) if sliced else whole,
                 dtype_name(0 if dtype is None else dtype.type),
                 Hints(
-                    trainable=name in trainable if self.has_collections else None,
-                    role=roles.get(name),
+                    trainable=trainable if self.has_collections else None,
+                    role=roles.role(name, trainable=trainable, scalar=whole == ()),
                     partitioned=sliced is not None,
                 ),
             )
         return index
 
 
-def with_graph_hints(source: Source) -> Index | None:
+def with_graph_hints(source: Source, max_bytes: int | None = None) -> Index | None:
     """The index, marked by the graph that was saved with it; None if there is no such graph."""
     file = graph_beside(source.prefix) if source.saver_path else None
     try:
+        if file and max_bytes is not None:
+            with files.File(file.path) as opened:
+                if opened.size > max_bytes:
+                    return None
         variables = GraphVariables(read_graph(file), file.path) if file else None
     except Error:
         return None

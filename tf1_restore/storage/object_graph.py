@@ -10,8 +10,12 @@ from tf1_restore.planning.index import Index
 from tf1_restore.planning.roles import OPTIMIZER, STEP
 from tf1_restore.planning.text import bare
 
-_SLOT = re.compile(r"/\.OPTIMIZER_SLOT/|(^|/)optimizer/(_variables|_momentums|_velocities)/\d+/")
-_OPTIMIZER_SCALAR = re.compile(r"(^|/)optimizer/[^/]+/\.ATTRIBUTES/")
+_SLOT = re.compile(r"/\.OPTIMIZER_SLOT/")
+_VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
+# What lies under an optimizer. It may also hold the model's weights, so not everything counts.
+_OWN_SLOT = re.compile(r"(.*)/(_variables|_momentums|_velocities)/\d+/")
+_OWN_SCALAR = re.compile(r"(.*?)/(loss_scale/)?[^/]+/\.ATTRIBUTES/")
+_ITERATIONS = re.compile(r"(.*)/(_?)iter(?:ations)?/\.ATTRIBUTES/")
 _COUNTER = re.compile(r"(save_counter|step|global_step)/\.ATTRIBUTES/")
 
 
@@ -22,10 +26,18 @@ def with_object_hints(index: Index, object_graph: Any = None) -> Index:
         for node in (object_graph.nodes if object_graph else ())
         for attribute in node.attributes
     }
+    # Under whatever attribute, an optimizer has its counter beside its learning rate.
+    counters = filter(None, map(_ITERATIONS.match, index))
+    optimizers = {m[1] for m in counters if f"{m[1]}/{m[2]}learning_rate{_VALUE}" in index}
+
+    def in_optimizer(match: re.Match[str] | None) -> bool:
+        return bool(match and (match[1] in optimizers or f"/{match[1]}".endswith("/optimizer")))
+
     hinted = {}
     for key, entry in index.items():
         role = None
-        if _SLOT.search(key) or (entry.shape == () and _OPTIMIZER_SCALAR.search(key)):
+        own = _OWN_SLOT.match(key) or (_OWN_SCALAR.match(key) if entry.shape == () else None)
+        if _SLOT.search(key) or in_optimizer(own):
             role = OPTIMIZER
         elif entry.shape == () and _COUNTER.match(key):
             role = OPTIMIZER if key.startswith("save_counter") else STEP

@@ -152,7 +152,7 @@ def test_slims_flags_keep_their_meaning(tmp_path, graph):
     with pytest.raises(tr.PlanError, match="net/new"):
         restore_flags.from_slim_flags(legacy_flags(**given))
     restorer = restore_flags.from_slim_flags(legacy_flags(**given, ignore_missing_vars=True))
-    assert restorer.plan.restored == ("net/conv/w",) and len(restorer.plan.warnings) == 2
+    assert restorer.plan.restored == ("net/conv/w",) and len(restorer.plan.warnings) == 3
     assert not restore_flags.from_slim_flags(legacy_flags(checkpoint_path=None))
 
 

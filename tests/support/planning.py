@@ -13,9 +13,10 @@ def index(described):
     return {n: s if isinstance(s, Entry) else Entry(tuple(s), "float32") for n, s in shapes.items()}
 
 
-def plan(target, source=None, **options):
+def plan(target, source=None, unlisted=(), **options):
     catalog = Catalog(index(target if source is None else source), by_alias=True)
-    return plan_restore(index(target), [Offer("ckpt", catalog, parse_options(options))])
+    offers = [Offer("ckpt", catalog, parse_options(options))]
+    return plan_restore(index(target), offers, unlisted=index(unlisted or {}))
 
 
 def taken(target, source=None, **options):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from typing import Any, Callable, Iterable, Iterator, Mapping, Sequence
 
 from tf1_restore.errors import UsageError
@@ -16,7 +17,6 @@ from tf1_restore.planning.rename_rules import (
     Replace,
     Rule,
     Substring,
-    Table,
     parse_rule,
 )
 from tf1_restore.planning.shape_changes import KINDS
@@ -86,7 +86,8 @@ def open_parts(
     if not listed:
         raise UsageError("The list of sources is empty.")
     parts, keywords = [], _reusable(keywords)
-    for item in listed:
+    first_positions: dict[str | int, int] = {}
+    for position, item in enumerate(listed):
         part = item if isinstance(item, Part) else Part(item)
         merged = {**keywords, **part._options}
         if keywords.get("exclude") and "exclude" in part._options:
@@ -94,7 +95,11 @@ def open_parts(
             both = (keywords["exclude"], part._options["exclude"] or ())
             merged["exclude"] = [p.text for each in both for p in _patterns("exclude", each, slim)]
         options = parse_options(merged, allowed)
-        parts.append((opener(part._source), options))
+        opened = opener(part._source)
+        identity = os.path.realpath(opened.prefix) if opened.paths else id(part._source)
+        first = first_positions.setdefault(identity, position)
+        repeats, from_saver = first if first < position else None, bool(opened.saver_path)
+        parts.append((opened, replace(options, repeats=repeats, from_saver=from_saver)))
     return parts
 
 
@@ -140,8 +145,7 @@ def _renames(given: Mapping[str, Any]) -> Iterable[Rule]:
     if given.get("rename_file"):
         from tf1_restore.storage.name_files import read_mapping
 
-        rows = read_mapping(given["rename_file"])
-        yield Table(os.fsdecode(given["rename_file"]), rows)
+        yield read_mapping(given["rename_file"])
     if "rename_preset" in given:
         yield Preset(given["rename_preset"])
     for item in _items("rename", given.get("rename", ())):

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Container, Sequence
+from typing import Container, Iterator, Sequence
 
+from tf1_restore.planning.index import Shape
+from tf1_restore.planning.layouts import offer_transposes, permutation, reshape_is_plausible
 from tf1_restore.planning.matching import Matching
 from tf1_restore.planning.plan import Problem
-from tf1_restore.planning.roles import OTHER_SHADOWS, TRAINING_STATE
+from tf1_restore.planning.roles import OTHER_SHADOWS, TRAINING_STATE, WEIGHT
 from tf1_restore.planning.suggestions import suggest_exclude, suggest_renames
 from tf1_restore.planning.text import counted, did_you_mean, first_few, fold
+from tf1_restore.planning.towers import suggest_parts
+
+_SKIPPED_LINES = 4
 
 
 def missing(matching: Matching, names: Sequence[str]) -> Problem:
@@ -39,13 +44,17 @@ def mismatched(matching: Matching) -> Problem:
     fixes = []
     if not matching.options.cast and any(old.dtype != new.dtype for old, new in pairs):
         fixes.append(f"To convert between numeric dtypes, add {spell('cast')}")
-    if any(old.shape != new.shape for old, new in pairs):
+    fixes += offer_transposes(matching)
+    shapes = [(old.shape, new.shape) for old, new in pairs if old.shape != new.shape]
+    changed = [pair for pair in shapes if not permutation(*pair)]
+    if changed:
         patterns = suggest_exclude(matching)
         if patterns:
             fixes.append(f"To train that layer afresh, add {spell('exclude', *patterns)}")
-        kinds = ("overlap", "vocabulary", "input_channels", "transpose", "reshape")
-        fixes.append(f"To carry values over, see --{spell.flag_name(kinds[0])}, ")
-        fixes[-1] += ", ".join(kinds[1:-1]) + f" and {kinds[-1]}."
+        kinds = dict.fromkeys(kind for pair in changed for kind in _ways_to_carry(*pair))
+        if kinds:
+            flags = " or ".join(f"--{spell.flag_name(kind)}" for kind in kinds)
+            fixes.append(f"To carry values over, see {flags}.")
     fixes.append(f"To leave every mismatch fresh, add {spell('on_mismatch', 'skip')}")
     return Problem(
         "mismatch",
@@ -54,6 +63,66 @@ def mismatched(matching: Matching) -> Problem:
         names,
         tuple(f"{name}: {sides}" for name, sides in matching.mismatched.items()),
     )
+
+
+def _ways_to_carry(old: Shape, new: Shape) -> Iterator[str]:
+    if len(old) == len(new):
+        yield "overlap"
+        axes = [axis - len(old) for axis in range(len(old)) if old[axis] != new[axis]]
+        if len(axes) == 1:
+            yield "input_channels" if axes == [-2] and len(old) > 2 else "vocabulary"
+    if reshape_is_plausible(old, new):
+        yield "reshape"
+
+
+def skipped(matchings: Sequence[Matching], claimed: Container[str]) -> list[Problem]:
+    """One warning for all that `on_missing` and `on_mismatch` let pass, in every source."""
+    unfit = {
+        name: sides
+        for matching in matchings
+        for name, sides in matching.mismatched.items()
+        if name not in claimed
+    }
+    absent: dict[str, None] = {}
+    fixes = []
+    for matching in matchings:
+        names = [name for name in matching.missing if name not in claimed and name not in unfit]
+        absent.update(dict.fromkeys(names))
+        if names and not _is_new_head(matching, names):
+            fixes.append(_cure(matching, names))
+        fixes += offer_transposes(matching)
+    if not absent and not unfit:
+        return []
+    causes = ((absent, "missing from the source"), (unfit, "of another shape or dtype"))
+    total = counted(len(matchings[0].target.entries), "variable")
+    counts = " and ".join(
+        f"{len(names):,} {cause}" if absent and unfit else cause for names, cause in causes if names
+    )
+    details = (
+        *fold(absent, _SKIPPED_LINES),
+        *(f"{it}: {unfit[it]}" if it in unfit else it for it in fold(unfit, _SKIPPED_LINES)),
+    )
+    return [
+        Problem(
+            "skipped",
+            f"Skipping {len(absent) + len(unfit):,} of {total}, {counts}:",
+            "\n".join(dict.fromkeys(filter(None, fixes))) or "They are not restored.",
+            (*absent, *unfit),
+            details,
+        )
+    ]
+
+
+def _is_new_head(matching: Matching, names: Sequence[str]) -> bool:
+    """One layer is absent, and the source has more to spare: a layer that fits is chance."""
+    source, used = matching.source, {*matching.found.values(), *matching.wanted.values()}
+    spare = sum(source.kin[old].role == WEIGHT and old not in used for old in source.leaders)
+    one_layer = len(names) <= 2 and len({name.rpartition("/")[0] for name in names}) == 1
+    return one_layer and spare > len(names)
+
+
+def _cure(matching: Matching, names: Sequence[str]) -> str:
+    return suggest_parts(matching, names) or suggest_renames(matching, names)
 
 
 def nothing_restored(matching: Matching, claimed: Container[str]) -> Problem:
@@ -80,7 +149,7 @@ def _why_missing(matching: Matching, names: Sequence[str]) -> str:
     namesakes = [key for key, entry in source.entries.items() if entry._hints.alias == wanted]
     if len(namesakes) > 1:
         return f"Several keys go by {wanted}: {first_few(namesakes)}. Rename the key that you mean."
-    suggestion = suggest_renames(matching, names)
+    suggestion = _cure(matching, names)
     if suggestion:
         return suggestion
     taken = set(matching.found.values())

@@ -34,3 +34,6 @@ class Options:
     ema: bool = False
     training_state: bool = False
     spell: Spelling = PYTHON
+    # What opening the source showed.
+    repeats: int | None = None  # the position of an earlier part that has the same source
+    from_saver: bool = True  # the keys are those that some graph's saver asks for

@@ -23,9 +23,11 @@ class Problem:
 
     def __str__(self) -> str:
         lines = [printable(self.message)]
-        lines += [f"  {printable(detail)}" for detail in self.details[:_MAX_DETAILS]]
-        if len(self.details) > _MAX_DETAILS:
-            lines.append(f"  and {len(self.details) - _MAX_DETAILS:,} more")
+        # One line over is shown: it may be the count that ends a folded list.
+        shown = self.details[:_MAX_DETAILS] if self.details[_MAX_DETAILS + 1 :] else self.details
+        lines += [f"  {printable(detail)}" for detail in shown]
+        if len(shown) < len(self.details):
+            lines.append(f"  and {len(self.details) - len(shown):,} more")
         return "\n".join([*lines, printable_lines(self.fix)])
 
 
@@ -37,7 +39,8 @@ class Step:
     shape: Shape
     summary: str
     axes: tuple[int, ...] = ()
-    runs: tuple[tuple[int, ...], ...] = ()  # vocabulary: (old start, new start, length)
+    # (old start, new start, length): along a vocabulary's axis, or one for each axis of an overlap
+    runs: tuple[tuple[int, ...], ...] = ()
 
 
 @dataclass(frozen=True)

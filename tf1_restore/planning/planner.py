@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import re
-from typing import Iterator, Mapping, Sequence
+from typing import Container, Iterable, Iterator, Mapping, Sequence
 
 from tf1_restore.planning import advice
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.index import OBJECT_GRAPH_KEY, Index
+from tf1_restore.planning.layouts import layout_doubts
 from tf1_restore.planning.matching import Matching, Offer
 from tf1_restore.planning.plan import Assignment, Leftover, Omission, Plan, Problem
 from tf1_restore.planning.roles import MOVING_AVERAGE, STATISTIC, TRAINING_STATE
 from tf1_restore.planning.selection import LEFT_FRESH, NOT_INCLUDED
-from tf1_restore.planning.text import counted, first_few, fold
+from tf1_restore.planning.text import counted, first_few
+from tf1_restore.planning.unlisted import NOT_LISTED, left_behind, left_behind_warning
 
+_NOT_IN_MODEL = "not in the model"
 _AUTOMATIC_NAME = re.compile(
     r"(?:^|/)((?:Variable|Conv|Conv2d_transpose|SeparableConv2d|BatchNorm|LayerNorm|fully_connected"
     r"|dense|conv[123]d|conv[123]d_transpose|separable_conv2d|depthwise_conv2d|embedding|lstm|gru"
@@ -21,8 +24,12 @@ _AUTOMATIC_NAME = re.compile(
 )
 
 
-def plan_restore(index: Index, offers: Sequence[Offer]) -> Plan:
-    """The plan that gives the variables of `index` their values. It may have problems."""
+def plan_restore(index: Index, offers: Sequence[Offer], *, unlisted: Index | None = None) -> Plan:
+    """The plan that gives the variables of `index` their values. It may have problems.
+
+    `unlisted` holds the model's other variables, which the caller left out of `index`.
+    """
+    unlisted = {name: entry for name, entry in (unlisted or {}).items() if name not in index}
     target = Catalog(index)
     matchings = [Matching(target, offer, number) for number, offer in enumerate(offers)]
     claims: dict[str, list[Assignment]] = {}
@@ -31,23 +38,31 @@ def plan_restore(index: Index, offers: Sequence[Offer]) -> Plan:
             claims.setdefault(name, []).append(assignment)
     assignments = tuple(claims[name][0] for name in target.entries if name in claims)
     problems = _unless_alive([p for m in matchings for p in m.findings.problems], matchings)
-    problems += double_claims(claims)
+    problems += double_claims(claims, offers)
     problems += _unmet(matchings, claims)
     if not problems:
         problems += [advice.nothing_restored(m, claims) for m in matchings if not m.assigned]
+    omissions = [
+        Omission(name, entry.shape, target.kin[name].role, _reason(name, matchings))
+        for name, entry in target.entries.items()
+        if name not in claims
+    ]
+    stranded = left_behind(unlisted, matchings, claims)
+    warnings = _unless_alive([w for m in matchings for w in m.findings.warnings], matchings)
+    warnings += [doubt for matching in matchings for doubt in layout_doubts(matching)]
+    warnings += left_behind_warning(stranded)
+    if not problems:
+        warnings += advice.skipped(matchings, claims)
+    leftovers = (it for number, m in enumerate(matchings) for it in _leftovers(number, m, unlisted))
     return Plan(
         "restore",
         tuple(offer.label for offer in offers),
         assignments,
-        tuple(
-            Omission(name, entry.shape, target.kin[name].role, _reason(name, matchings))
-            for name, entry in target.entries.items()
-            if name not in claims
-        ),
-        tuple(item for number, m in enumerate(matchings) for item in _leftovers(number, m)),
+        (*omissions, *stranded),
+        unused_once(leftovers, assignments, offers),
         numbered([matching.findings.rules for matching in matchings]),
         tuple(dict.fromkeys(problems)),
-        tuple(_unless_alive([w for m in matchings for w in m.findings.warnings], matchings)),
+        tuple(dict.fromkeys(warnings)),
         (*numbered([m.findings.notes for m in matchings]), *_notes(assignments, matchings)),
     )
 
@@ -67,7 +82,28 @@ def numbered(lines_by_source: Sequence[Sequence[str]]) -> tuple[str, ...]:
     )
 
 
-def double_claims(claims: Mapping[str, Sequence[Assignment]]) -> list[Problem]:
+def unused_once(
+    leftovers: Iterable[Leftover], assignments: Iterable[Assignment], offers: Sequence[Offer]
+) -> tuple[Leftover, ...]:
+    """Of a source that is listed several times, each tensor that none of its parts takes."""
+    firsts = _first_positions(offers)
+    taken = {(firsts[item.source], item.key) for item in assignments}
+    unused: dict[tuple[int, str], Leftover] = {}
+    for item in leftovers:
+        place = firsts[item.source], item.key
+        if place not in taken and (place not in unused or unused[place].reason == _NOT_IN_MODEL):
+            unused[place] = item
+    return tuple(unused.values())
+
+
+def _first_positions(offers: Sequence[Offer]) -> list[int]:
+    repeats = (offer.options.repeats for offer in offers)
+    return [number if first is None else first for number, first in enumerate(repeats)]
+
+
+def double_claims(
+    claims: Mapping[str, Sequence[Assignment]], offers: Sequence[Offer]
+) -> list[Problem]:
     contested = {name: rivals for name, rivals in claims.items() if len(rivals) > 1}
     if not contested:
         return []
@@ -77,6 +113,10 @@ def double_claims(claims: Mapping[str, Sequence[Assignment]]) -> list[Problem]:
     )
     message = f"{counted(len(contested), 'variable', 'is', 'are')} claimed by several sources:"
     fix = "Give each source an include or an exclude, so that only one supplies each variable."
+    firsts = _first_positions(offers)
+    one, other = (rival.source for rival in next(iter(contested.values()))[:2])
+    if firsts[one] == firsts[other]:
+        fix = f"Sources {one + 1} and {other + 1} are the same, so one may be enough.\n{fix}"
     return [Problem("conflict", message, fix, tuple(contested), details)]
 
 
@@ -101,7 +141,7 @@ def _reason(name: str, matchings: Sequence[Matching]) -> str:
     return next((reason for reason in reasons if reason != NOT_INCLUDED), NOT_INCLUDED)
 
 
-def _leftovers(number: int, matching: Matching) -> Iterator[Leftover]:
+def _leftovers(number: int, matching: Matching, unlisted: Container[str]) -> Iterator[Leftover]:
     taken = {assignment.key for assignment in matching.assigned.values()}
     variables = set(matching.wanted.values())
     for name, key in matching.source.keys.items():
@@ -118,8 +158,10 @@ def _leftovers(number: int, matching: Matching) -> Iterator[Leftover]:
             reason = "its moving average is taken"
         elif new_name in variables:
             reason = "its variable is skipped"
+        elif new_name in unlisted:
+            reason = NOT_LISTED
         else:
-            reason = "moving average" if role == MOVING_AVERAGE else "not in the model"
+            reason = "moving average" if role == MOVING_AVERAGE else _NOT_IN_MODEL
         yield Leftover(number, key, reason)
 
 
@@ -141,6 +183,3 @@ def _notes(assignments: Sequence[Assignment], matchings: Sequence[Matching]) -> 
     for matching in matchings:
         if matching.options.ema:
             yield "Weights are taken from their moving averages."
-        if matching.options.on_mismatch == "skip" and matching.mismatched:
-            for line in fold(matching.mismatched, 4):
-                yield f"Skipped {line}: {matching.mismatched.get(line, 'mismatch')}."

@@ -90,6 +90,9 @@ class Table:
 
     origin: str
     rows: Mapping[str, str]
+    # A first line that reads like a heading. Only the source can tell whether it is a row.
+    heading: tuple[str, str] | None = None
+    new_first: bool = False
 
     def __str__(self) -> str:
         return self.origin

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Container, Iterable, NamedTuple
 
 from tf1_restore.planning.catalog import Catalog
@@ -47,6 +48,8 @@ class Renaming:
         effects = []
         for rule in rules:
             before = [new.name for names in (self.new, keys) for new in names.values()]
+            if isinstance(rule, Table):
+                rule = self._with_first_line(rule, before)
             matched = _apply(rule, self.new) + _apply(rule, keys)
             self._touched.update(matched)
             if isinstance(rule, Table):
@@ -67,6 +70,22 @@ class Renaming:
                     f"such as {self.new[matched[0]].name}."
                 )
                 self._findings.warnings.append(Problem("unmatched", message, "Check NEW."))
+
+    def _with_first_line(self, table: Table, names: list[str]) -> Table:
+        """What reads like a heading is a row if it names a tensor that no other row does."""
+        if not table.heading or table.heading[0] not in names or table.heading[0] in table.rows:
+            return table
+        old, new = table.heading
+        if table.new_first:
+            message = (
+                f"The first line of {table} is a heading that swaps the columns, or a row: "
+                f"{old} is a tensor."
+            )
+            fix = "If it is a row, put the line old,new above it. If not, write it as new,old."
+            self._findings.problems.append(Problem("ambiguous", message, fix, (old,)))
+            return table
+        self._findings.notes.append(f"The first line of {table} is a row, as {old} is a tensor.")
+        return replace(table, rows={old: new, **table.rows})
 
     def _check_rows(self, table: Table, names: list[str]) -> None:
         known = set(names)

@@ -46,9 +46,11 @@ def _body(plan: Plan) -> Iterator[str]:
     yield _headline(plan)
     yield from (f"  {line}" for line in fold(plan.restored, _LINES_PER_GROUP + 2))
     changes = [(change, item.name) for item in plan._assignments for change in _changes(item)]
-    yield from _grouped("Changed on the way", changes)
-    yield from _grouped("Skipped", [(item.reason, item.name) for item in plan._omissions])
-    yield from _grouped("Unused in the source", [(it.reason, it.key) for it in plan._leftovers])
+    yield from _grouped("Changed on the way", changes, len({name for _, name in changes}))
+    skipped = [(item.reason, item.name) for item in plan._omissions]
+    yield from _grouped("Skipped", skipped, len(skipped))
+    unused = [(item.reason, item.key) for item in plan._leftovers]
+    yield from _grouped("Unused in the source", unused, len(unused))
     for note in plan.notes:
         yield from textwrap.wrap(
             f"Note: {printable(note)}",
@@ -63,8 +65,8 @@ def _headline(plan: Plan) -> str:
     taken = len(plan._assignments)
     if plan._action == "write":
         return f"Writes {counted(taken, 'tensor')}"
-    restored = _parameters(plan._assignments)
-    total = restored + _parameters(plan._omissions)
+    restored = sum(_filled(item) for item in plan._assignments if item.role not in TRAINING_STATE)
+    total = _parameters(plan._assignments) + _parameters(plan._omissions)
     # Rounded down, so that 100% means all.
     share = f" ({restored * 1000 // total / 10:g}%)" if total else ""
     return (
@@ -78,6 +80,19 @@ def _parameters(variables: Iterable[Assignment | Omission]) -> int:
     return sum(element_count(item.shape) for item in variables if item.role not in TRAINING_STATE)
 
 
+def _filled(assignment: Assignment) -> int:
+    """How many elements come from the source."""
+    sizes = dict(enumerate(assignment.shape))
+    for step in assignment.steps:
+        lengths = [run[-1] for run in step.runs if run]
+        covered = (
+            zip(step.axes, [sum(lengths)]) if step.kind == "vocabulary" else enumerate(lengths)
+        )
+        for axis, length in covered:
+            sizes[axis] = min(sizes.get(axis, 1), length)
+    return element_count(tuple(sizes.values()))
+
+
 def _changes(assignment: Assignment) -> Iterator[str]:
     if assignment.seeded_from:
         yield "seeded from its weight"
@@ -86,12 +101,12 @@ def _changes(assignment: Assignment) -> Iterator[str]:
     yield from (step.summary for step in assignment.steps)
 
 
-def _grouped(title: str, labelled_names: Sequence[tuple[str, str]]) -> Iterator[str]:
+def _grouped(title: str, labelled_names: Sequence[tuple[str, str]], count: int) -> Iterator[str]:
     groups: dict[str, list[str]] = {}
     for label, name in labelled_names:
         groups.setdefault(label, []).append(bare(name))
     if groups:
-        yield f"{title}: {len({name for _, name in labelled_names}):,}"
+        yield f"{title}: {count:,}"
     for label, names in list(groups.items())[:_GROUPS]:
         heading = f"  {label} ({len(names):,}):"
         folded = fold(names, _LINES_PER_GROUP)

@@ -2,25 +2,31 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from dataclasses import dataclass
-from typing import Iterator, Sequence
+from typing import Iterator, Mapping, Sequence
 
 from tf1_restore.planning.findings import Findings
 from tf1_restore.planning.index import OBJECT_GRAPH_KEY, is_float
 from tf1_restore.planning.matching import Offer
 from tf1_restore.planning.plan import Assignment, Leftover, Plan, Problem, Step
-from tf1_restore.planning.planner import double_claims, numbered
+from tf1_restore.planning.planner import double_claims, numbered, unused_once
 from tf1_restore.planning.renaming import Renaming
 from tf1_restore.planning.roles import (
     MOVING_AVERAGE,
     OTHER_SHADOWS,
+    SHADOW,
     STEP,
     TRAINING_STATE,
     WEIGHT,
     is_global_step,
 )
 from tf1_restore.planning.selection import LEFT_FRESH, left_out
-from tf1_restore.planning.text import bare, counted, fold
+from tf1_restore.planning.text import bare, counted, first_few, fold
+
+# A hand-made batch norm averages the outputs of tf.nn.moments, and its graph needs those keys.
+_BATCH_MOMENT = re.compile(r"(^|/)moments(_\d+)?/")
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,9 @@ def plan_rewrite(offers: Sequence[Offer], edits: Edits) -> Plan:
     for assignment in assignments:
         claims.setdefault(bare(assignment.name), {})[assignment.source] = assignment
     problems = [problem for part in parts for problem in part.findings.problems]
-    problems += double_claims({name: list(rivals.values()) for name, rivals in claims.items()})
+    problems += double_claims(
+        {name: list(rivals.values()) for name, rivals in claims.items()}, offers
+    )
     warnings = [warning for part in parts for warning in part.findings.warnings]
     roles = {item.role for item in assignments}
     roles.update(kin.role for offer in offers for kin in offer.catalog.kin.values())
@@ -52,9 +60,9 @@ def plan_rewrite(offers: Sequence[Offer], edits: Edits) -> Plan:
     return Plan(
         "write",
         tuple(offer.label for offer in offers),
-        assignments,
+        tuple(item for item in assignments if item.source == min(claims[bare(item.name)])),
         (),
-        tuple(leftover for part in parts for leftover in part.leftovers),
+        unused_once((item for part in parts for item in part.leftovers), assignments, offers),
         numbered([part.findings.rules for part in parts]),
         tuple(problems),
         tuple(warnings),
@@ -87,18 +95,24 @@ class _Rewriting:
 
     def _assignments(self) -> Iterator[Assignment]:
         source = self._source
-        averages = self._averages() if self.findings.options.ema else {}
+        options = self.findings.options
+        lone = self._lone_averages() if options.ema else {}
+        averages = self._averages(lone) if options.ema else {}
         for name, entry in source.entries.items():
             if name in self._dropped:
                 continue
             role, origin = source.kin[name].role, averages.get(name, name)
-            if self._edits.reset_step and is_global_step(self._renaming.new[name].name, entry):
+            written = lone.get(name, self._renaming.new[name].name)
+            # A checkpoint's key keeps its ":0", as its graph's saver asks for it so.
+            ending = source.keys[name][len(name) :] if options.from_saver else ""
+            if name in lone:
+                role = WEIGHT
+            if self._edits.reset_step and is_global_step(written, entry):
                 role = STEP
             reset = role == STEP and self._edits.reset_step
             castable = is_float(entry.dtype) and role != STEP
             yield Assignment(
-                # A key that ends in ":0" keeps it: the graph's saver asks for it so.
-                self._renaming.new[name].name + source.keys[name][len(name) :],
+                written + ending,
                 self._number,
                 source.keys[origin],
                 entry.shape,
@@ -108,7 +122,29 @@ class _Rewriting:
                 (Step("zero", entry.shape, "reset to 0"),) if reset else (),
             )
 
-    def _averages(self) -> dict[str, str]:
+    def _lone_averages(self) -> dict[str, str]:
+        """In a source that holds averages in place of its weights, each with its weight's name."""
+        source = self._source
+        roles = {kin.role for kin in source.kin.values()}
+        lone = {
+            name: SHADOW.sub("", self._renaming.new[name].name)
+            for name in source.leaders
+            if SHADOW.search(name) and not _BATCH_MOMENT.search(name) and name not in self._dropped
+        }
+        # Beside weights, the average of a scalar is that of a loss.
+        scalars_only = not any(source.entries[name].shape for name in lone)
+        if MOVING_AVERAGE in roles or (WEIGHT in roles and scalars_only):
+            return {}
+        kept = (name for name in source.entries if name not in self._dropped)
+        written = Counter(lone.get(name, self._renaming.new[name].name) for name in kept)
+        rivals = [name for name, weight in lone.items() if written[weight] > 1]
+        if rivals:
+            message = f"These averages would take a name that is taken: {first_few(rivals)}."
+            fix = "Exclude all but one tensor for each weight."
+            self.findings.problems.append(Problem("collision", message, fix, tuple(rivals)))
+        return lone
+
+    def _averages(self, lone: Mapping[str, str]) -> dict[str, str]:
         source, options = self._source, self.findings.options
         shadows: dict[str, list[str]] = {}
         for name, owner in source.followers.items():
@@ -119,21 +155,26 @@ class _Rewriting:
             name
             for name in source.leaders
             if name not in averages
+            and name not in lone
             and name not in self._dropped
             and source.kin[name].role == WEIGHT
             and source.entries[name]._hints.trainable is not False
         ]
         self.findings.notes.append("Weights are taken from their moving averages.")
         message = f"{counted(len(lacking), 'weight', 'has', 'have')} no single moving average"
-        if lacking and averages and options.on_missing == "skip":
+        has_any = bool(averages or lone)
+        if lacking and has_any and options.on_missing == "skip":
             self.findings.notes.append(f"{message}, and kept: {', '.join(fold(lacking, 4))}.")
         elif lacking:
             fix = f"To keep their own values, add {options.spell('on_missing', 'skip')}"
-            fix = fix if averages else f"The source seems to have none. {OTHER_SHADOWS}"
+            fix = fix if has_any else f"The source seems to have none. {OTHER_SHADOWS}"
             details = tuple(fold(lacking, 10))
             self.findings.problems.append(
                 Problem("missing", f"{message}:", fix, tuple(lacking), details)
             )
+        elif not has_any:
+            message = "The source has no moving averages of weights."
+            self.findings.problems.append(Problem("missing", message, OTHER_SHADOWS))
         return averages
 
     def _protect_object_graph(self, alone: bool) -> None:

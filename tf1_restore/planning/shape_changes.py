@@ -98,7 +98,9 @@ def _token_axis(rule: ShapeRule, old: Shape, new: Shape) -> int:
 def _overlap(rule: ShapeRule, shape: Shape, target: Entry) -> Step | None:
     if shape == target.shape or len(shape) != len(target.shape):
         return None
-    return Step("overlap", target.shape, f"overlap copied {_from_to(shape, target.shape)}")
+    runs = tuple((0, 0, min(sizes)) for sizes in zip(shape, target.shape))
+    summary = f"overlap copied {_from_to(shape, target.shape)}"
+    return Step("overlap", target.shape, summary, runs=runs)
 
 
 def _from_to(old: Shape, new: Shape) -> str:

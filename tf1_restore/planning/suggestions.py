@@ -48,6 +48,13 @@ def suggest_renames(matching: Matching, missing: Sequence[str]) -> str:
     return "\n".join(lines)
 
 
+def sure_renames(matching: Matching) -> tuple[Rule, ...]:
+    """The rules of the only reading that matches most of what is missing; else none."""
+    readings, _ = _readings(matching, list(matching.missing))
+    only = readings[0].rules if len(readings) == 1 else ()
+    return only if all(isinstance(rule, Replace) for rule in only) else ()
+
+
 def _readings(matching: Matching, missing: Sequence[str]) -> tuple[list[_Reading], bool]:
     renames = matching.options.renames
     for preset in map(Preset, PRESETS):
@@ -69,7 +76,7 @@ def _readings(matching: Matching, missing: Sequence[str]) -> tuple[list[_Reading
         return [], False
     readings = [reading for reading in readings if len(reading.pairs) == most]
     shift = _shift(matching, readings[0].rules)
-    trial = _replan(matching, replace(matching.options, renames=renames + shift)) if shift else None
+    trial = replan(matching, replace(matching.options, renames=renames + shift)) if shift else None
     if (
         trial
         and not trial.findings.problems
@@ -130,7 +137,7 @@ def _search(matching: Matching, missing: Sequence[str]) -> RenameSearch:
 
 def _check(matching: Matching, missing: Sequence[str], rules: tuple[Rule, ...]) -> dict[str, str]:
     """The pairs that the rules gain; none if they break anything that worked."""
-    trial = _replan(matching, replace(matching.options, renames=rules))
+    trial = replan(matching, replace(matching.options, renames=rules))
     new_problems = set(trial.findings.problems) - set(matching.findings.problems)
     if new_problems or any(trial.found.get(name) != old for name, old in matching.found.items()):
         return {}
@@ -155,9 +162,9 @@ def suggest_exclude(matching: Matching) -> list[str]:
         unique = plain and Pattern(short).find(target).places == (layer,)
         patterns.append(short if unique else exact)
     exclude = matching.options.exclude + tuple(map(Pattern, patterns))
-    trial = _replan(matching, replace(matching.options, exclude=exclude))
+    trial = replan(matching, replace(matching.options, exclude=exclude))
     return patterns if trial.assigned and not trial.mismatched else []
 
 
-def _replan(matching: Matching, options: Options) -> Matching:
+def replan(matching: Matching, options: Options) -> Matching:
     return Matching(matching.target, matching.offer._replace(options=options), 0)

@@ -81,6 +81,7 @@ def fold(names: Iterable[str], limit: int) -> list[str]:
         return ordered
     paths = [name.split("/") for name in ordered]
     lines: list[str] = []
+    counts: list[int] = []
     for depth in range(1, max(map(len, paths)) + 1):
         scopes = ["/".join(path[:depth]) + ("/*" if len(path) > depth else "") for path in paths]
         sizes = Counter(scopes)
@@ -88,4 +89,7 @@ def fold(names: Iterable[str], limit: int) -> list[str]:
             break
         members = dict(zip(scopes, ordered))
         lines = [members[scope] if n == 1 else f"{scope} ({n:,})" for scope, n in sizes.items()]
-    return lines if len(lines) <= limit else [*lines[:limit], f"and {len(lines) - limit:,} more"]
+        counts = list(sizes.values())
+    if len(lines) <= limit:
+        return lines
+    return [*lines[:limit], f"and {sum(counts[limit:]):,} more"]

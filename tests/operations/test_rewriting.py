@@ -208,8 +208,7 @@ def test_damage_never_gains_a_valid_checksum(tmp_path, options):
     Path(source + DATA).write_bytes(bytes(36))
     with pytest.raises(tr.CheckpointError, match="is damaged"):
         tr.rewrite(source, tmp_path / "out", **options)
-        tr.open_checkpoint(tmp_path / "out").read("w")
-    assert (tmp_path / "out.index").exists() == ("link" in options)
+    assert not (tmp_path / "out.index").exists()
 
 
 def test_link_shares_the_data_files(tmp_path):

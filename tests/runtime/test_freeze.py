@@ -293,3 +293,16 @@ def test_an_op_with_no_kernel_here_matters_only_if_the_outputs_need_it(tmp_path,
     tf.raw_ops.CudnnRNNParamsSize(num_layers=1, num_units=1, input_size=1, T=tf.float32, S=tf.int32)
     tf.train.export_meta_graph(str(tmp_path / "m.meta"))
     assert run(tr.freeze(tmp_path, outputs="y", checkpoint={"w": np.float32(3)}), feeds={}) == 6
+
+
+@pytest.mark.parametrize("option", ["keep_variables", "convert_variables"])
+def test_a_name_that_chooses_no_variable_is_explained(session, option):
+    tf.identity(tf.get_variable("kernel", [1]), name="y")
+    tf.get_variable("spare", [1])
+    session.run(tf.global_variables_initializer())
+    for name, cause in [
+        ("kernal", "matches no variable of the graph.*Did you mean kernel"),
+        ("spare", "matches only variables that the outputs do not need"),
+    ]:
+        with pytest.raises(tr.PlanError, match=f"(?s){option} '{name}' {cause}"):
+            tr.freeze(session, outputs="y", **{option: name})

@@ -1,15 +1,17 @@
-import contextlib
 import os
 import shutil
+import signal
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import tf1_restore as tr
 from tests.support.interruptions import COMMANDS
 from tests.support.places import ROOT, unavailable
 from tests.support.stock import save_graph, tf
+from tf1_restore.storage.signals import uninterrupted
 
 ENVIRONMENT = {**os.environ, "PYTHONPATH": str(ROOT)}
 
@@ -26,17 +28,116 @@ def interrupt(directory, *arguments, wrapper=()):
 
 
 @pytest.mark.parametrize("command", COMMANDS)
-def test_a_kill_leaves_the_old_the_new_or_nothing_and_a_rerun_works(tmp_path, command):
+def test_a_kill_leaves_the_old_or_the_new_and_a_rerun_works(tmp_path, command):
     errors = interrupt(tmp_path, "kill", command)
     assert "\nerror:" not in f"\n{errors}"
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-def test_a_full_disk_leaves_the_old_and_a_read_only_one_serves_as_input(tmp_path, command):
+def mount_namespace():
     wrapper = ["unshare", "--map-root-user", "--mount"]
     if not shutil.which("unshare") or subprocess.call([*wrapper, "true"]):
         unavailable("mount namespaces")
-    errors = interrupt(tmp_path, "fill", command, wrapper=wrapper)
+    return wrapper
+
+
+def test_a_signal_lets_the_exchange_finish_and_a_failed_move_takes_it_back(tmp_path):
+    assert "Input/output error" in interrupt(tmp_path, "signals", "rename")
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_every_reader_and_writer_finds_the_checkpoint_after_a_kill(tmp_path, version):
+    (tmp_path / "before").mkdir()
+    config = tf.ConfigProto(device_count={"CPU": 2})
+    with tf.Graph().as_default(), tf.Session(config=config) as session:
+        for number in range(2):
+            with tf.device(f"/cpu:{number}"):
+                session.run(tf.Variable(number + 0.5).initializer)
+        saver = tf.train.Saver(sharded=True, write_version=version, save_relative_paths=True)
+        saver.save(session, str(tmp_path / "before/m"))
+    assert len(list(tmp_path.glob("before/*-of-00002"))) == 2
+    errors = interrupt(tmp_path, "recover", "rename", wrapper=mount_namespace())
+    assert "has now been finished" in errors and "Reading the whole copy" in errors
+
+
+KILLED_WRITER = """
+import os, sys, numpy as np, tf1_restore as tr
+replace, moves = os.replace, iter(range(int(sys.argv[2])))
+os.replace = lambda *paths: replace(*paths) if next(moves, -1) >= 0 else os.kill(os.getpid(), 9)
+tr.write_checkpoint(sys.argv[1], {"w": np.float32(2)}, overwrite=True)
+"""
+
+
+def kill_an_overwrite(prefix, moves):
+    """The old `w` is 1, and the new is 2. After 4 moves, only the new index has yet to move."""
+    tr.write_checkpoint(prefix, {"w": np.float32(1)})
+    command = [sys.executable, "-c", KILLED_WRITER, str(prefix), str(moves)]
+    assert subprocess.call(command, env=ENVIRONMENT) == -signal.SIGKILL
+    assert not os.path.exists(f"{prefix}.index")
+
+
+@pytest.mark.parametrize(
+    ("scheme", "moves", "expected"), [("", 1, 2), ("", 4, 2), ("file://", 1, 2), ("file://", 4, 1)]
+)
+def test_a_run_resumes_after_a_kill(tmp_path, graph, scheme, moves, expected):
+    kill_an_overwrite(tmp_path / "m", moves)
+    w, train_dir = tf.get_variable("w", []), f"{scheme}{tmp_path}"
+    restorer = tr.Restorer({"w": np.float32(0)}, train_dir=train_dir)
+    creator = tf.train.ChiefSessionCreator(restorer.scaffold(), checkpoint_dir=train_dir)
+    with tf.train.MonitoredSession(creator) as session:
+        assert session.run(w) == expected
+
+
+def test_the_old_copy_serves_if_the_stray_files_were_tidied_away(tmp_path):
+    kill_an_overwrite(tmp_path / "m", 4)
+    (tmp_path / "m.data-00000-of-00001").unlink()
+    assert tr.open_checkpoint(tmp_path).read("w") == 1
+
+
+def test_a_later_save_wins_over_a_write_that_was_cut_off(tmp_path, session):
+    kill_an_overwrite(tmp_path / "m", 4)
+    tf.Variable(3.0, name="w")
+    save_graph(session, tmp_path / "m")
+    assert tr.open_checkpoint(tmp_path).read("w") == 3
+    with pytest.raises(tr.CheckpointError, match="exists"):
+        tr.write_checkpoint(tmp_path / "m", {"w": 4})
+    assert tr.open_checkpoint(tmp_path).read("w") == 3 and not list(tmp_path.glob(".*"))
+
+
+def test_a_reader_gives_another_machines_writer_its_time(tmp_path, monkeypatch):
+    kill_an_overwrite(tmp_path / "m", 4)
+    monkeypatch.setattr("platform.node", lambda: "another machine")
+    assert tr.open_checkpoint(tmp_path).read("w") == 1
+    os.utime(next(tmp_path.glob(".m.*")), (0, 0))
+    assert tr.open_checkpoint(tmp_path).read("w") == 2
+
+
+def test_a_journal_cannot_lead_out_of_its_directory(tmp_path):
+    kill_an_overwrite(tmp_path / "run/m", 1)
+    (journal,) = tmp_path.glob("run/.m.*/leaving")
+    journal.write_bytes(b"../" + journal.read_bytes())
+    with pytest.raises(tr.CheckpointError, match="index is missing"):
+        tr.open_checkpoint(tmp_path / "run")
+    assert os.listdir(tmp_path) == ["run"]
+
+
+def test_signals_wait_for_the_end_of_the_block_and_all_arrive():
+    events = []
+    before = signal.signal(signal.SIGTERM, lambda *_: events.append("terminated"))
+    try:
+        with pytest.raises(KeyboardInterrupt), uninterrupted():
+            with uninterrupted():
+                for number in (signal.SIGTERM, signal.SIGINT):
+                    os.kill(os.getpid(), number)
+            events.append("finished")
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    assert events == ["finished", "terminated"]
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_full_disk_leaves_the_old_and_a_read_only_one_serves_as_input(tmp_path, command):
+    errors = interrupt(tmp_path, "fill", command, wrapper=mount_namespace())
     assert "No space left on device" in errors and "Read-only file system" in errors
 
 
@@ -56,7 +157,9 @@ def test_two_writers_and_a_reader_never_meet_a_mixture(tmp_path):
     command = [sys.executable, "-c", WRITER, str(tmp_path / "m")]
     writers = [subprocess.Popen([*command, number], env=ENVIRONMENT) for number in "01"]
     while any(writer.poll() is None for writer in writers):
-        with contextlib.suppress(tr.CheckpointError):
+        try:
             assert len(read()) == 1
+        except tr.CheckpointError as error:
+            assert "damaged" not in str(error) and "download" not in str(error)
     assert [writer.returncode for writer in writers] == [0, 0] and read() in ({118}, {119})
     assert len(os.listdir(tmp_path)) == 3

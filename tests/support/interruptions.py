@@ -3,6 +3,7 @@
 It forks, so it must be a process in which TensorFlow has started no threads.
 """
 
+import errno
 import importlib
 import itertools
 import os
@@ -16,6 +17,8 @@ from pathlib import Path
 
 import tf1_restore as tr
 from tf1_restore.cli.main import main
+from tf1_restore.errors import NoCheckpointError
+from tf1_restore.storage.graph_files import find_graph
 from tf1_restore.storage.staging import Staging
 
 COMMANDS = {
@@ -42,7 +45,7 @@ def run(command, source, overwrite, watch=None):
 
     def enter_and_watch(staging):
         for set_profile in (sys.setprofile, threading.setprofile):
-            set_profile(lambda _, event, call: event.startswith("c_") and watch(call.__name__))
+            set_profile(lambda _, event, call: event.startswith("c_") and watch(call.__qualname__))
         return enter(staging)
 
     if watch:
@@ -55,14 +58,19 @@ def run(command, source, overwrite, watch=None):
         os._exit(status)
 
 
-def state():
-    """All that a reader could get from the output; None if nothing opens."""
-    single = [*Path("out").glob("m.npz"), *Path("out").glob("m.pb")]
-    if not single and not Path("out/m.index").exists():
-        return None
-    checkpoint, meta = tr.open_checkpoint(single[0] if single else "out/m"), Path("out/m.meta")
+def contents(checkpoint):
+    meta = Path(checkpoint.prefix + ".meta")
     values = {name: checkpoint.read(name).tobytes() for name in checkpoint.index}
     return values, meta.exists() and meta.read_bytes()
+
+
+def state(path="out/m"):
+    """All that a reader could get from the output; None if nothing opens."""
+    single = [*Path("out").glob("m.npz"), *Path("out").glob("m.pb")]
+    try:
+        return contents(tr.open_checkpoint(single[0] if single else path))
+    except NoCheckpointError:
+        return None
 
 
 def outcomes(command):
@@ -94,7 +102,7 @@ def kill(command):
     new, old = outcomes(command)
     with open("calls", "w", buffering=1) as log:
         run(command, "new", True, lambda name: log.write(name + "\n"))
-    calls = Path("calls").read_text().split()
+    calls = [name.rpartition(".")[2] for name in Path("calls").read_text().split()]
     points = list(range(len(calls)))
     random.Random(command).shuffle(points)
     # Calls that change the disk come first, both over an old output and into an empty place.
@@ -113,11 +121,91 @@ def kill(command):
         if run(command, "new", overwrite, watch) == -signal.SIGKILL:
             killed_at.add(point)
         seen.append(state())
-        assert seen[-1] in (None, new, old if overwrite else None)
+        assert seen[-1] in (new, old if overwrite else None)
         require_rerun(command, new, overwrite)
         if len(killed_at) == _KILL_POINTS:
             break
     assert len(killed_at) == _KILL_POINTS and old in seen and new in seen
+
+
+def at_call(number, names, action):
+    """A `watch` that acts just before or just after one of the named calls."""
+    countdown = itertools.count(number, -1)
+    return lambda name: name in names and next(countdown) == 0 and action()
+
+
+def stopped_at_each_move(command, action, names=("replace",)):
+    """Runs the command over the old output until no call is left. Gives each status."""
+    for point in itertools.count():
+        reset(overwrite=True)
+        status = run(command, "new", True, at_call(point, names, action))
+        if status == 0:
+            assert point >= 2
+            return
+        yield status
+
+
+def send(number):
+    return lambda: os.kill(os.getpid(), number)
+
+
+def signals(command):
+    """No open is needed after these: the files are in place for stock TensorFlow too."""
+    new, old = outcomes(command)
+    listing = sorted(os.listdir("start"))
+    for number, expected in ((signal.SIGINT, 130), (signal.SIGTERM, -signal.SIGTERM)):
+        for status in stopped_at_each_move(command, send(number), ("replace", "remove")):
+            assert status == expected and sorted(os.listdir("out")) == listing
+            assert state() == new
+
+    def fail():
+        raise OSError(errno.EIO, "Input/output error")
+
+    replace = os.replace
+    for point in range(2 * len(listing)):
+        watch = at_call(point, [None], fail)
+        os.replace = lambda *paths, watch=watch: watch(None) or replace(*paths)
+        reset(overwrite=True)
+        assert run(command, "new", True) == 2 and sorted(os.listdir("out")) == listing
+        assert state() == old
+
+
+def graph_and_values(path):
+    graph = find_graph(path + "/m.meta")
+    return state(graph.checkpoint)[0], Path(graph.path).read_bytes()
+
+
+def recover(command):
+    """Needs a mount namespace. The old output is the checkpoint in `before`, which may be V1."""
+    new = outcomes(command)[0]
+    shutil.rmtree("start")
+    shutil.copytree("before", "start")
+    old, view = state("start"), os.path.abspath("view")
+    os.mkdir(view)
+    subprocess.run(["mount", "--bind", ".", view], check=True)
+    subprocess.run(["mount", "-o", "remount,bind,ro", view], check=True)
+    readers = (state, lambda path: state(path + "/m"), graph_and_values)
+    read_only = []
+    for status in stopped_at_each_move(command, send(signal.SIGKILL)):
+        assert status == -signal.SIGKILL
+        read_only += [reader("view/out") for reader in readers]
+        shutil.rmtree("killed", ignore_errors=True)
+        os.rename("out", "killed")
+        for reader in readers:
+            shutil.copytree("killed", "out")
+            found = reader("out")
+            assert found in (old, new) and found == contents(tr.open_checkpoint("out/m"))
+            assert tr.open_checkpoint("out").prefix == os.path.abspath("out/m")
+            shutil.rmtree("out")
+        shutil.copytree("killed", "out")
+        assert run(command, "old", False) == 2  # it exists, wherever it lies
+        shutil.rmtree("out")
+        shutil.copytree("killed", "out")
+        for _ in range(3):  # the write that finishes the exchange is killed too
+            run(command, "new", True, at_call(1, ["replace"], send(signal.SIGKILL)))
+            assert state("view/out") in (old, new)
+        require_rerun(command, new, True)
+    assert all(found in (old, new) for found in read_only) and old in read_only and new in read_only
 
 
 def fill(command):
@@ -155,4 +243,4 @@ if __name__ == "__main__":
     for module in modules + ["runtime.freezing"] * (sys.argv[2] == "freeze"):
         importlib.import_module(f"tf1_restore.{module}")
     importlib.import_module("google.protobuf.text_format")
-    {"kill": kill, "fill": fill}[sys.argv[1]](sys.argv[2])
+    {"kill": kill, "signals": signals, "recover": recover, "fill": fill}[sys.argv[1]](sys.argv[2])

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import importlib
-import io
 import logging
-import os
 import sys
+import traceback
 from typing import Sequence
 
 from tf1_restore import __version__
+from tf1_restore.cli.streams import guarded_streams
 from tf1_restore.errors import Error, PlanError, UsageError
 from tf1_restore.planning.text import did_you_mean, printable_lines
 
@@ -37,26 +37,32 @@ class _Warnings(logging.Handler):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    try:
+        with guarded_streams():
+            return _run(list(sys.argv[1:] if argv is None else argv))
+    except KeyboardInterrupt:
+        return 130
+    except Exception:  # even reporting failed, and Python's own status would be that of a finding
+        return FAILED
+
+
+def _run(arguments: list[str]) -> int:
     log, handler = logging.getLogger("tf1_restore"), _Warnings(logging.WARNING)
     propagate, log.propagate = log.propagate, False
     log.addHandler(handler)
     try:
-        status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        status = _dispatch(arguments)
         sys.stdout.flush()
         return status
     except BrokenPipeError:
-        # Python flushes once more on exit, and would complain again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except KeyboardInterrupt:
-        return 130
     except (Error, OSError, MemoryError) as error:
         print(f"error: {printable_lines(str(error) or 'out of memory')}", file=sys.stderr)
         planned = isinstance(error, PlanError) and error.plan._action != "select"
         return FINDING if planned else FAILED
+    except Exception:
+        traceback.print_exc()
+        return FAILED
     finally:
         log.removeHandler(handler)
         log.propagate = propagate

@@ -14,6 +14,7 @@ from tf1_restore.operations.progress import Meter, Progress
 from tf1_restore.planning.index import element_count, is_float
 from tf1_restore.storage import files
 from tf1_restore.storage.arrays import numbers
+from tf1_restore.storage.bundle import Bundle
 from tf1_restore.storage.opening import opener
 from tf1_restore.storage.source import Source
 
@@ -33,11 +34,11 @@ class CheckReport:
 
 
 def check(source: Any, *, progress: Progress = None, **filters: Any) -> CheckReport:
-    """Damage is a finding. A path that leads to no checkpoint is an error."""
+    """Damage is a finding. What kept the files from being read at all is an error."""
     prefix, open_it = opener(source)
     try:
         opened = open_it()
-    except NoCheckpointError:
+    except (NoCheckpointError, files.UnavailableError):
         raise
     except CheckpointError as error:
         return CheckReport(prefix, 0, (Finding(None, "unreadable", str(error)),))
@@ -48,10 +49,13 @@ def check(source: Any, *, progress: Progress = None, **filters: Any) -> CheckRep
         findings += found
     if len(keys) == len(opened.index):
         # A shard may hold no tensor, and TensorFlow's tools still expect it.
+        missing = [path for path in opened.paths if not files.is_file(path)]
+        if missing and isinstance(opened, Bundle):
+            opened.require_unchanged()
         findings += [
             Finding(None, "unreadable", f"The file {path} is missing.")
-            for path in opened.paths
-            if not files.is_file(path) and not any(path in each.message for each in findings)
+            for path in missing
+            if not any(path in each.message for each in findings)
         ]
     return CheckReport(opened.prefix, len(keys), tuple(findings))
 
@@ -69,6 +73,8 @@ def _check(source: Source, key: str, meter: Meter) -> list[Finding]:
             if not np.isfinite(values).all():
                 counts["nan"] += int(np.isnan(values).sum())
                 counts["infinity"] += int(np.isinf(values).sum())
+    except files.UnavailableError:
+        raise
     except CheckpointError as error:
         return [Finding(key, "unreadable", str(error))]
     total = element_count(entry.shape)

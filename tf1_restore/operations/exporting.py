@@ -9,17 +9,16 @@ from tf1_restore.errors import Error, UsageError
 from tf1_restore.operations.listing import selected_keys
 from tf1_restore.operations.progress import Meter, Progress
 from tf1_restore.planning.text import first_few
-from tf1_restore.storage import files
 from tf1_restore.storage.export_formats import FORMATS
 from tf1_restore.storage.opening import open_source
-from tf1_restore.storage.staging import new_file
+from tf1_restore.storage.staging import new_file, output_file
 
 
 def export(
     source: Any, output: Any, *, overwrite: bool = False, progress: Progress = None, **filters: Any
 ) -> list[str]:
     """Writes the format that the extension of `output` names. Gives the names written."""
-    path = files.absolute(output)
+    path = output_file(output, "weights.npz")
     extension = os.path.splitext(path)[1].lower()
     if extension not in FORMATS:
         raise UsageError(

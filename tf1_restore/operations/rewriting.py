@@ -18,8 +18,11 @@ from tf1_restore.planning.plan import Assignment, Plan
 from tf1_restore.planning.rename_rules import Substring
 from tf1_restore.planning.rewrite_planner import Edits, plan_rewrite
 from tf1_restore.planning.roles import WEIGHT
+from tf1_restore.storage import files
 from tf1_restore.storage.graph_files import graph_beside, is_text_graph, read_graph
+from tf1_restore.storage.graph_repairs import beyond_repair, mend_for_stock_import
 from tf1_restore.storage.graph_variables import with_graph_hints
+from tf1_restore.storage.identity import same_directory
 from tf1_restore.storage.new_checkpoint import NewCheckpoint, output_prefix
 from tf1_restore.storage.opening import open_source
 from tf1_restore.storage.source import Source
@@ -118,8 +121,9 @@ def rename(
 
 
 def redirection(prefix: str, sources: Sequence[Source]) -> list[str]:
-    directory = os.path.dirname(prefix)
-    if not any(s.saver_path and os.path.dirname(s.prefix) == directory for s in sources):
+    directory = files.split(prefix)[0]
+    beside = (files.split(source.prefix)[0] for source in sources if source.saver_path)
+    if not any(same_directory(other, directory) for other in beside):
         return []
     return [
         f"The output lies beside the input, and becomes the latest checkpoint of {directory}: "
@@ -144,7 +148,8 @@ def meta_for(plan: Plan, sources: Sequence[Source]) -> tuple[bytes | None, list[
         # Nothing was dropped, so the assignments are in the index's order. `key` may be a shadow's.
         keys = dict(zip(sources[0].index, plan.restored))
         meta = read_graph(file)
+        repairs = [f"In the .meta: {repair}" for repair in mend_for_stock_import(meta)]
         rename_in_meta(meta, keys, file.path)
     except Error as reason:
         return None, [f"No .meta is written: {str(reason).rstrip('.')}."]
-    return meta.SerializeToString(), []
+    return meta.SerializeToString(), [*repairs, *beyond_repair(meta)]

@@ -50,7 +50,7 @@ def write_plan(
             index = IndexWriter(first.shard_count, first.byte_order)
             for item in items:
                 index.add(item.name, Entry(item.shape, item.dtype), first.pieces(item.key))
-            output.link_data(first)
+            output.link_data(first, [item.key for item in items])
         else:
             index = IndexWriter()
             meter = Meter(progress, sum(sources[item.source].byte_size(item.key) for item in items))

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import logging
-import os.path
 from dataclasses import dataclass
 from typing import Any, Mapping, Sequence
 
 from tf1_restore.errors import Error, PlanError, UsageError
 from tf1_restore.operations.request import parse_options
-from tf1_restore.operations.selecting import select
+from tf1_restore.operations.selecting import accept_findings, select
 from tf1_restore.planning.catalog import Catalog
+from tf1_restore.planning.findings import Findings
 from tf1_restore.planning.index import Entry
 from tf1_restore.planning.options import Options
-from tf1_restore.planning.plan import with_fix
+from tf1_restore.planning.patterns import Pattern
+from tf1_restore.planning.plan import Problem, with_fix
 from tf1_restore.planning.roles import OTHER_SHADOWS, SHADOW
+from tf1_restore.planning.selection import resolve
 from tf1_restore.planning.text import bare, first_few, size_text
 from tf1_restore.runtime import internals
 from tf1_restore.runtime.freeze_comparison import compare, unoptimized
@@ -22,7 +24,7 @@ from tf1_restore.runtime.graph_editing import variable_behind
 from tf1_restore.runtime.graph_loading import GraphLoading
 from tf1_restore.runtime.inference_graph import InferenceGraph, name_list
 from tf1_restore.runtime.meta_graph import saved_model_startup, values_for
-from tf1_restore.runtime.repairing import RepairedGraph, forget_shapes
+from tf1_restore.runtime.repairing import RepairedGraph
 from tf1_restore.runtime.sessions import SessionSource, require_initialized, require_session
 from tf1_restore.runtime.tensorflow_v1 import gist, tf
 from tf1_restore.runtime.variables import (
@@ -37,8 +39,9 @@ from tf1_restore.storage import files, limits
 from tf1_restore.storage.dtypes import byte_size
 from tf1_restore.storage.graph_files import GraphFile, find_graph
 from tf1_restore.storage.graph_nodes import VARIABLE_OPS, by_name, called_functions
+from tf1_restore.storage.graph_repairs import forget_shapes
 from tf1_restore.storage.source import Source
-from tf1_restore.storage.staging import check_new_file, new_file
+from tf1_restore.storage.staging import check_new_file, new_file, output_file
 from tf1_restore.storage.state_file import STATE_FILE
 
 _log = logging.getLogger("tf1_restore")
@@ -73,6 +76,7 @@ def freeze(
     overwrite: bool = False,
 ) -> Frozen:
     """`source` is a saved graph's path, a GraphDef or a session. See docs/commands.md."""
+    path = None if output is None else output_file(output, "model.pb")
     repaired, file = _read(source, tags, clear_devices)
     model = InferenceGraph(repaired, outputs)
     model.cut(inputs, constants or {}, saved_model_startup(repaired.meta, file)[1])
@@ -84,9 +88,8 @@ def freeze(
     if internals.raw_session(source) is not None and checkpoint is None:
         checkpoint = SessionSource(require_session(source), map(full_name, variables))
     values = values_for(repaired, file, checkpoint) if variables else None
-    path = None if output is None else files.absolute(output)
     read = [file.path, *(values.paths if values else ())]
-    read += [os.path.join(os.path.dirname(each), STATE_FILE) for each in read]
+    read += [files.join(files.split(each)[0], STATE_FILE) for each in read]
     if path:
         check_new_file(path, read, overwrite)
     initializers = name_list(initializer_nodes)
@@ -150,8 +153,31 @@ def _chosen(
 ) -> set[str]:
     grouped = model_variables(model.original, variables)
     options = parse_options({"include": include, "exclude": exclude})
-    names = select("the variables that the outputs need", Catalog(index_of(grouped)), options)
+    label, needed = "the variables that the outputs need", Catalog(index_of(grouped))
+    findings = Findings(options)
+    named = {"convert_variables": options.include or (), "keep_variables": options.exclude}
+    for option, patterns in named.items():
+        for pattern in patterns:
+            found = pattern.find(needed)
+            if found.ambiguous:
+                resolve(option, pattern, needed, findings)
+            elif not found.names:
+                findings.problems.append(_unmatched(option, pattern, needed, model.original))
+    accept_findings(label, findings)
+    names = select(label, needed, options)
     return {part.op.name for name in names for part, _ in grouped[name].parts}
+
+
+def _unmatched(option: str, pattern: Pattern, needed: Catalog, graph: Any) -> Problem:
+    everything = Catalog(index_of(model_variables(graph, global_and_local(graph))))
+    if pattern.find(everything).names:
+        cause, fix = "matches only variables that the outputs do not need", "Leave it out."
+    else:
+        cause, choices = "matches no variable of the graph", pattern.alternatives(needed)
+        fix = f"The outputs need {first_few(list(needed.entries)) or 'no variables'}."
+        if choices:
+            fix = f"Did you mean {' or '.join(choices)}?"
+    return Problem("unmatched", f"{option} {pattern.text!r} {cause}.", fix)
 
 
 def _require_room(graph_def: Any, variables: Sequence[Any]) -> None:

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any, Iterator
 
 from tf1_restore.errors import CheckpointError
 from tf1_restore.planning.text import counted, first_few
 from tf1_restore.runtime import internals
-from tf1_restore.runtime.graph_collections import mend_collections
 from tf1_restore.runtime.missing_ops import remove_missing_ops
 from tf1_restore.runtime.tensorflow_v1 import tf
+from tf1_restore.storage.graph_collections import mend_collections
 from tf1_restore.storage.graph_files import GraphFile, read_graph
 from tf1_restore.storage.graph_nodes import every_node
+from tf1_restore.storage.graph_repairs import forget_shapes, mend_batch_norm_gradients, mend_version
 from tf1_restore.storage.saver_ops import saver_keys
-
-_ORDINARY_VERSION = re.compile(r"(\d+\.\d+\.\d+(-?(rc|dev|a|b|alpha|beta)\d*)?)?")
 
 
 class RepairedGraph:
@@ -27,11 +25,7 @@ class RepairedGraph:
                 f"{label} is a TensorFlow 2 SavedModel, which has no graph variables. Read its "
                 "weights with tf1_restore.open_checkpoint, or give its directory to restore."
             )
-        self.repairs = list(self._mend_nodes(clear_devices))
-        version = meta.meta_info_def.tensorflow_version
-        if not _ORDINARY_VERSION.fullmatch(version):
-            meta.meta_info_def.tensorflow_version = ""
-            self.repairs.append(f"Removed the odd version string {version!r}.")
+        self.repairs = [*self._mend_nodes(clear_devices), *mend_version(meta)]
         if not meta.HasField("saver_def") and "variables" not in meta.collection_def:
             meta.saver_def.restore_op_name = "save/restore_all"  # a bare GraphDef may have it
         self.keys = saver_keys(meta)
@@ -90,18 +84,5 @@ class RepairedGraph:
                 del node.attr["debug_name"]
             if named:
                 yield f"Removed the debug names of {counted(len(named), 'variable')}."
-            return
-        gradients = [node for node in nodes if node.op.startswith("FusedBatchNormGrad")]
-        inference = [
-            n for n in gradients if "is_training" in n.attr and not n.attr["is_training"].b
-        ]
-        stale = forget_shapes(inference)
-        if stale:
-            yield f"Removed the stale _output_shapes of {counted(stale, 'batch-norm gradient')}."
-
-
-def forget_shapes(nodes: list[Any]) -> int:
-    shaped = [node for node in nodes if "_output_shapes" in node.attr]
-    for node in shaped:
-        del node.attr["_output_shapes"]
-    return len(shaped)
+        else:
+            yield from mend_batch_norm_gradients(self.meta)

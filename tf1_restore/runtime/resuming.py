@@ -13,6 +13,7 @@ from tf1_restore.planning.plan import Plan, with_fix
 from tf1_restore.planning.planner import plan_restore
 from tf1_restore.runtime.variables import ModelVariable, index_of
 from tf1_restore.storage import files, limits, locating
+from tf1_restore.storage.identity import resolved, same_entry
 from tf1_restore.storage.opening import open_location
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.state_file import STATE_FILE, named_checkpoints
@@ -44,9 +45,7 @@ def misleading_path(train_dir: Any, checkpoint: Source) -> str | None:
     except CheckpointError:
         return None  # TensorFlow then finds nothing, and `init_fn` resumes
     theirs = named if files.is_url(named) else os.path.join(directory, named)
-    if os.path.realpath(theirs) == os.path.realpath(checkpoint.saver_path or ""):
-        return None
-    return theirs
+    return None if same_entry(resolved(theirs), resolved(checkpoint.saver_path or "")) else theirs
 
 
 def state_file_is_utf8(train_dir: Any) -> bool:

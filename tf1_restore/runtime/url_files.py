@@ -7,7 +7,7 @@ import io
 from typing import IO, Any, Iterator, cast
 
 from tf1_restore.runtime.tensorflow_v1 import tf
-from tf1_restore.storage.files import FileSystem
+from tf1_restore.storage.files import FileSystem, is_bucket, join
 
 
 @contextlib.contextmanager
@@ -60,7 +60,7 @@ class UrlFileSystem(FileSystem):
             stream.write(b"")  # GFile creates the file only on the first write
         return cast("IO[bytes]", stream)
 
-    def describe(self, path: str, handle: IO[bytes]) -> tuple[int, object]:
+    def describe(self, path: str, handle: IO[bytes]) -> tuple[int, tuple[int, ...]]:
         with _as_os_error():
             status = tf.io.gfile.stat(path)
         return status.length, (status.length, status.mtime_nsec)
@@ -70,14 +70,19 @@ class UrlFileSystem(FileSystem):
             return bool(tf.io.gfile.exists(path) and not tf.io.gfile.stat(path).is_directory)
 
     def is_dir(self, path: str) -> bool:
+        if path.endswith("://"):
+            return not is_bucket(path)
         with _as_os_error():
             return bool(tf.io.gfile.isdir(path)) and not self.is_file(path)
 
     def list_dir(self, path: str) -> list[str]:
         with _as_os_error():
+            if path.endswith("://"):  # ram://, whose top cannot be listed but can be searched
+                below = (match[len(path) :] for match in tf.io.gfile.glob(path + "*"))
+                return list({name.split("/")[0] for name in below})
             names = [name.strip("/") for name in tf.io.gfile.listdir(path)]
             # ram:// lists everything that begins with the path, as if a prefix were a directory.
-            return names if names and tf.io.gfile.exists(f"{path}/{names[0]}") else []
+            return names if names and tf.io.gfile.exists(join(path, names[0])) else []
 
     def make_dirs(self, path: str) -> None:
         with _as_os_error():

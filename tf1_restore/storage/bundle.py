@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import Counter
 from typing import TYPE_CHECKING, Any, Iterator, NamedTuple, Sequence
 
@@ -12,6 +13,7 @@ from tf1_restore.storage import files, limits
 from tf1_restore.storage.checkpoint_messages import MESSAGES
 from tf1_restore.storage.dtypes import dtype_name, item_size
 from tf1_restore.storage.impostors import reject_impostor
+from tf1_restore.storage.live_saver import await_index, await_rest_of_index
 from tf1_restore.storage.object_graph import with_object_hints
 from tf1_restore.storage.slices import (
     Box,
@@ -65,7 +67,11 @@ class Bundle(Source):
         self.index_path = path = prefix + ".index"
         with files.File(path) as file:
             limits.check("its size in bytes", file.size, limits.MAX_INDEX_BYTES, path)
-            self._rows = Table(file, limits.MAX_INDEX_BYTES).read_all(file)
+            try:
+                self._rows = Table(file, limits.MAX_INDEX_BYTES).read_all(file)
+            except CheckpointError:
+                await_rest_of_index(prefix, file)
+                raise
             self._identity = file.identity
         header = MESSAGES.parse("BundleHeader", self._rows.get(b"", b""), path)
         require_known_version(header.version, path)
@@ -167,6 +173,8 @@ class Bundle(Source):
 
     def explain_bad_data(self, file: files.File) -> None:
         reject_impostor(file)
+        with contextlib.suppress(OSError):  # a file has gone, which the next line reports
+            await_index(self.prefix, file, self.require_unchanged)
         self.require_unchanged()
 
     def require_unchanged(self) -> None:
@@ -174,7 +182,7 @@ class Bundle(Source):
             with files.File(self.index_path) as file:
                 if file.identity == self._identity:
                     return
-        raise CheckpointError(
+        raise files.UnavailableError(
             f"{self.prefix} was replaced or deleted after it was opened. Open it again, or copy "
             "it out of the trainer's way first."
         )

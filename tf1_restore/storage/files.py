@@ -3,35 +3,46 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import re
 import stat
+import time
 from typing import IO, Any, Callable, Iterator
 
 from tf1_restore.errors import CheckpointError, UsageError
 from tf1_restore.storage import limits
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+_NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.EINVAL)
+
+
+class UnavailableError(CheckpointError):
+    """The system or another writer was in the way. That says nothing about the file's contents."""
 
 
 class FileSystem:
-    """The local disk. The file system for URLs overrides each method, and raises OSError too."""
+    """The local disk. The file system for URLs overrides the methods, and raises OSError too."""
 
     def open(self, path: str, mode: str) -> IO[bytes]:
         return open(path, mode, buffering=0 if mode == "rb" else -1)
 
-    def describe(self, path: str, handle: IO[bytes]) -> tuple[int, object]:
-        """The size of an open file, and a value that changes when the file does."""
+    def describe(self, path: str, handle: IO[bytes]) -> tuple[int, tuple[int, ...]]:
+        """The size of an open file, and numbers that change when it does, the last its mtime."""
         status = os.fstat(handle.fileno())
         return status.st_size, (status.st_ino, status.st_size, status.st_mtime_ns)
 
     def is_file(self, path: str) -> bool:
         try:
             return stat.S_ISREG(os.stat(path).st_mode)
-        except PermissionError:
+        except OSError as error:
+            if error.errno in _NOT_THERE:
+                return False
             raise  # "not found" would send the user looking for the wrong thing
-        except OSError:
-            return False
+
+    def same_file(self, first: str, second: str) -> bool:
+        """Only for the local disk."""
+        return os.path.samefile(first, second)
 
     def is_dir(self, path: str) -> bool:
         return os.path.isdir(path)
@@ -89,8 +100,23 @@ def absolute(path: Any) -> str:
     return os.path.abspath(text)
 
 
+def is_bucket(path: str) -> bool:
+    """Whether a URL ends with its bucket or host. `ram://` has neither."""
+    return is_url(path) and "/" not in path.partition("://")[2] and not path.startswith("ram://")
+
+
+def split(path: str) -> tuple[str, str]:
+    """The directory and the name. `os.path.split` would make `ram://m` lie in a local `ram:`."""
+    if not is_url(path):
+        return os.path.split(path)
+    directory, _, name = path.rpartition("/")
+    return directory + "/" * (not is_url(directory) or directory.endswith("://")), name
+
+
 def join(directory: str, *names: str) -> str:
-    return "/".join((directory, *names)) if is_url(directory) else os.path.join(directory, *names)
+    if not is_url(directory):
+        return os.path.join(directory, *names)
+    return directory + "/" * (not directory.endswith("/")) + "/".join(names)
 
 
 @contextlib.contextmanager
@@ -98,7 +124,7 @@ def explained(action: str, path: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise CheckpointError(f"Cannot {action} {path}: {error.strerror or error}.") from error
+        raise UnavailableError(f"Cannot {action} {path}: {error.strerror or error}.") from error
 
 
 def is_file(path: str) -> bool:
@@ -129,8 +155,19 @@ class File:
     def __enter__(self) -> File:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.handle.close()
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        with self.handle:
+            if isinstance(error, CheckpointError) and not isinstance(error, UnavailableError):
+                self.require_identity(self.identity)  # half written is not damaged
+
+    def age(self) -> float:
+        """The seconds since it was last written."""
+        return abs(time.time() - self.identity[-1] / 1e9)
+
+    def require_identity(self, identity: object) -> None:
+        with explained("read", self.path):
+            if file_system(self.path).describe(self.path, self.handle)[1] != identity:
+                raise UnavailableError(f"{self.path} was replaced after it was opened. Try again.")
 
     def read_into(self, offset: int, buffer: Any) -> None:
         view = memoryview(buffer)
@@ -171,12 +208,9 @@ def reopened(path: str, identity: object) -> Iterator[File]:
     A writer may replace the file before the reads, or write over it in place during them.
     """
     with File(path) as file:
-        if file.identity == identity:
-            yield file
-            with explained("read", path):
-                if file_system(path).describe(path, file.handle)[1] == identity:
-                    return
-    raise CheckpointError(f"{path} was replaced after it was opened. Try again.")
+        file.require_identity(identity)
+        yield file
+        file.require_identity(identity)
 
 
 def read_whole(path: str, limit: int) -> bytes:

@@ -13,6 +13,7 @@ from tf1_restore.errors import CheckpointError, NoCheckpointError, UsageError
 from tf1_restore.planning.patterns import split_list
 from tf1_restore.planning.text import first_few
 from tf1_restore.storage import files, limits, locating
+from tf1_restore.storage.exchange import whole_prefix
 from tf1_restore.storage.graph_messages import MESSAGES
 from tf1_restore.storage.impostors import reject_impostor
 
@@ -37,6 +38,9 @@ def is_graph_file(path: str) -> bool:
 
 def find_graph(given: Any) -> GraphFile:
     path = files.absolute(given)
+    stem = re.sub(r"\.meta$", "", path)
+    if not (files.is_file(stem + ".index") or files.is_dir(path)):
+        path = whole_prefix(stem) + path[len(stem) :]  # else the graph may be the other write's
     if is_graph_file(path) and not path.endswith("tfhub_module.pb"):
         return _graph_file(path)
     if files.is_file(path + ".meta"):
@@ -53,7 +57,7 @@ def find_graph(given: Any) -> GraphFile:
         return found
     if files.is_file(path) and path == prefix and is_text_graph(path):
         return GraphFile(path, None)
-    directory = os.path.dirname(prefix)
+    directory = files.split(prefix)[0]
     others = [
         name for name in files.list_dir(directory) if is_graph_file(files.join(directory, name))
     ]

@@ -27,7 +27,9 @@ MESSAGES = Schema(
         "Attr": "1 string key, 2 AttrValue value",
         "NodeDef": "1 string name, 2 string op, 3 string* input, 4 string device, 5 Attr* attr",
         "Versions": "1 int32 producer",
-        "GraphDef": "1 NodeDef* node, 4 Versions versions",
+        "FunctionDef": "3 NodeDef* node_def",
+        "Library": "1 FunctionDef* function",
+        "GraphDef": "1 NodeDef* node, 2 Library library, 4 Versions versions",
         "MetaInfo": "4 string* tags, 5 string tensorflow_version",
         "SaverDef": "1 string filename_tensor_name, 2 string save_tensor_name,"
         "3 string restore_op_name",
@@ -45,7 +47,8 @@ MESSAGES = Schema(
         "SavedModel": "2 MetaGraphDef* meta_graphs",
         "SliceInfo": "1 string full_name, 2 int64* full_shape",
         "VariableDef": "1 string variable_name, 2 string initializer_name, 3 string snapshot_name,"
-        "4 SliceInfo save_slice_info_def, 6 string initial_value_name",
+        "4 SliceInfo save_slice_info_def, 5 bool is_resource, 6 string initial_value_name,"
+        "7 bool trainable",
         "QueueRunnerDef": "1 string queue_name, 2 string* enqueue_op_name, 3 string close_op_name,"
         "4 string cancel_op_name",
         "ExternalValue": "1 string key, 2 string value",

@@ -66,6 +66,25 @@ def attribute(node: Any, key: str) -> Any:
     return next((entry.value for entry in node.attr if entry.key == key), None)
 
 
+def entries(mapping: Any) -> dict[str, Any]:
+    """A protobuf map as a dict. In our classes a map is a list of its entries."""
+    if isinstance(mapping, Mapping):
+        return {key: mapping[key] for key in mapping}
+    return {entry.key: entry.value for entry in mapping}
+
+
+def ensure_entry(mapping: Any, key: str) -> Any:
+    if isinstance(mapping, Mapping):
+        return mapping[key]
+    found = entries(mapping).get(key)
+    return mapping.add(key=key).value if found is None else found
+
+
+def remove_entry(mapping: Any, key: str) -> None:
+    keys = None if isinstance(mapping, Mapping) else [entry.key for entry in mapping]
+    del mapping[key if keys is None else keys.index(key)]
+
+
 def shape_of(proto: Any) -> Shape:
     return ANY_SHAPE if proto.unknown_rank else tuple(max(dim.size, -1) for dim in proto.dim)
 

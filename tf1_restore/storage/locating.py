@@ -10,6 +10,7 @@ from typing import NamedTuple
 from tf1_restore.errors import CheckpointError, NoCheckpointError
 from tf1_restore.planning.text import first_few, natural_key
 from tf1_restore.storage import files
+from tf1_restore.storage.exchange import holds_table, settle, whole_prefix
 from tf1_restore.storage.impostors import ARCHIVE_SUFFIXES, reject_impostor
 from tf1_restore.storage.state_file import STATE_FILE, named_checkpoints
 from tf1_restore.storage.table import is_table
@@ -38,7 +39,7 @@ def locate(path: str) -> Location:
     """`path` has been through `files.absolute`."""
     if files.is_file(path + ".index"):
         return Location(path)
-    directory, name = os.path.split(path)
+    directory, name = files.split(path)
     if files.is_file(path):
         if name in (*SAVED_MODEL_FILES, "tfhub_module.pb"):
             return _in_saved_model(directory)
@@ -61,8 +62,12 @@ def at_prefix(path: str) -> Location | None:
     shard = _V1_SHARD.search(path)
     if files.is_file(path) and not shard:
         return Location(path, is_v2=False)
-    prefix = path[: shard.start()] if shard else path
-    directory, name = os.path.split(prefix)
+    prefix = whole_prefix(path[: shard.start()] if shard else path)
+    if not shard and files.is_file(prefix + ".index"):
+        return Location(prefix)
+    if not shard and files.is_file(prefix):
+        return Location(prefix, is_v2=False)
+    directory, name = files.split(prefix)
     counts = {
         int(match.group(1))
         for sibling in files.list_dir(directory)
@@ -92,10 +97,10 @@ def in_directory(directory: str, state_name: str = STATE_FILE) -> Location:
     own = _own_copy(directory, named[0]) if named else None
     if own:
         return own
-    names = files.list_dir(directory)
-    if files.is_file(files.join(directory, "variables", "variables.index")):
-        return _in_saved_model(directory)
-    present = _checkpoint_names(directory, names)
+    variables = at_prefix(files.join(directory, "variables", "variables"))
+    if variables and variables.is_v2:
+        return variables
+    present, names = _checkpoint_names(directory), files.list_dir(directory)
     if present:
         location = at_prefix(files.join(directory, _latest(directory, present, named, trouble)))
         if location:
@@ -152,8 +157,9 @@ def _in_saved_model(directory: str) -> Location:
     return found
 
 
-def _checkpoint_names(directory: str, names: list[str]) -> list[str]:
-    found = set()
+def _checkpoint_names(directory: str) -> list[str]:
+    found = set(settle(directory))
+    names = files.list_dir(directory)
     known = set(names)
     for name in names:
         path = files.join(directory, name)
@@ -165,11 +171,6 @@ def _checkpoint_names(directory: str, names: list[str]) -> list[str]:
             found.add(_V1_SHARD.sub("", name))
     # "._model.index" is the resource fork that macOS packs into archives.
     return sorted((name for name in found if not name.startswith("._")), key=natural_key)
-
-
-def holds_table(path: str) -> bool:
-    with files.File(path) as file:
-        return is_table(file)
 
 
 def _latest(directory: str, present: list[str], named: list[str], trouble: str) -> str:
@@ -187,8 +188,8 @@ def _latest(directory: str, present: list[str], named: list[str], trouble: str) 
 
 def series(latest: str) -> list[str]:
     """The prefixes of the run that a directory's latest checkpoint belongs to, up to that one."""
-    folder, name = os.path.split(latest)
-    present = _checkpoint_names(folder, files.list_dir(folder))
+    folder, name = files.split(latest)
+    present = _checkpoint_names(folder)
     numbered = [other for other in present if _STEP.search(other)]
     if numbered and not _STEP.search(name):  # an export or an earlier average is no part of the run
         name = _latest(folder, numbered, [], "None of them is the latest in the state file")
@@ -199,7 +200,7 @@ def series(latest: str) -> list[str]:
 
 
 def _nothing_at(path: str, prefix: str) -> CheckpointError:
-    directory, name = os.path.split(prefix)
+    directory, name = files.split(prefix)
     if files.is_dir(path):
         return NoCheckpointError(f"The directory {path} is empty.")
     if not files.is_dir(directory):
@@ -210,7 +211,7 @@ def _nothing_at(path: str, prefix: str) -> CheckpointError:
             f"{prefix}.index is missing, though other files of that checkpoint are there. "
             "Copy the .index file too."
         )
-    present = _checkpoint_names(directory, names)
+    present = _checkpoint_names(directory)
     if present:
         return NoCheckpointError(
             f"No checkpoint at {path}. That directory holds: {first_few(present[::-1], 10)}."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import tokenize
 import zipfile
 import zlib
@@ -99,6 +100,12 @@ class NpzFile(Source):
         except Error:
             raise
         except _MALFORMED as error:
+            # A damaged offset gives EINVAL, and a damaged header can exhaust Python's parser.
+            if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+                with files.explained("read", self.prefix):
+                    raise
+            if isinstance(error, MemoryError) and name:
+                raise
             if not file.head().startswith(b"PK"):
                 reject_impostor(file)
             where = f" at {printable(name)}" if name else ""

@@ -46,6 +46,11 @@ class SafetensorsFile(Source):
             except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
                 raise CheckpointError(f"{path} has a damaged header: {error!r:.200}.") from None
             file.require(end)
+            if file.size > end:
+                raise CheckpointError(
+                    f"{path} is damaged: its tensors end at byte {end:,}, and it has "
+                    f"{file.size:,}. Copy or download it again."
+                )
 
     def _describe(self, header: dict[str, Any], start: int) -> int:
         header.pop(METADATA_KEY, None)

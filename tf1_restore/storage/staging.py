@@ -4,119 +4,82 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
-import sys
-from typing import IO, Callable, Iterator, Sequence
+from typing import IO, Any, Iterator, Sequence
 
-from tf1_restore.errors import CheckpointError
-from tf1_restore.storage import files
-
-if sys.platform != "win32":
-    import fcntl
-
-_FOLDER = ".{name}.tf1-restore-"
+from tf1_restore.errors import CheckpointError, UsageError
+from tf1_restore.storage import directories, exchange, files
+from tf1_restore.storage.identity import resolved, same_entry
+from tf1_restore.storage.signals import uninterrupted
 
 
 class Staging:
     """A hidden folder beside the output. Its writer holds a lock on it, which a kill releases."""
 
-    def __init__(self, output: str, recover: Callable[[Sequence[str]], None] | None = None) -> None:
-        """`recover` gets the file names in a folder of this output that is about to be cleared."""
-        self.directory, name = os.path.split(output)
-        self._output, self._recover = output, recover
-        self._stem = _FOLDER.format(name=name[:100])
-        self._folder = files.join(self.directory, self._stem + os.urandom(8).hex())
+    def __init__(self, output: str) -> None:
+        self.directory = files.split(output)[0]
+        self.folder = exchange.new_folder(output)
+        self._output = output
         self._system = files.file_system(output)
         self._held = contextlib.ExitStack()
 
     def __enter__(self) -> Staging:
-        with files.explained("write", self._output):
+        with files.explained("write", self._output), contextlib.ExitStack() as stack:
             self._system.make_dirs(self.directory)
+            stack.callback(self._leave)
             with self.directory_lock():
                 self._sweep()
-                self._system.make_dirs(self._folder)
-                self._held.enter_context(_lock(self._folder))
+                self._system.make_dirs(self.folder)
+                self._held.enter_context(directories.lock(self.folder))
+            stack.pop_all()
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        with self._held, contextlib.suppress(OSError, CheckpointError), self.directory_lock():
-            self._clear(self._folder)
+        self._leave()
         if isinstance(error, OSError):
             with files.explained("write", self._output):
                 raise error
 
     def directory_lock(self) -> contextlib.AbstractContextManager[bool]:
-        return _lock(self.directory)
+        return directories.lock(self.directory)
 
     def path(self, name: str) -> str:
-        return files.join(self._folder, name)
+        return files.join(self.folder, name)
 
     @contextlib.contextmanager
     def create(self, name: str) -> Iterator[IO[bytes]]:
         with self._system.open(self.path(name), "wb") as stream:
             yield stream
-            if not files.is_url(self._folder):
+            if not files.is_url(self.folder):
                 stream.flush()
                 os.fsync(stream.fileno())
 
-    def move_out(self, name: str, destination: str) -> None:
-        self._system.replace(self.path(name), destination)
-
-    def sync_directory(self) -> None:
-        """Orders the renames before this call ahead of those after it, on the disk too."""
-        if sys.platform != "win32" and not files.is_url(self.directory):
-            with _opened(self.directory) as descriptor, contextlib.suppress(OSError):
-                os.fsync(descriptor)
+    def _leave(self) -> None:
+        with uninterrupted(), self._held, contextlib.suppress(OSError, CheckpointError):
+            _clear(self.folder)
 
     def _sweep(self) -> None:
-        for name in files.list_dir(self.directory):
-            if re.fullmatch(re.escape(self._stem) + "[0-9a-f]{16}", name):
-                folder = files.join(self.directory, name)
-                with _lock(folder, wait=False) as abandoned:
+        """Finishes or clears away what killed writers of this output left."""
+        stem = self.folder.rpartition("-")[0]
+        for folder in exchange.staging_folders(self.directory):
+            if folder.rpartition("-")[0] == stem:
+                cut_off = exchange.unfinished(folder)
+                if cut_off and exchange.finish(cut_off):
+                    continue
+                with directories.lock(folder, wait=False) as abandoned:
                     if abandoned:
-                        self._clear(folder)
-
-    def _clear(self, folder: str) -> None:
-        names = files.list_dir(folder)
-        if self._recover:
-            self._recover(names)
-        for name in names:
-            self._system.remove(files.join(folder, name))
-        self._system.remove_dir(folder)
+                        _clear(folder)
 
 
-@contextlib.contextmanager
-def _opened(directory: str) -> Iterator[int]:
-    descriptor = os.open(directory, os.O_RDONLY)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
-
-
-@contextlib.contextmanager
-def _lock(directory: str, wait: bool = True) -> Iterator[bool]:
-    """Gives whether the lock is held. Windows, URLs and some network disks have no such lock."""
-    if sys.platform == "win32" or files.is_url(directory):
-        yield False
-        return
-    with _opened(directory) as descriptor:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-            held = True
-        except OSError:
-            held = False
-        yield held
+def _clear(folder: str) -> None:
+    cut_off = exchange.unfinished(folder)
+    if not (cut_off and cut_off.whole_copy()):
+        exchange.remove_folder(folder)
 
 
 def refuse_to_replace(existing: Sequence[str], inputs: Sequence[str], overwrite: bool) -> None:
-    def real(path: str) -> str:
-        return path if files.is_url(path) else os.path.realpath(path)
-
-    # Replacing a link to an input leaves the input alone, so the last step is not resolved.
-    doomed = {files.join(real(os.path.dirname(path)), os.path.basename(path)) for path in existing}
-    for path in inputs:
-        if {real(path), files.join(real(os.path.dirname(path)), os.path.basename(path))} & doomed:
+    for path in inputs if existing else ():
+        # Replacing a link to an input leaves the input alone, so only the input is resolved.
+        if any(same_entry(each, old) for each in (path, resolved(path)) for old in existing):
             raise CheckpointError(f"{path} is an input, which is never changed. Write elsewhere.")
     if existing and not overwrite:
         raise CheckpointError(
@@ -124,9 +87,31 @@ def refuse_to_replace(existing: Sequence[str], inputs: Sequence[str], overwrite:
         )
 
 
+def names_a_directory(given: Any) -> bool:
+    """Whether an output is a directory, is spelt as one, or is a bucket."""
+    path = files.absolute(given)
+    if os.path.basename(os.fsdecode(given)) in ("", os.curdir, os.pardir):
+        return True
+    if files.is_url(path):
+        return files.is_bucket(path) or bool(files.list_dir(path))
+    return files.is_dir(path)
+
+
+def output_file(given: Any, example: str) -> str:
+    path = files.absolute(given)
+    if names_a_directory(given):
+        raise DirectoryAsOutputError(
+            f"{os.fsdecode(given)} is a directory. Name the file to write, such as "
+            f"{files.join(path, example)}"
+        )
+    return path
+
+
+class DirectoryAsOutputError(CheckpointError, UsageError):
+    """Callers catch either."""
+
+
 def check_new_file(path: str, inputs: Sequence[str], overwrite: bool) -> None:
-    if files.is_dir(path):
-        raise CheckpointError(f"{path} is a directory. Name the file to write.")
     refuse_to_replace([path] if files.is_file(path) else [], inputs, overwrite)
 
 
@@ -139,5 +124,5 @@ def new_file(path: str, inputs: Sequence[str], overwrite: bool) -> Iterator[IO[b
             yield stream
         with staging.directory_lock():
             check_new_file(path, inputs, overwrite)
-            staging.move_out("file", path)
-        staging.sync_directory()
+            files.file_system(path).replace(staging.path("file"), path)
+        directories.sync(staging.directory)

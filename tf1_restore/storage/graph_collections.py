@@ -6,23 +6,19 @@ from typing import Any, Container, Iterator, Mapping
 
 from tf1_restore.errors import CheckpointError
 from tf1_restore.planning.text import counted, first_few
-from tf1_restore.runtime import internals
 from tf1_restore.storage import graph_nodes
 from tf1_restore.storage.graph_messages import COLLECTION_MESSAGES, MESSAGES, VARIABLE_COLLECTIONS
-from tf1_restore.storage.graph_nodes import VARIABLE_OPS, node_name
+from tf1_restore.storage.graph_nodes import VARIABLE_OPS, ensure_entry, entries, node_name
 
 
 def mend_collections(meta: Any, stored: Container[str]) -> Iterator[str]:
     """Gives a line for each repair. `stored` are the variable nodes that the saver restores."""
     nodes = graph_nodes.by_name(meta.graph_def)
     yield from _mend_variables(meta, nodes, stored)
-    for key in sorted(meta.collection_def):
-        collection = meta.collection_def[key]
-        kind = collection.WhichOneof("kind")
-        if kind is None:
-            del meta.collection_def[key]
-        elif key != "unbound_inputs":
-            values = getattr(collection, kind).value
+    for key, collection in sorted(entries(meta.collection_def).items()):
+        if not collection.ByteSize():
+            graph_nodes.remove_entry(meta.collection_def, key)
+        for kind, values in _references(key, collection):
             kept = [value for value in values if _imports(key, kind, value, nodes)]
             if len(kept) < len(values):
                 dropped = counted(len(values) - len(kept), "item")
@@ -30,10 +26,26 @@ def mend_collections(meta: Any, stored: Container[str]) -> Iterator[str]:
                 values[:] = kept
 
 
+def collections_import(meta: Any) -> bool:
+    nodes = graph_nodes.by_name(meta.graph_def)
+    return all(
+        _imports(key, kind, value, nodes)
+        for key, collection in entries(meta.collection_def).items()
+        for kind, values in _references(key, collection)
+        for value in values
+    )
+
+
+def _references(key: str, collection: Any) -> list[tuple[str, Any]]:
+    """The collection's list, with its kind, if its items may name nodes."""
+    kinds = () if key == "unbound_inputs" else ("node_list", "bytes_list")
+    return [(kind, getattr(collection, kind).value) for kind in kinds if collection.HasField(kind)]
+
+
 def _imports(key: str, kind: str, value: Any, nodes: Container[str]) -> bool:
     if kind == "node_list":
         return node_name(value) in nodes
-    if kind != "bytes_list" or key not in COLLECTION_MESSAGES:
+    if key not in COLLECTION_MESSAGES:
         return True
     names = []
 
@@ -51,12 +63,13 @@ def _imports(key: str, kind: str, value: Any, nodes: Container[str]) -> bool:
 def _mend_variables(meta: Any, nodes: dict[str, Any], stored: Container[str]) -> Iterator[str]:
     described: dict[str, Any] = {}
     members: dict[str, list[str]] = {}
+    collections = entries(meta.collection_def)
     for key in VARIABLE_COLLECTIONS:
-        if key in meta.collection_def:
-            collection = meta.collection_def[key]
+        if key in collections:
+            collection = collections[key]
             members[key] = [node_name(name) for name in collection.node_list.value]
             for value in collection.bytes_list.value:
-                variable = internals.new_message("VariableDef").FromString(value)
+                variable = MESSAGES.parse("VariableDef", value, f"The collection {key!r}")
                 members[key].append(node_name(variable.variable_name))
                 described.setdefault(members[key][-1], variable)
     variables = {name: node for name, node in nodes.items() if node.op in VARIABLE_OPS}
@@ -70,25 +83,27 @@ def _mend_variables(meta: Any, nodes: dict[str, Any], stored: Container[str]) ->
         kept = [name for name in dict.fromkeys(names) if name in variables]
         if set(names) - set(kept):
             yield f"Dropped what named no variable from the collection {key!r}."
-        meta.collection_def[key].Clear()
+        collection = ensure_entry(meta.collection_def, key)
+        collection.Clear()
         for name in kept:
             if name not in described:
-                described[name] = internals.new_message("VariableDef")
+                described[name] = MESSAGES.new("VariableDef")
             _complete(described[name], variables[name], meta.graph_def, nodes)
             # Before TensorFlow 1.9 only the collection says what is trainable.
             described[name].trainable |= name in trainable
-            meta.collection_def[key].bytes_list.value.append(described[name].SerializeToString())
+            collection.bytes_list.value.append(described[name].SerializeToString())
 
 
 def _complete(variable: Any, node: Any, graph_def: Any, nodes: dict[str, Any]) -> None:
     """Gives the variable an initializer and a read op, where the graph has lost them."""
-    resource, dtype = node.op == "VarHandleOp", node.attr["dtype"].type
+    resource, dtype = node.op == "VarHandleOp", ensure_entry(node.attr, "dtype").type
     variable.variable_name, variable.is_resource = f"{node.name}:0", resource
 
     def add(name: str, op: str, *inputs: str) -> Any:
         name = _unused_name(f"{node.name}/{name}", nodes)
         nodes[name] = graph_def.node.add(name=name, op=op, input=inputs)
-        nodes[name].attr["T" if op in ("Assign", "Identity") else "dtype"].type = dtype
+        key = "T" if op in ("Assign", "Identity") else "dtype"
+        ensure_entry(nodes[name].attr, key).type = dtype
         return nodes[name]
 
     if node_name(variable.initial_value_name) not in nodes:

@@ -97,6 +97,11 @@ def test_a_url_without_a_folder_stays_off_the_local_disk(tmp_path, monkeypatch):
     assert not tr.diff(prefix, prefix + ".npz") and not os.listdir(tmp_path)
 
 
+def test_a_file_url_without_a_path_is_refused():
+    with pytest.raises(ValueError, match="names a host"):
+        tr.rewrite({"w": 1}, "file://m.ckpt", dry_run=True)
+
+
 def test_bytes_after_the_last_tensor_of_a_safetensors_file_are_damage(tmp_path):
     path = tmp_path / "w.safetensors"
     tr.export({"w": np.ones(2)}, path)

@@ -104,8 +104,8 @@ class Exchange(NamedTuple):
                 for old, new in moves:
                     system.replace(old, new)
                     made.append((old, new))
-                for directory in (self.folder, files.split(self.prefix)[0]):
-                    directories.sync(directory)
+                directories.sync(self.folder)  # every move begins or ends there
+            directories.sync(files.split(self.prefix)[0])
         except OSError:
             with contextlib.suppress(OSError):
                 for old, new in reversed(made):

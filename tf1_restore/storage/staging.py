@@ -90,6 +90,8 @@ def refuse_to_replace(existing: Sequence[str], inputs: Sequence[str], overwrite:
 def names_a_directory(given: Any) -> bool:
     """Whether an output is a directory, is spelt as one, or is a bucket."""
     path = files.absolute(given)
+    if path.startswith("file://") and files.is_bucket(path):  # TensorFlow would write into `/`
+        raise UsageError(f"{path} names a host and no file. Write file:///FULL/PATH, or a path.")
     if os.path.basename(os.fsdecode(given)) in ("", os.curdir, os.pardir):
         return True
     if files.is_url(path):

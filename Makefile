@@ -5,10 +5,14 @@ PYTHON := $(VENV)/bin/python
 # Some tests and benchmarks run stock 1.15 beside the TensorFlow under test.
 export TF115_PYTHON := $(CURDIR)/.venvs/tf1.15/bin/python
 
-.PHONY: test demo lint bench bench-scale fuzz setup
+.PHONY: test test-install demo lint bench bench-scale fuzz setup
 
 test: setup
 	$(PYTHON) -m pytest -q -n 2 $(ARGS)
+
+# Downloads many TensorFlows, so it is no part of `make test`.
+test-install: setup
+	$(PYTHON) -m pytest -v tests/installing/real_environments.py $(ARGS)
 
 demo: setup
 	TF_CPP_MIN_LOG_LEVEL=2 $(PYTHON) -m tf1_restore.examples.finetune \

@@ -1,4 +1,10 @@
+# Python 2 must be able to parse this file, to reach the message below.
 import re
+import sys
+
+if sys.version_info < (3, 7):  # noqa: UP036
+    sys.exit("tf1_restore needs Python 3.7 or later, and this is " + sys.version.split()[0] + ".")
+
 from pathlib import Path
 
 from setuptools import find_packages, setup
@@ -15,25 +21,27 @@ setup(
     packages=find_packages(include=["tf1_restore", "tf1_restore.*"]),
     package_data={"tf1_restore": ["py.typed"]},
     python_requires=">=3.7",
+    # Installing must change nothing in a working environment, so each lower bound is the oldest
+    # release that works, and no package here requires another. `make test-install` holds both.
     install_requires=[
-        "absl-py>=1.0",
-        "cramjam>=2.8",
+        "absl-py>=0.7",
+        "cramjam>=2.0",
         # pip on Python 3.7 would otherwise pick a later release that has no wheel there.
         'cramjam<=2.8.3; python_version < "3.8"',
-        "google-crc32c>=1.5",
-        'ml_dtypes; python_version >= "3.9"',
-        "numpy>=1.16",
-        "protobuf>=3.20",
-        # TensorFlow 1.15 declares no upper bound, and does not import with a later protobuf.
-        'protobuf<3.21; python_version < "3.8"',
-        "rich>=13",
+        "google-crc32c>=1.0",
+        "numpy>=1.14.5",
+        "protobuf>=3.6.1",
     ],
     extras_require={
+        "ml_dtypes": ["ml_dtypes"],
         "tensorflow": [
             'tensorflow==1.15.5; python_version < "3.8"',
-            'tensorflow>=2.15; python_version >= "3.8"',
+            # TensorFlow 1.15 declares no upper bound, and does not import with a later protobuf.
+            'protobuf<3.21; python_version < "3.8"',
+            'tensorflow>=2.13; python_version >= "3.8"',
         ],
         "test": [
+            "packaging",
             "pytest>=7",
             "pytest-xdist",
             "safetensors",

@@ -3,15 +3,23 @@
 Importing this package loads neither TensorFlow nor NumPy: each name is imported on first use.
 """
 
-from __future__ import annotations
-
+# Python 2 must be able to parse this file, to reach the message below.
 import importlib
-from typing import TYPE_CHECKING, Any
+import sys
+
+if sys.version_info < (3, 7):  # noqa: UP036
+    raise ImportError(
+        "tf1_restore needs Python 3.7 or later, and this is " + sys.version.split()[0] + "."
+    )
+
+from typing import TYPE_CHECKING
 
 from tf1_restore.errors import CheckpointError, Error, PlanError
 from tf1_restore.storage import files as _files
 
 if TYPE_CHECKING:
+    import typing  # noqa: F401
+
     from tf1_restore.operations.averaging import average
     from tf1_restore.operations.checking import check
     from tf1_restore.operations.diffing import diff
@@ -81,19 +89,19 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name):  # type: (str) -> typing.Any
     if name in _HOMES:
-        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return getattr(importlib.import_module("." + _HOMES[name], __name__), name)
     if name in ("restore_flags", "slim"):
-        return importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return importlib.import_module("." + name, __name__)
+    raise AttributeError("module " + repr(__name__) + " has no attribute " + repr(name))
 
 
-def __dir__() -> list[str]:
+def __dir__():  # type: () -> list[str]
     return sorted(__all__)
 
 
-def _url_file_system() -> _files.FileSystem:
+def _url_file_system():  # type: () -> _files.FileSystem
     from tf1_restore.runtime.url_files import UrlFileSystem
 
     return UrlFileSystem()

@@ -8,6 +8,7 @@ import os
 import shutil
 import sys
 import time
+import unicodedata
 from typing import Any, Iterator, Sequence
 
 from tf1_restore.operations.progress import Progress
@@ -16,6 +17,7 @@ from tf1_restore.storage.plain_json import plain
 
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "magenta": 35, "cyan": 36}
 _SLOW_SECONDS = 0.5
+_REDRAW_SECONDS = 0.1
 
 
 def on_terminal() -> bool:
@@ -89,33 +91,42 @@ def _indented_leaf(name: str) -> str:
 
 
 def _length(text: str) -> int:
+    """In columns of the terminal."""
     if text.isascii():
         return len(text)
-    from rich.cells import cell_len
-
-    return cell_len(text)
+    spacing = (c for c in text if unicodedata.category(c) not in ("Mn", "Me", "Cf"))
+    return sum(2 if unicodedata.east_asian_width(c) in ("W", "F") else 1 for c in spacing)
 
 
 @contextlib.contextmanager
 def progress_bar(label: str) -> Iterator[Progress]:
-    """The bar appears only once the work has proved slow, and so does the import of rich."""
-    if not sys.stderr.isatty():
+    """The bar appears only once the work has proved slow, and is gone when the work ends."""
+    if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
         yield None
         return
     import threading
 
     start, lock = time.monotonic(), threading.Lock()
-    shown: list[tuple[Any, Any]] = []
+    due, shown = start + _SLOW_SECONDS, ""
+
+    def draw(line: str) -> None:
+        nonlocal shown
+        # The cursor goes back, so that a warning replaces the bar and does not follow it.
+        print(line.ljust(len(shown)), end="\r", file=sys.stderr, flush=True)
+        shown = line
 
     def update(done: int, total: int) -> None:
+        nonlocal due
         with lock:
-            if not shown and time.monotonic() - start > _SLOW_SECONDS:
-                from rich import console, progress
+            now = time.monotonic()
+            if done and now > due:
+                due, share = now + _REDRAW_SECONDS, done / total
+                minutes, seconds = divmod(round((now - start) * (1 / share - 1)), 60)
+                line = f"{label} {bar(share, 20):20} {share:4.0%} {minutes}:{seconds:02} left"
+                draw(line[: width() - 1])
 
-                display = progress.Progress(console=console.Console(stderr=True), transient=True)
-                shown.append((stack.enter_context(display), display.add_task(label, total=total)))
-            for display, task in shown:
-                display.update(task, completed=done)
-
-    with contextlib.ExitStack() as stack:
+    try:
         yield update
+    finally:
+        if shown:
+            draw("")

@@ -1,4 +1,4 @@
-"""`tf` is `tensorflow.compat.v1`. Without TensorFlow, importing this says how to get it."""
+"""`tf` is `tensorflow.compat.v1`. Without a TensorFlow that works, importing this says why."""
 
 from __future__ import annotations
 
@@ -25,15 +25,42 @@ _HOW = (
     if sys.version_info[:2] == (3, 7)
     else "pip install tensorflow"
 )
+_OLDEST = (1, 14)
 
-try:
-    tf: Any = importlib.import_module("tensorflow.compat.v1")
-    # Resource variables are not instances of `tf.compat.v1.Variable` on every version.
-    Variable: Any = importlib.import_module("tensorflow.compat.v2").Variable
-except (ImportError, TypeError) as error:  # TypeError: TensorFlow 1.15 with a newer protobuf
-    raise MissingDependencyError(
-        f"This needs TensorFlow, which cannot be imported ({error}). To get it: {_HOW}"
-    ) from error
+
+def _import(submodule: str = "") -> Any:
+    try:
+        return importlib.import_module(f"tensorflow{submodule}")
+    except (Exception, SystemExit) as error:  # a mismatched NumPy or protobuf can raise anything
+        if isinstance(error, ModuleNotFoundError) and error.name == "tensorflow":
+            raise MissingDependencyError(
+                f"This needs TensorFlow, which is not installed. To get it: {_HOW}"
+            ) from error
+        raise MissingDependencyError(
+            "TensorFlow is installed, but importing it fails. Often a package that it needs "
+            "has the wrong version, which `pip check` may show. The cause is "
+            f"{type(error).__name__}: {str(error).strip()}"
+        ) from error
+
+
+def _check_version(package: Any) -> None:
+    version = getattr(package, "__version__", None)
+    if version is None:
+        raise MissingDependencyError(
+            f"`import tensorflow` finds {package.__file__ or ', '.join(package.__path__)}, which "
+            "is not a whole TensorFlow. If it is a file or folder of your own, rename it."
+        )
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < _OLDEST:
+        raise MissingDependencyError(
+            f"This needs TensorFlow {_OLDEST[0]}.{_OLDEST[1]} or later, and {version} is "
+            f"installed. To upgrade: {_HOW}"
+        )
+
+
+_check_version(_import())
+tf: Any = _import(".compat.v1")
+# Resource variables are not instances of `tf.compat.v1.Variable` on every version.
+Variable: Any = _import(".compat.v2").Variable
 
 
 def gist(error: Exception) -> str:

@@ -73,9 +73,15 @@ def ml_dtype(dtype: str) -> Any:
         import ml_dtypes
 
         return getattr(ml_dtypes, dtype)
-    except (ImportError, AttributeError):
+    except ImportError as error:
         raise MissingDependencyError(
-            f"The dtype {dtype} needs a recent ml_dtypes: pip install --upgrade ml_dtypes"
+            f"The dtype {dtype} needs ml_dtypes, which cannot be imported ({error}). To get it and "
+            f"keep your NumPy: pip install 'tf1_restore[ml_dtypes]' numpy=={np.__version__}"
+        ) from error
+    except AttributeError:
+        raise MissingDependencyError(
+            f"The dtype {dtype} needs a later ml_dtypes than yours, which your TensorFlow may pin. "
+            "Use another environment, with: pip install 'tf1_restore[ml_dtypes]'"
         ) from None
 
 

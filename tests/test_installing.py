@@ -5,18 +5,14 @@ import sys
 
 import pytest
 
+from tests.installing.checkout import copy_checkout
 from tests.support.places import ROOT
 from tests.support.stock import floats, save
 
 
 @pytest.mark.parametrize("kind", ["wheel", "git"])
 def test_it_installs_and_runs_outside_the_checkout(tmp_path, kind):
-    source, site = tmp_path / "source", tmp_path / "site"
-    shutil.copytree(
-        ROOT / "tf1_restore", source / "tf1_restore", ignore=shutil.ignore_patterns("__pycache__")
-    )
-    for name in ("setup.py", "pyproject.toml", "README.md"):
-        shutil.copy(ROOT / name, source)
+    source, site = copy_checkout(tmp_path / "source"), tmp_path / "site"
 
     def pip(command, *arguments):
         offline = ["--no-deps", "--no-build-isolation", "--no-index"]

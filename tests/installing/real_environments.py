@@ -9,7 +9,14 @@ import pytest
 from tests.installing.checkout import OLD_PINS, copy_checkout
 from tests.support.places import ROOT
 
-PYTHONS = {"1.13": "3.7", "1.14": "3.7", "2.4": "3.8", "2.10": "3.9", "2.13": "3.11", "2.21": "3.11"}
+PYTHONS = {
+    "1.13": "3.7",
+    "1.14": "3.7",
+    "2.4": "3.8",
+    "2.10": "3.9",
+    "2.13": "3.11",
+    "2.21": "3.11",
+}
 PROGRAM = ROOT / "tests" / "installing" / "user_program.py"
 
 

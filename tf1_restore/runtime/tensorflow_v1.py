@@ -28,7 +28,17 @@ _HOW = (
 _OLDEST = (1, 14)
 
 
+def _causes(error: BaseException, unrelated: BaseException | None) -> str:
+    """First cause first: TensorFlow meets some failures with a fallback, which fails in turn."""
+    text = f"{type(error).__name__}: {str(error).strip()}"
+    earlier = error.__context__
+    if earlier is None or earlier is unrelated or str(earlier) in text:
+        return text
+    return f"{_causes(earlier, unrelated)}\nThat led to {text}"
+
+
 def _import(submodule: str = "") -> Any:
+    being_handled = sys.exc_info()[1]
     try:
         return importlib.import_module(f"tensorflow{submodule}")
     except (Exception, SystemExit) as error:  # a mismatched NumPy or protobuf can raise anything
@@ -39,7 +49,7 @@ def _import(submodule: str = "") -> Any:
         raise MissingDependencyError(
             "TensorFlow is installed, but importing it fails. Often a package that it needs "
             "has the wrong version, which `pip check` may show. The cause is "
-            f"{type(error).__name__}: {str(error).strip()}"
+            f"{_causes(error, being_handled)}"
         ) from error
 
 

@@ -45,6 +45,11 @@ def same_bits(first: np.ndarray, second: np.ndarray) -> bool:
     return bool((a.view(word) == b.view(word)).all())
 
 
+def peak(sizes: np.ndarray) -> float:
+    """The greatest, or 0 if there is none. NumPy 1.14 has no `max(initial=0)`."""
+    return float(sizes.max()) if sizes.size else 0.0
+
+
 def for_caller(raw: np.ndarray, dtype: str) -> np.ndarray:
     """Where NumPy has no bfloat16, float32 holds the same numbers exactly."""
     if not needs_ml_dtypes(dtype):

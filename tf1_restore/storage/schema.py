@@ -1,4 +1,4 @@
-"""Builds protobuf classes at run time, because no generated module suits both 3.20 and 7.
+"""Builds protobuf classes at run time, because no generated module suits both 3.6 and 7.
 
 A schema maps a message's name to its fields, each written "NUMBER TYPE NAME". `TYPE*` repeats.
 Fields that a schema leaves out survive a parse and a serialization.
@@ -6,11 +6,12 @@ Fields that a schema leaves out survive a parse and a serialization.
 
 from __future__ import annotations
 
+import re
 from typing import Any, Mapping
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory
 
-from tf1_restore.errors import CheckpointError
+from tf1_restore.errors import CheckpointError, MissingDependencyError
 
 _Field = descriptor_pb2.FieldDescriptorProto
 
@@ -62,3 +63,24 @@ class Schema:
             raise CheckpointError(
                 f"{path} is damaged, or is another kind of file: its {kind} cannot be parsed."
             ) from None
+
+
+def merge_text(text: str, into: Any, *, skip_unknown: bool = False) -> Any:
+    """`text_format.Merge`, with one result on every protobuf."""
+    from google import protobuf
+    from google.protobuf import text_format
+
+    # protobuf 3.6 misreads a character beyond ASCII, unless it is written as escaped bytes.
+    text = re.sub(r"[^\0-\x7f]", _escaped, text)
+    if not skip_unknown:
+        return text_format.Merge(text, into)
+    if protobuf.__version__.startswith(("3.6.", "3.7.")):
+        raise MissingDependencyError(
+            f"A graph in text format needs protobuf 3.8 or later, and {protobuf.__version__} is "
+            "installed. Give the graph in binary format, or: pip install 'protobuf>=3.8,<3.20'"
+        )
+    return text_format.Merge(text, into, allow_unknown_field=True)
+
+
+def _escaped(character: re.Match[str]) -> str:
+    return "".join(f"\\{byte:03o}" for byte in character.group().encode("utf-8", "surrogateescape"))

@@ -45,6 +45,11 @@ def same_bits(first: np.ndarray, second: np.ndarray) -> bool:
     return bool((a.view(word) == b.view(word)).all())
 
 
+def peak(sizes: np.ndarray) -> float:
+    """The greatest, or 0 if there is none. NumPy 1.14 has no `max(initial=0)`."""
+    return float(sizes.max()) if sizes.size else 0.0
+
+
 def for_caller(raw: np.ndarray, dtype: str) -> np.ndarray:
     """Where NumPy has no bfloat16, float32 holds the same numbers exactly."""
     if not needs_ml_dtypes(dtype):
@@ -73,9 +78,15 @@ def ml_dtype(dtype: str) -> Any:
         import ml_dtypes
 
         return getattr(ml_dtypes, dtype)
-    except (ImportError, AttributeError):
+    except ImportError as error:
         raise MissingDependencyError(
-            f"The dtype {dtype} needs a recent ml_dtypes: pip install --upgrade ml_dtypes"
+            f"The dtype {dtype} needs ml_dtypes, which cannot be imported ({error}). To get it and "
+            f"keep your NumPy: pip install 'tf1_restore[ml_dtypes]' numpy=={np.__version__}"
+        ) from error
+    except AttributeError:
+        raise MissingDependencyError(
+            f"The dtype {dtype} needs a later ml_dtypes than yours, which your TensorFlow may pin. "
+            "Use another environment, with: pip install 'tf1_restore[ml_dtypes]'"
         ) from None
 
 

@@ -75,6 +75,15 @@ def restore_each_way(resource, version):
         tf.train.Saver().restore(session, tf.train.latest_checkpoint(f"{folder}-copy"))
         assert values(session) == expected
 
+    with open(f"{folder}/checkpoint", "w", encoding="utf-8") as state:
+        state.write('model_checkpoint_path: "é"')
+    tr.write_checkpoint(f"{folder}-copy/é", {"w": [1.0]})
+    tr.write_checkpoint(f"{folder}-copy/later-9", {"w": [3.0]})
+    os.replace(f"{folder}/checkpoint", f"{folder}-copy/checkpoint")
+    assert tr.open_checkpoint(f"{folder}-copy").prefix.endswith("é")
+    assert tr.diff(f"{folder}-copy/é", f"{folder}-copy/later-9").changed
+    tr.freeze(prefix, f"{folder}.pb", outputs="loss")
+
 
 def restore_bfloat16():
     numbers = [1.5, -3.0]

@@ -19,7 +19,7 @@ from tf1_restore.planning.findings import Findings
 from tf1_restore.planning.index import Shape, element_count, is_number
 from tf1_restore.planning.renaming import Renaming
 from tf1_restore.planning.text import natural_key
-from tf1_restore.storage.arrays import numbers, same_bits
+from tf1_restore.storage.arrays import numbers, peak, same_bits
 from tf1_restore.storage.bundle import Bundle
 from tf1_restore.storage.dtypes import raw_code
 from tf1_restore.storage.opening import open_source
@@ -144,7 +144,7 @@ class _Pair:
                     limit = atol + rtol * np.abs(old.astype(np.result_type(old, np.float32)))
                     differs = (change > limit) | ~np.isfinite(change)
                 count += int(np.count_nonzero(differs))
-                largest = float(np.maximum(largest, change.max(initial=0)))
+                largest = float(np.maximum(largest, peak(change)))
                 moved, base = math.hypot(moved, _norm(change)), math.hypot(base, _norm(old))
         return count, largest, moved / base if base else math.inf if moved else 0.0
 
@@ -164,7 +164,7 @@ def _change(old: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if old.dtype == new.dtype == np.float32:
         change = new - old
         np.abs(change, out=change)
-        if math.isfinite(change.max(initial=0)):
+        if math.isfinite(peak(change)):
             return change, differs
     elif old.dtype == new.dtype and old.dtype.kind in "iu":
         # float64 cannot tell large neighbours apart; unsigned subtraction is exact.
@@ -182,5 +182,5 @@ def _norm(values: np.ndarray) -> float:
             return math.sqrt(square)
     sizes = np.abs(values.astype(np.result_type(values, np.float64)))
     sizes = sizes[~np.isnan(sizes)]
-    scale = float(sizes.max(initial=0))
+    scale = peak(sizes)
     return scale * math.sqrt(np.square(sizes / scale).sum()) if 0 < scale < math.inf else scale

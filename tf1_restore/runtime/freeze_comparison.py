@@ -11,7 +11,7 @@ from tf1_restore.operations.graph_description import PIPELINE_OP
 from tf1_restore.runtime.inference_graph import TABLE_INITIALIZER, InferenceGraph
 from tf1_restore.runtime.tensorflow_v1 import gist, tf
 from tf1_restore.storage import graph_nodes
-from tf1_restore.storage.arrays import from_caller, numbers
+from tf1_restore.storage.arrays import from_caller, numbers, peak
 
 _RANDOM_OPS = (
     "RandomUniform",
@@ -160,7 +160,7 @@ def _first_difference(names: Sequence[str], expected: Sequence[Any], actual: Seq
         if old.dtype.kind in "fc":
             # Threads may add up in another order, which changes the rounding.
             tolerance = 2e-2 if "16" in dtype else 1e-4
-            scale = float(np.abs(old[np.isfinite(old)]).max(initial=0))
+            scale = peak(np.abs(old[np.isfinite(old)]))
             if not np.allclose(new, old, tolerance, tolerance * scale, equal_nan=True):
                 return name
         elif not np.array_equal(old, new):

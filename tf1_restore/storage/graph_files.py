@@ -16,6 +16,7 @@ from tf1_restore.storage import files, limits, locating
 from tf1_restore.storage.exchange import whole_prefix
 from tf1_restore.storage.graph_messages import MESSAGES
 from tf1_restore.storage.impostors import reject_impostor
+from tf1_restore.storage.schema import merge_text
 
 _TEXT = re.compile(
     rb"(?:\s|#[^\n]*\n)*(meta_info_def|graph_def|saver_def|collection_def|node|versions|library"
@@ -144,7 +145,7 @@ def _parse(data: bytes, into: Any, path: str) -> Any:
     from google.protobuf import text_format
 
     try:
-        return text_format.Merge(data.decode("utf-8-sig"), into, allow_unknown_field=True)
+        return merge_text(data.decode("utf-8-sig"), into, skip_unknown=True)
     except (text_format.ParseError, ValueError, RecursionError) as error:
         raise _not_a_graph(path, str(error)[:200]) from None
 

@@ -9,6 +9,7 @@ from typing import Any
 from tf1_restore.errors import CheckpointError
 from tf1_restore.storage import limits
 from tf1_restore.storage.checkpoint_messages import MESSAGES
+from tf1_restore.storage.schema import merge_text
 from tf1_restore.storage.text_file import read_lines
 
 STATE_FILE = "checkpoint"
@@ -24,7 +25,7 @@ def _read(path: str) -> Any:
     text = _TYPED_WINDOWS_PATH.sub(lambda match: match.group().replace("\\", "\\\\"), text)
     state = MESSAGES.new("CheckpointState")
     try:
-        text_format.Merge(text, state)
+        merge_text(text, state)
     except (text_format.ParseError, ValueError) as error:
         raise CheckpointError(
             f"The state file {path} cannot be parsed ({str(error)[:200]}). Mend it or remove it."

@@ -16,7 +16,7 @@ test-install: setup
 
 demo: setup
 	TF_CPP_MIN_LOG_LEVEL=2 $(PYTHON) -m tf1_restore.examples.finetune \
-		--restore_scopes=resnet --exclude=logits
+		--restore_scopes=resnet --exclude=logits $(ARGS)
 
 lint: setup
 	$(PYTHON) -m pip install -q -r .ci/lint.txt

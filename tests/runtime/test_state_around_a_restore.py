@@ -182,3 +182,15 @@ def test_ctrl_c_waits_until_every_variable_is_set(tmp_path, graph, monkeypatch, 
     with pytest.raises(KeyboardInterrupt):
         tr.restore(target, source if source_kind == "session" else save(tmp_path / "m", values))
     assert_same(stock.live(target), values)
+
+
+def test_a_list_of_the_trainable_variables_warns_of_what_it_leaves(session, caplog):
+    values = floats(bn__gamma=(2,), bn__moving_mean=(2,))
+    tf.train.ExponentialMovingAverage(0.9).apply([tf.get_variable("bn/gamma", [2])])
+    tf.get_variable("bn/moving_mean", [2], trainable=False)
+    plan = tr.restore(session, values, variables=tf.trainable_variables())
+    assert [each.names for each in plan.warnings] == [
+        ("bn/moving_mean",),
+        ("bn/gamma/ExponentialMovingAverage",),
+    ]
+    assert "bn/moving_mean" in caplog.text and "(50%)" in str(plan)

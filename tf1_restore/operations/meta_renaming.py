@@ -15,7 +15,9 @@ from tf1_restore.storage.saver_ops import RESTORE_OPS, SAVE_OPS, key_constant
 
 _NODE_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_./-]*")
 # The nodes that TensorFlow makes with a variable. Others under its name may be the user's outputs.
-_COMPANION = re.compile(r"/(Assign|read|Read|Initializer|IsInitialized|initial_value)(_\d+)?(/|$)")
+_COMPANION = re.compile(
+    r"/(Assign|read|Read|Initializer|IsInitialized|initial_value|replica)(_\d+)?(?=/|$)"
+)
 
 
 def rename_in_meta(meta: Any, keys: Mapping[str, str], path: str) -> None:
@@ -98,11 +100,12 @@ def _new_node_names(
         names[node] = new if node == old else new + part[0]
         if not _NODE_NAME.fullmatch(names[node]):
             raise Error(f"{names[node]!r} is not a valid name for a node")
-    companions = {}
+    companions, listed = {}, set(variables.nodes("variables"))
     for name in nodes.keys() - names.keys():
         owners = [name[: found.start()] for found in _COMPANION.finditer(name)]
         owner = next((owner for owner in reversed(owners) if owner in names), None)
-        if owner and nodes[name].op not in graph_nodes.VARIABLE_OPS:
+        is_variable = nodes[name].op in graph_nodes.VARIABLE_OPS
+        if owner and (not is_variable or ("/replica_" in name and name not in listed)):
             companions[name] = names[owner] + name[len(owner) :]
     staying = nodes.keys() - names.keys() - companions.keys()
     if not staying.isdisjoint(companions.values()):

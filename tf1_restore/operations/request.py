@@ -93,7 +93,7 @@ def open_parts(
         if keywords.get("exclude") and "exclude" in part._options:
             slim = merged.get("match") == "slim"
             both = (keywords["exclude"], part._options["exclude"] or ())
-            merged["exclude"] = [p.text for each in both for p in _patterns("exclude", each, slim)]
+            merged["exclude"] = [p for each in both for p in _patterns("exclude", each, slim)]
         options = parse_options(merged, allowed)
         opened = opener(part._source)
         identity = os.path.realpath(opened.prefix) if opened.paths else id(part._source)
@@ -131,14 +131,18 @@ def _items(option: str, value: Any) -> list[Any]:
 
 
 def _patterns(option: str, value: Any, slim: bool) -> tuple[Pattern, ...]:
-    texts: list[str] = []
+    patterns: list[Pattern] = []
     for item in _items(option, value):
+        if isinstance(item, Pattern):
+            patterns.append(item)
+            continue
         if not isinstance(item, str):
             raise UsageError(f"{option} takes patterns, which are strings, not {item!r:.80}.")
         # Under slim's rule each item of a list is a regex, and may hold a comma.
         whole = slim and not isinstance(value, str)
-        texts += [item.strip()] if whole else split_list(item)
-    return tuple(Pattern(text, slim) for text in dict.fromkeys(texts) if text)
+        texts = [item.strip()] if whole else split_list(item)
+        patterns += [Pattern(text, slim) for text in texts if text]
+    return tuple(dict.fromkeys(patterns))
 
 
 def _renames(given: Mapping[str, Any]) -> Iterable[Rule]:

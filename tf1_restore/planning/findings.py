@@ -17,9 +17,11 @@ class Findings:
     live_excludes: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
 
-    def unmatched(self, message: str, fix: str, names: tuple[str, ...] = ()) -> None:
+    def unmatched(
+        self, message: str, fix: str, names: tuple[str, ...] = (), optional: bool = False
+    ) -> None:
         """A pattern or rule that has no effect: a problem, unless the user chose a warning."""
-        tolerated = self.options.on_unmatched == "warn"
+        tolerated = optional or self.options.on_unmatched == "warn"
         (self.warnings if tolerated else self.problems).append(
             Problem("unmatched", message, fix, names)
         )

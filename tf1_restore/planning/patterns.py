@@ -29,6 +29,7 @@ class Found(NamedTuple):
 class Pattern:
     text: str
     slim: bool = False
+    optional: bool = False  # matching nothing is a warning, whatever `on_unmatched` says
 
     def __post_init__(self) -> None:
         if len(self.text) > _MAX_PATTERN_LENGTH:

@@ -14,7 +14,12 @@ from tf1_restore.planning.plan import Assignment, Leftover, Omission, Plan, Prob
 from tf1_restore.planning.roles import MOVING_AVERAGE, STATISTIC, TRAINING_STATE
 from tf1_restore.planning.selection import LEFT_FRESH, NOT_INCLUDED
 from tf1_restore.planning.text import counted, first_few
-from tf1_restore.planning.unlisted import NOT_LISTED, left_behind, left_behind_warning
+from tf1_restore.planning.unlisted import (
+    NOT_LISTED,
+    left_behind,
+    left_behind_warning,
+    stale_averages,
+)
 
 _NOT_IN_MODEL = "not in the model"
 _AUTOMATIC_NAME = re.compile(
@@ -50,7 +55,7 @@ def plan_restore(index: Index, offers: Sequence[Offer], *, unlisted: Index | Non
     stranded = left_behind(unlisted, matchings, claims)
     warnings = _unless_alive([w for m in matchings for w in m.findings.warnings], matchings)
     warnings += [doubt for matching in matchings for doubt in layout_doubts(matching)]
-    warnings += left_behind_warning(stranded)
+    warnings += left_behind_warning(stranded) + stale_averages(unlisted, index, claims)
     if not problems:
         warnings += advice.skipped(matchings, claims)
     leftovers = (it for number, m in enumerate(matchings) for it in _leftovers(number, m, unlisted))

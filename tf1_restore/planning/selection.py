@@ -73,7 +73,8 @@ def resolve(
         findings.live_excludes.add(pattern.text)
     else:
         message = f"{option} {pattern.text!r} matches nothing."
-        findings.unmatched(message, _offer(pattern, catalog), (pattern.text,) if elsewhere else ())
+        names = (pattern.text,) if elsewhere else ()
+        findings.unmatched(message, _offer(pattern, catalog), names, pattern.optional)
     return found.names
 
 

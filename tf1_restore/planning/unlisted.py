@@ -8,7 +8,7 @@ from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.index import Index
 from tf1_restore.planning.matching import Matching
 from tf1_restore.planning.plan import Omission, Problem
-from tf1_restore.planning.roles import STATISTIC, WEIGHT
+from tf1_restore.planning.roles import MOVING_AVERAGE, STATISTIC, WEIGHT
 from tf1_restore.planning.text import counted, first_few
 
 NOT_LISTED = "not among the listed variables"
@@ -54,6 +54,15 @@ def left_behind_warning(omissions: Sequence[Omission]) -> list[Problem]:
         "holds none: add them to the list, or give no list and choose with include and exclude."
     )
     return [Problem("unlisted", message, fix, names)] if names else []
+
+
+def stale_averages(unlisted: Index, listed: Index, restored: Container[str]) -> list[Problem]:
+    """A warning of the moving averages that the list leaves out, though their weights change."""
+    kin = Catalog({**unlisted, **listed}).kin if unlisted else {}
+    names = [n for n in unlisted if kin[n].role == MOVING_AVERAGE and kin[n].owner in restored]
+    message = f"The list of variables leaves out the moving averages {first_few(names)}."
+    fix = "If they were initialized first, they average random weights. Add them to the list."
+    return [Problem("unlisted", message, fix, tuple(names))] if names else []
 
 
 def _scopes(name: str) -> Iterator[str]:

@@ -25,6 +25,7 @@ from tf1_restore.runtime.graph_loading import GraphLoading
 from tf1_restore.runtime.inference_graph import InferenceGraph, name_list
 from tf1_restore.runtime.meta_graph import saved_model_startup, values_for
 from tf1_restore.runtime.repairing import RepairedGraph
+from tf1_restore.runtime.replicas import all_copies, copies
 from tf1_restore.runtime.sessions import SessionSource, require_initialized, require_session
 from tf1_restore.runtime.tensorflow_v1 import gist, tf
 from tf1_restore.runtime.variables import (
@@ -83,7 +84,7 @@ def freeze(
     variables = _variables_of(model)
     converted = _chosen(model, variables, convert_variables, keep_variables) & model.variables()
     roots = model.finish(converted)
-    _require_room(model.graph_def, [v for v in variables if v.op.name in converted])
+    _require_room(model.graph_def, [v for v in all_copies(variables) if v.op.name in converted])
 
     if internals.raw_session(source) is not None and checkpoint is None:
         checkpoint = SessionSource(require_session(source), map(full_name, variables))
@@ -104,7 +105,7 @@ def freeze(
 
         reset()
         _run_initializers(session, model.tables, model.constants)
-        stored = _fetch(session, variables, model.variables())
+        stored = _fetch(session, all_copies(variables), model.variables())
         model.graph_def = _convert(model.graph_def, roots, stored, converted)
         kept = {name: stored[name] for name in model.variables()}
         del stored
@@ -139,12 +140,14 @@ def _read(source: Any, tags: Any, clear_devices: bool) -> tuple[RepairedGraph, G
 def _variables_of(model: InferenceGraph) -> list[Any]:
     """Those that the original needs for the outputs, each with all of its partitions."""
     everything = global_and_local(model.original)
-    unlisted = model.original_variables - {variable.op.name for variable in everything}
+    unlisted = model.original_variables - {copy.op.name for copy in all_copies(everything)}
     if unlisted:
         raise Error(
             f"No checkpoint or collection holds the variables {first_few(sorted(unlisted))}."
         )
-    used = {full_name(v) for v in everything if v.op.name in model.original_variables}
+    used = {
+        full_name(v) for v in everything for c in copies(v) if c.op.name in model.original_variables
+    }
     return [variable for variable in everything if full_name(variable) in used]
 
 
@@ -165,7 +168,9 @@ def _chosen(
                 findings.problems.append(_unmatched(option, pattern, needed, model.original))
     accept_findings(label, findings)
     names = select(label, needed, options)
-    return {part.op.name for name in names for part, _ in grouped[name].parts}
+    return {
+        c.op.name for c in all_copies(part for name in names for part, _ in grouped[name].parts)
+    }
 
 
 def _unmatched(option: str, pattern: Pattern, needed: Catalog, graph: Any) -> Problem:
@@ -207,7 +212,7 @@ def _loading(
     options = Options(training_state=True, ema=ema and not reads_averages, on_missing=on_missing)
     repaired.keys.loaders.clear()  # a mutable table has been refused by now
     try:
-        loading = GraphLoading(repaired, model.original, variables, "", values, options)
+        loading = GraphLoading(repaired, model.original, variables, "", values, options, quiet=True)
     except PlanError as error:
         fix = "Give the checkpoint that belongs to this graph, or make one with rewrite."
         if options.ema:

@@ -33,7 +33,9 @@ class GraphLoading:
         scope_prefix: str,
         source: Source,
         options: Options,
+        quiet: bool = False,
     ) -> None:
+        """With `quiet`, the caller itself reports the variables that the source lacks."""
         self._graph, self._prefix, self._source = graph, scope_prefix, source
         scoped = model_variables(graph, variables)
         everything = {name[len(scope_prefix) :]: variable for name, variable in scoped.items()}
@@ -51,6 +53,8 @@ class GraphLoading:
             for stored in loader.inputs
         }
         plan = plan_restore({**others, **index_of(model)}, [offer(source, options)])
+        if quiet:
+            plan = replace(plan, warnings=tuple(w for w in plan.warnings if w.kind != "skipped"))
         loaded = {loader.variable for loader in self._loaders}
         unsaved = {n: v for n, v in everything.items() if n not in model and n not in loaded}
         self.plan = accept(_with_unsaved(plan, unsaved))

@@ -170,7 +170,8 @@ class Restorer:
                 "`variables` is empty, so nothing would be restored. Check the expression that "
                 "chose them, or pass variables=None for all the global variables."
             )
-        plan = plan_restore(index_of(model), offers)
+        everything = {} if variables is None else index_of(model_variables(self._graph))
+        plan = plan_restore(index_of(model), offers, unlisted=everything)
         plan = accept(replace(plan, warnings=(*plan.warnings, *left_empty(self._graph, plan))))
         sources = [opened for opened, _ in parts]
         self._transfer = Transfer(self._graph, plan, model, sources, feed=self._feed)

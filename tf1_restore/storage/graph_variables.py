@@ -70,6 +70,9 @@ class GraphVariables:
     def full_name(self, node: str) -> str:
         return self._slices[node].full_name if node in self._slices else node
 
+    def nodes(self, collection: str) -> list[str]:
+        return self._members.get(collection, [])
+
     def by_collection(self) -> dict[str, tuple[str, ...]]:
         return {
             key: tuple(dict.fromkeys(map(self.full_name, self._members[key])))

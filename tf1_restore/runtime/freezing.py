@@ -145,9 +145,8 @@ def _variables_of(model: InferenceGraph) -> list[Any]:
         raise Error(
             f"No checkpoint or collection holds the variables {first_few(sorted(unlisted))}."
         )
-    used = {
-        full_name(v) for v in everything for c in copies(v) if c.op.name in model.original_variables
-    }
+    needed = model.original_variables
+    used = {full_name(v) for v in everything if any(c.op.name in needed for c in copies(v))}
     return [variable for variable in everything if full_name(variable) in used]
 
 
@@ -168,9 +167,8 @@ def _chosen(
                 findings.problems.append(_unmatched(option, pattern, needed, model.original))
     accept_findings(label, findings)
     names = select(label, needed, options)
-    return {
-        c.op.name for c in all_copies(part for name in names for part, _ in grouped[name].parts)
-    }
+    parts = (part for name in names for part, _ in grouped[name].parts)
+    return {copy.op.name for copy in all_copies(parts)}
 
 
 def _unmatched(option: str, pattern: Pattern, needed: Catalog, graph: Any) -> Problem:

@@ -9,23 +9,31 @@ from tests.support.places import ROOT
 
 PACKAGE = ROOT / "tf1_restore"
 LAYERS = [
-    {"errors"},
+    {"core"},
+    {"errors", "structure"},
     {"planning"},
     {"storage"},
     {"operations"},
     {"runtime"},
-    {"slim", "flag_files", "command_line", "option_flags", "restore_flags"},
+    {"flag_parsing"},
+    {"slim", "restore_flags"},
     {"cli", "examples", "__main__"},
 ]
 RANK = {name: rank for rank, names in enumerate(LAYERS) for name in names}
-MODULES = sorted(path for path in PACKAGE.rglob("*.py") if path != PACKAGE / "__init__.py")
-STANDARD_LIBRARY_FOR_PLANNING = set(
-    "__future__ abc collections dataclasses difflib functools heapq itertools json random re "
-    "shlex textwrap typing".split()
+MODULES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts): path
+    for path in sorted(PACKAGE.rglob("*.py"))
+    if path.name != "__init__.py"
+}
+WITHOUT_IO = {"core", "structure", "planning"}
+PURE_STANDARD_LIBRARY = set(
+    "__future__ abc collections dataclasses difflib enum functools hashlib heapq inspect itertools "
+    "json math random re shlex textwrap typing typing_extensions os.PathLike".split()
 )
 
 
 def imports(path):
+    """Wherever they stand: in a function, or under TYPE_CHECKING."""
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
@@ -33,48 +41,61 @@ def imports(path):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-def layer(path):
-    return path.relative_to(PACKAGE).parts[0].replace(".py", "")
+def own_imports(path):
+    candidates = (each for name in imports(path) for each in (name, name.rpartition(".")[0]))
+    return {name for name in candidates if name in MODULES}
+
+
+def layer(module):
+    return module.split(".")[1]
 
 
 def test_imports_point_one_way():
-    wrong = []
-    for path in MODULES:
-        for name in imports(path):
-            top, _, rest = name.partition(".")
-            upward = top == "tf1_restore" and RANK.get(rest.split(".")[0], 0) > RANK[layer(path)]
-            impure = layer(path) == "planning" and top not in {
-                "tf1_restore",
-                *STANDARD_LIBRARY_FOR_PLANNING,
-            }
-            if top == "tensorflow" or impure or upward:
-                wrong.append((path.name, name))
-    assert wrong == [("errors.py", "tf1_restore.planning.plan.Plan")]  # for an annotation only
+    upward = [
+        (module, name)
+        for module, path in MODULES.items()
+        for name in own_imports(path)
+        if RANK[layer(name)] > RANK[layer(module)]
+    ]
+    assert upward == []
+
+
+def test_imports_make_no_circle():
+    waiting = {module: own_imports(path) for module, path in MODULES.items()}
+    while True:
+        done = [module for module, needs in waiting.items() if not needs & waiting.keys()]
+        if not done:
+            break
+        waiting = {module: needs for module, needs in waiting.items() if module not in done}
+    assert sorted(waiting) == []
+
+
+def test_deciding_needs_no_files_and_no_packages():
+    impure = [
+        (module, name)
+        for module, path in MODULES.items()
+        for name in imports(path)
+        if layer(module) in WITHOUT_IO
+        and not {name, name.partition(".")[0]} & {"tf1_restore", *PURE_STANDARD_LIBRARY}
+    ]
+    assert impure == []
 
 
 def test_tensorflow_and_its_private_parts_each_enter_through_one_file():
     def files_with(pattern):
-        return {
-            path.name for path in MODULES if re.search(pattern, path.read_text(encoding="utf-8"))
-        }
+        paths = MODULES.values()
+        return {path.name for path in paths if re.search(pattern, path.read_text(encoding="utf-8"))}
 
+    assert files_with(r"(?m)^\s*(import|from) tensorflow\b") == set()
     assert files_with(r'import_module\(f?"tensorflow') == {"tensorflow_v1.py", "internals.py"}
     private = r"""\b(session|graph|variable|op|tensor|saver|tf)\._[a-z]|getattr\(\w+, "_[a-z]"""
     assert files_with(private) == {"internals.py"}
 
 
-def test_the_map_in_the_build_notes_is_the_code_as_it_stands():
-    listed = {}
-    for folder, names in re.findall(
-        r"^\| `(\S*)` \| (.*) \|$", (ROOT / "BUILD_NOTES.md").read_text(), re.M
-    ):
-        if folder.endswith("/"):
-            listed.setdefault(folder, set()).update(re.findall(r"`(\w+)\.py`", names))
-    actual = {}
-    for path in MODULES:
-        if not path.stem.startswith("__"):
-            actual.setdefault(f"{path.parent.name}/", set()).add(path.stem)
-    assert listed == actual
+def test_each_folder_says_what_it_is_for_and_can_be_taken_in_at_a_glance():
+    for folder in {path.parent for path in MODULES.values()}:
+        assert ast.get_docstring(ast.parse((folder / "__init__.py").read_text(encoding="utf-8")))
+        assert len(list(folder.glob("*.py"))) <= 14, folder
 
 
 @pytest.mark.parametrize(

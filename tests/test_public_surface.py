@@ -14,7 +14,7 @@ import tf1_restore as tr
 from tests.support.stock import floats, save, save_graph, tf
 from tf1_restore import restore_flags, slim
 from tf1_restore.cli.main import COMMANDS, main
-from tf1_restore.operations.request import RESTORE_OPTIONS
+from tf1_restore.core.options import RESTORE_OPTIONS
 
 RECORD = Path(__file__).with_name("public_surface.json")
 REPORTS = (
@@ -74,7 +74,7 @@ def surface(directory):
     for instance in (checkpoint, checkpoint.index["w"], restorer, restorer.plan, model):
         found[type(instance).__name__] = members(instance)
     for name in COMMANDS:
-        command = importlib.import_module(f"tf1_restore.cli.{name}").COMMAND
+        command = importlib.import_module(f"tf1_restore.cli.commands.{name}").COMMAND
         found[f"{name} {command.arguments}"] = sorted(command.flag_values())
     for line in REPORTS:
         with contextlib.redirect_stdout(io.StringIO()) as output:

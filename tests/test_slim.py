@@ -125,7 +125,7 @@ def test_the_callback_keeps_slims_other_habits(tmp_path, session):
 
 
 def test_assigning_from_values_agrees_with_slim(session, either_kind):
-    from tf1_restore.storage.arrays import owned_copy
+    from tf1_restore.storage.tensors.arrays import owned_copy
 
     declare(floats(conv1=(40, 40), conv10__w=(2,)))
     results = []

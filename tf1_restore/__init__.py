@@ -15,51 +15,53 @@ if sys.version_info < (3, 7):  # noqa: UP036
 from typing import TYPE_CHECKING
 
 from tf1_restore.errors import CheckpointError, Error, PlanError
-from tf1_restore.storage import files as _files
+from tf1_restore.storage.fs import files as _files
 
 if TYPE_CHECKING:
     import typing  # noqa: F401
 
-    from tf1_restore.operations.averaging import average
-    from tf1_restore.operations.checking import check
-    from tf1_restore.operations.diffing import diff
-    from tf1_restore.operations.exporting import export
-    from tf1_restore.operations.file_planning import plan_restore
-    from tf1_restore.operations.graph_description import describe_graph
-    from tf1_restore.operations.listing import list_tensors
-    from tf1_restore.operations.request import Part
-    from tf1_restore.operations.rewriting import rename, rewrite, write_checkpoint
-    from tf1_restore.operations.summarizing import summarize
-    from tf1_restore.planning.plan import Plan
-    from tf1_restore.runtime.freezing import freeze
-    from tf1_restore.runtime.meta_graph import import_meta_graph
-    from tf1_restore.runtime.restorer import Restorer, copy_variables, restore
-    from tf1_restore.runtime.variables import select_variables
+    from tf1_restore.core.plan.plan import Plan
+    from tf1_restore.operations.arguments.parts import Part
+    from tf1_restore.operations.average import average
+    from tf1_restore.operations.check import check
+    from tf1_restore.operations.describe_graph import describe_graph
+    from tf1_restore.operations.diff import diff
+    from tf1_restore.operations.export import export
+    from tf1_restore.operations.list_tensors import list_tensors
+    from tf1_restore.operations.plan_restore import plan_restore
+    from tf1_restore.operations.rename import rename
+    from tf1_restore.operations.rewrite import rewrite
+    from tf1_restore.operations.summarize import summarize
+    from tf1_restore.operations.write_checkpoint import write_checkpoint
+    from tf1_restore.runtime.convert.freeze import freeze
+    from tf1_restore.runtime.importing.import_meta_graph import import_meta_graph
+    from tf1_restore.runtime.restore.restorer import Restorer, copy_variables, restore
+    from tf1_restore.runtime.variables.select_variables import select_variables
     from tf1_restore.storage.opening import open_checkpoint
 
 __version__ = "0.1.0"
 
 _HOMES = {
-    "Part": "operations.request",
-    "Plan": "planning.plan",
-    "Restorer": "runtime.restorer",
-    "average": "operations.averaging",
-    "check": "operations.checking",
-    "copy_variables": "runtime.restorer",
-    "describe_graph": "operations.graph_description",
-    "diff": "operations.diffing",
-    "export": "operations.exporting",
-    "freeze": "runtime.freezing",
-    "import_meta_graph": "runtime.meta_graph",
-    "list_tensors": "operations.listing",
+    "Part": "operations.arguments.parts",
+    "Plan": "core.plan.plan",
+    "Restorer": "runtime.restore.restorer",
+    "average": "operations.average",
+    "check": "operations.check",
+    "copy_variables": "runtime.restore.restorer",
+    "describe_graph": "operations.describe_graph",
+    "diff": "operations.diff",
+    "export": "operations.export",
+    "freeze": "runtime.convert.freeze",
+    "import_meta_graph": "runtime.importing.import_meta_graph",
+    "list_tensors": "operations.list_tensors",
     "open_checkpoint": "storage.opening",
-    "plan_restore": "operations.file_planning",
-    "rename": "operations.rewriting",
-    "restore": "runtime.restorer",
-    "rewrite": "operations.rewriting",
-    "select_variables": "runtime.variables",
-    "summarize": "operations.summarizing",
-    "write_checkpoint": "operations.rewriting",
+    "plan_restore": "operations.plan_restore",
+    "rename": "operations.rename",
+    "restore": "runtime.restore.restorer",
+    "rewrite": "operations.rewrite",
+    "select_variables": "runtime.variables.select_variables",
+    "summarize": "operations.summarize",
+    "write_checkpoint": "operations.write_checkpoint",
 }
 
 __all__ = [
@@ -102,7 +104,7 @@ def __dir__():  # type: () -> list[str]
 
 
 def _url_file_system():  # type: () -> _files.FileSystem
-    from tf1_restore.runtime.url_files import UrlFileSystem
+    from tf1_restore.runtime.compat.url_files import UrlFileSystem
 
     return UrlFileSystem()
 

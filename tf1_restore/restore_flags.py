@@ -10,15 +10,18 @@ from typing import TYPE_CHECKING, Any, Callable, Sequence, cast
 
 from absl import flags
 
-from tf1_restore.command_line import check_command_line
-from tf1_restore.errors import PlanError, UsageError
-from tf1_restore.operations.request import RESTORE_OPTIONS, Part, parse_options
-from tf1_restore.option_flags import define_options, further_part, read_options
-from tf1_restore.planning.patterns import split_list
-from tf1_restore.planning.spelling import Spelling
+from tf1_restore.core.errors import UsageError
+from tf1_restore.core.options import OPTIONS, RESTORE_OPTIONS
+from tf1_restore.core.plan.plan import PlanError
+from tf1_restore.core.spelling import Spelling
+from tf1_restore.flag_parsing.near_misses import check_command_line
+from tf1_restore.flag_parsing.option_flags import define_options, further_part, read_options
+from tf1_restore.operations.arguments.keywords import parse_options
+from tf1_restore.operations.arguments.parts import Part
+from tf1_restore.planning.filters.patterns import split_list
 
 if TYPE_CHECKING:
-    from tf1_restore.runtime.restorer import Restorer
+    from tf1_restore.runtime.restore.restorer import Restorer
 
 __all__ = ["define", "from_bert_flags", "from_slim_flags", "restorer"]
 
@@ -31,7 +34,7 @@ class _SourceFlag(flags.Flag):
     """Its type marks a set of our flags among a binary's own."""
 
     def __init__(self, spell: Spelling) -> None:
-        text = "The checkpoint to start from: a directory, a prefix, or any of its files."
+        text = OPTIONS["source"].help
         name = spell.flag_name("source")
         super().__init__(flags.ArgumentParser(), flags.ArgumentSerializer(), name, None, text)
         self.spell = spell
@@ -120,9 +123,9 @@ def _restorer(
     defaults: dict[str, Any],
 ) -> Restorer:
     """`options` come from our flags, and win over the `defaults` from the code."""
-    from tf1_restore.runtime.restorer import NO_SOURCE, Restorer
+    from tf1_restore.runtime.restore.restorer import NO_SOURCE, Restorer
 
-    needy = [option for option, value in options.items() if value not in (False, "error", "auto")]
+    needy = [option for option, value in options.items() if value != OPTIONS[option].default]
     if spell and needy and not source:
         raise UsageError(
             f"--{spell.flag_name(needy[0])} is set, but --{source_flag} is not, so nothing would "
@@ -150,7 +153,7 @@ def _legacy_restorer(
     flag_values: flags.FlagValues, source_flag: str, collection: str, arguments: dict[str, Any]
 ) -> Restorer:
     """A set of our flags without a source of its own adds its options to the binary's source."""
-    from tf1_restore.runtime.variables import graph_or_default, with_followers
+    from tf1_restore.runtime.variables.model import graph_or_default, with_followers
 
     source = _legacy(flag_values, source_flag, required=True)
     argv = arguments.pop("argv", None)
@@ -204,7 +207,7 @@ def _with_patterns_parsed(arguments: dict[str, Any]) -> dict[str, Any]:
     """The binary's own filters keep their rules, and those in our flags go by ours."""
     names = ("match", "on_unmatched")
     parsed = parse_options({name: arguments.get(name) for name in ("include", "exclude", *names)})
-    optional = parsed.on_unmatched == "warn"
+    optional = parsed.settings["on_unmatched"] == "warn"
     filters = {"include": parsed.include, "exclude": parsed.exclude}
     return {
         **{name: value for name, value in arguments.items() if name not in names},

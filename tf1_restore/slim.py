@@ -10,17 +10,17 @@ import logging
 import re
 from typing import Any, Iterable, Sequence
 
-from tf1_restore.errors import UsageError
-from tf1_restore.planning.text import bare
-from tf1_restore.runtime.slim_assigning import (
+from tf1_restore.core.errors import UsageError
+from tf1_restore.core.names import bare
+from tf1_restore.runtime.compat.tensorflow_v1 import tf
+from tf1_restore.runtime.restore.slim_assigning import (
     CheckpointReader,
     assign_from_checkpoint,
     assign_from_checkpoint_fn,
     assign_from_values,
     assign_from_values_fn,
 )
-from tf1_restore.runtime.tensorflow_v1 import tf
-from tf1_restore.runtime.variables import full_name
+from tf1_restore.runtime.variables.model import full_name
 
 __all__ = [
     "assign_from_checkpoint",

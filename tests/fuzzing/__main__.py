@@ -15,7 +15,12 @@ with atheris.instrument_imports(include=["tf1_restore"]):
 
     for public in ("diff", "rename", "describe_graph", "plan_restore", "list_tensors"):
         getattr(tf1_restore, public)
-    for module in ("bundle_data", "npz", "safetensors", "frozen_graph"):
+    for module in (
+        "checkpoint.bundle_data",
+        "formats.npz",
+        "formats.safetensors",
+        "formats.frozen_graph",
+    ):
         __import__(f"tf1_restore.storage.{module}")
 
 HOME = Path(".fuzz")

@@ -10,7 +10,7 @@ import pytest
 import tf1_restore as tr
 from tests.support.places import ROOT
 from tf1_restore.cli import screen
-from tf1_restore.storage import arrays
+from tf1_restore.storage.tensors import arrays
 
 RESTORE = """
 import tf1_restore

@@ -3,7 +3,7 @@ import pytest
 
 import tf1_restore as tr
 from tests.support.stock import bits, tf
-from tf1_restore.operations.casting import cast
+from tf1_restore.operations.streaming.casting import cast
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import tf1_restore as tr
 from tests.storage.test_reading import read_all
 from tests.support.places import corpus
 from tests.support.stock import assert_same, bits, declare, floats, live, random_array, save, tf
-from tf1_restore.storage import export_formats
+from tf1_restore.storage.formats import text_export
 
 PLAIN = ["float16", "float32", "float64", "int8", "int64", "uint64", "bool"]
 
@@ -65,7 +65,7 @@ def test_safetensors_both_ways(tmp_path, session):
 
 @pytest.mark.parametrize("chunk", [4, 12, 1000])
 def test_json_and_text_read_back_exactly(tmp_path, monkeypatch, chunk):
-    monkeypatch.setattr(export_formats, "CHUNK_ELEMENTS", chunk)
+    monkeypatch.setattr(text_export, "CHUNK_ELEMENTS", chunk)
     values = samples([*PLAIN, "complex64", "string"])
     for name in ("o.json", "o.txt"):
         tr.export(values, tmp_path / name)
@@ -105,7 +105,7 @@ def test_what_a_format_cannot_hold_is_named_and_leaves_no_file(tmp_path, name, v
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("extension", export_formats.FORMATS)
+@pytest.mark.parametrize("extension", [".npz", ".safetensors", ".json", ".txt"])
 def test_a_failed_export_leaves_the_old_file(tmp_path, extension):
     prefix, output = (
         save(tmp_path / "m", floats(a=(9,), b=(9,))),

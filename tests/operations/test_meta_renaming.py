@@ -4,7 +4,7 @@ import pytest
 import tf1_restore as tr
 from tests.support.places import corpus
 from tests.support.stock import TF1, assert_same, bits, floats, load, save, save_graph, tf
-from tf1_restore.storage.graph_repairs import OPS_GONE_FROM_TF2
+from tf1_restore.storage.graphs.repairs import OPS_GONE_FROM_TF2
 
 
 def stock_import(prefix, session):

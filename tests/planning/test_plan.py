@@ -7,7 +7,7 @@ import pytest
 import tf1_restore as tr
 from tests.support.planning import plan, problem, taken
 from tests.support.shapes import resnet_50
-from tf1_restore.planning.index import Entry, Hints
+from tf1_restore.core.index import Entry, Hints
 
 EMA = "ExponentialMovingAverage"
 

@@ -7,9 +7,9 @@ import pytest
 import tf1_restore as tr
 from tests.support.places import CORPUS, corpus
 from tests.support.stock import TF1, load, save_graph, tf
+from tf1_restore.core.roles import TRAINING_STATE
 from tf1_restore.planning.catalog import Catalog
-from tf1_restore.planning.roles import TRAINING_STATE
-from tf1_restore.storage.graph_variables import with_graph_hints
+from tf1_restore.storage.graphs.variables import with_graph_hints
 from tf1_restore.storage.opening import open_source
 
 MODEL = ["b", "w", "w/mask"]
@@ -129,7 +129,10 @@ def test_no_trainable_tensor_of_the_corpus_is_taken_for_optimizer_state():
         if meta.with_suffix(".index").exists():
             source = open_source(meta.with_suffix(""))
             bare, marked = Catalog(source.index), Catalog(with_graph_hints(source) or {})
-            for name in (name for name, each in marked.entries.items() if each._hints.trainable):
-                assert "optimizer" not in (bare.kin[name].role, marked.kin[name].role), meta
+            for name in (name for name, each in marked.entries.items() if each.hints.trainable):
+                assert "optimizer" not in (
+                    bare.classified[name].role,
+                    marked.classified[name].role,
+                ), meta
                 checked += 1
     assert checked > 200

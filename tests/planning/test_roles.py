@@ -1,9 +1,9 @@
 import pytest
 
 from tests.support.planning import index
-from tf1_restore.planning.index import Entry, Hints
-from tf1_restore.planning.roles import classify
-from tf1_restore.storage.object_graph import with_object_hints
+from tf1_restore.core.index import Entry, Hints
+from tf1_restore.planning.roles.classify import classify
+from tf1_restore.storage.checkpoint.object_graph import with_object_hints
 
 
 @pytest.mark.parametrize(

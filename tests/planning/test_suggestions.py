@@ -7,9 +7,9 @@ import pytest
 from tests.support.places import EXPECTED, corpus
 from tests.support.planning import index, plan, problem
 from tests.support.shapes import bert, many_small, resnet_50
+from tf1_restore.core.roles import TRAINING_STATE
 from tf1_restore.planning.catalog import Catalog
-from tf1_restore.planning.rename_rules import Replace
-from tf1_restore.planning.roles import TRAINING_STATE
+from tf1_restore.planning.renames.rules import Replace
 
 
 def offered(result):
@@ -142,7 +142,9 @@ def test_suggestions_on_the_corpus_renamed_in_seeded_ways():
         catalog = Catalog(index({name: row[1] for name, row in expected["tensors"].items()}))
         source = {name: entry.shape for name, entry in catalog.entries.items()}
         weights = {
-            n: source[n] for n in catalog.leaders if catalog.kin[n].role not in TRAINING_STATE
+            n: source[n]
+            for n in catalog.leaders
+            if catalog.classified[n].role not in TRAINING_STATE
         }
         for seed in range(30):
             rng, rules = random.Random(f"{folder} {seed}"), []

@@ -9,7 +9,7 @@ import pytest
 import tf1_restore as tr
 from tests.support.planning import plan, problem
 from tests.support.shapes import bert, resnet_50
-from tf1_restore.planning.index import Entry, Hints
+from tf1_restore.core.index import Entry, Hints
 
 
 def arrays(shapes):
@@ -144,7 +144,7 @@ def test_a_transpose_that_fits_is_offered_and_no_reshape(ours, theirs):
     offer = json.loads(re.search(r"Python: transpose=(\[.*\])", text).group(1))
     result = plan(ours, theirs, transpose=offer)
     assert not result.problems
-    assert {s.axes for a in result._assignments for s in a.steps} <= {(1, 0), (2, 3, 1, 0)}
+    assert {s.axes for a in result.assignments for s in a.steps} <= {(1, 0), (2, 3, 1, 0)}
 
 
 def test_a_reshape_is_for_sizes_that_keep_their_order():

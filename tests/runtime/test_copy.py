@@ -3,7 +3,7 @@ import pytest
 
 import tf1_restore as tr
 from tests.support.stock import assert_same, declare, floats, live, tf
-from tf1_restore.runtime import transfer
+from tf1_restore.runtime.restore import transfer
 
 VALUES = floats(**{f"net__layer_{n}__w": (4, 4) for n in range(20)})
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.stock import tf
-from tf1_restore.runtime.tensorflow_v1 import gist
+from tf1_restore.runtime.compat.tensorflow_v1 import gist
 
 CAUSE = "assertion failed: [the cause]"
 AT_NODE = f"{CAUSE}\n\t [[{{{{node Assert}}}}]]"

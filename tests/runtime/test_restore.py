@@ -7,7 +7,7 @@ import pytest
 import tf1_restore as tr
 from tests.support import stock
 from tests.support.stock import TF1, assert_same, bits, declare, floats, live, save, tf
-from tf1_restore.runtime import internals
+from tf1_restore.runtime.compat import internals
 
 MANY = {f"layer_{n}__w": (40, 40) for n in range(20)}
 SIZES = pytest.mark.parametrize("shapes", [{"a": (40, 40), "b": (3,)}, MANY], ids=["few", "many"])
@@ -148,7 +148,7 @@ def test_a_cast_that_would_not_fit_writes_nothing(session, either_kind):
 
 @SIZES
 def test_a_variable_shares_memory_with_nothing(session, either_kind, shapes):
-    from tf1_restore.storage.arrays import owned_copy
+    from tf1_restore.storage.tensors.arrays import owned_copy
 
     # Aligned arrays are the ones that a resource variable adopts.
     values = {name: owned_copy(value, "float32") for name, value in floats(**shapes).items()}

@@ -11,7 +11,8 @@ import pytest
 import tf1_restore as tr
 from tests.support import stock
 from tests.support.stock import assert_same, declare, floats, live, save, save_graph, tf
-from tf1_restore.runtime import assigning, transfer
+from tf1_restore.runtime.restore import transfer
+from tf1_restore.runtime.session import assigning
 
 VALUES = floats(w=(2,))
 

@@ -10,10 +10,11 @@ import tf1_restore as tr
 from tests.support import tables
 from tests.support.places import ROOT
 from tests.support.stock import bits, floats, save
-from tf1_restore.storage import limits, varint
+from tf1_restore.storage.encoding import varint
+from tf1_restore.storage.encoding.table_writer import build_table
+from tf1_restore.storage.fs import limits
 from tf1_restore.storage.opening import open_source
-from tf1_restore.storage.slices import CHUNK_ELEMENTS
-from tf1_restore.storage.table_writer import build_table
+from tf1_restore.storage.tensors.slices import CHUNK_ELEMENTS
 
 DATA = ".data-00000-of-00001"
 VALUES = {**floats(w=(2,), cut=(2, 2)), "text": np.array([b"ab", b""], object), "n": np.int64(3)}

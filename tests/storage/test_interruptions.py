@@ -11,7 +11,7 @@ import tf1_restore as tr
 from tests.support.interruptions import COMMANDS
 from tests.support.places import ROOT, unavailable
 from tests.support.stock import save_graph, tf
-from tf1_restore.storage.signals import uninterrupted
+from tf1_restore.storage.atomic.signals import uninterrupted
 
 ENVIRONMENT = {**os.environ, "PYTHONPATH": str(ROOT)}
 

@@ -8,7 +8,8 @@ import pytest
 
 import tf1_restore as tr
 from tests.support.stock import floats, load, save, tf
-from tf1_restore.storage import files, live_saver
+from tf1_restore.storage.checkpoint import live_saver
+from tf1_restore.storage.fs import files
 
 DATA = ".data-00000-of-00001"
 READERS = {

@@ -2,7 +2,7 @@ import pytest
 
 import tf1_restore as tr
 from tests.support.planning import plan, problem, taken
-from tf1_restore.storage.name_files import read_mapping, read_vocabulary
+from tf1_restore.storage.text.name_files import read_mapping, read_vocabulary
 
 
 def written(tmp_path, content):
@@ -16,6 +16,7 @@ def written(tmp_path, content):
         "a/w,007\né,1e3\n",
         "\ufeffold name;new name\r\n a/w ; 007 ;;\r\n;;\r\n\r\né;1e3",
         "new,old\n007,a/w\n1e3,é\n",
+        "a/w,007\né,1e3\n".encode("utf-16-le"),
         "sep=;\na/w;007\né;1e3",
         "Source\tTarget\ra/w\t007\ré\t1e3\r".encode("utf-16"),
         '"from","to"\n"a/w:0", "007"\n“é”,“1e3”\n',
@@ -35,7 +36,6 @@ def test_a_mapping_as_people_save_it(tmp_path, content):
         ("a,b\n\na,c\n", "b on line 1 and c on line 3"),
         ("old,new,remarks\n", "no rows"),
         ("a,b\né,c".encode("cp1252"), "line 2: the text is not UTF-8"),
-        ("a,b".encode("utf-16-le"), "UTF-16"),
     ],
 )
 def test_an_unclear_mapping_names_the_line(tmp_path, content, message):

@@ -7,7 +7,7 @@ import pytest
 import tf1_restore as tr
 from tests.support import stock
 from tests.support.stock import assert_same, floats, load, save, save_graph, tf
-from tf1_restore.storage import files
+from tf1_restore.storage.fs import files
 
 
 def as_stored(path):

@@ -11,8 +11,9 @@ import tf1_restore as tr
 from tests.support import stock, tables
 from tests.support.places import EXPECTED, ROOT, corpus, corpus_folders
 from tests.support.stock import assert_same, bits, floats, random_array, save, tf
-from tf1_restore.storage import checksum, slices
+from tf1_restore.storage.encoding import checksum
 from tf1_restore.storage.opening import open_source
+from tf1_restore.storage.tensors import slices
 
 SHAPES = [(), (0,), (3, 0, 2), (5,), (6, 4, 3)]
 FORMATS = pytest.mark.parametrize("v1", [False, True], ids=["v2", "v1"])

@@ -17,9 +17,9 @@ from pathlib import Path
 
 import tf1_restore as tr
 from tf1_restore.cli.main import main
-from tf1_restore.errors import NoCheckpointError
-from tf1_restore.storage.graph_files import find_graph
-from tf1_restore.storage.staging import Staging
+from tf1_restore.core.errors import NoCheckpointError
+from tf1_restore.storage.atomic.staging import Staging
+from tf1_restore.storage.graphs.graph_files import find_graph
 
 COMMANDS = {
     "rewrite": "rewrite {} out/m --dtype=float64",
@@ -236,11 +236,11 @@ def fill(command):
 if __name__ == "__main__":
     # Imported once here, not in every child.
     modules = [
-        f"cli.{COMMANDS[sys.argv[2]].split()[0]}",
-        "storage.bundle_data",
-        "operations.casting",
+        f"cli.commands.{COMMANDS[sys.argv[2]].split()[0]}",
+        "storage.checkpoint.bundle_data",
+        "operations.streaming.casting",
     ]
-    for module in modules + ["runtime.freezing"] * (sys.argv[2] == "freeze"):
+    for module in modules + ["runtime.convert.freeze"] * (sys.argv[2] == "freeze"):
         importlib.import_module(f"tf1_restore.{module}")
     importlib.import_module("google.protobuf.text_format")
     {"kill": kill, "signals": signals, "recover": recover, "fill": fill}[sys.argv[1]](sys.argv[2])

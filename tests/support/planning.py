@@ -1,10 +1,10 @@
 """Plans from names and shapes alone."""
 
-from tf1_restore.operations.request import parse_options
+from tf1_restore.core.index import Entry
+from tf1_restore.operations.arguments.keywords import parse_options
 from tf1_restore.planning.catalog import Catalog
-from tf1_restore.planning.index import Entry
-from tf1_restore.planning.matching import Offer
-from tf1_restore.planning.planner import plan_restore
+from tf1_restore.planning.pairing.matching import IndexedSource
+from tf1_restore.planning.restore_planner import plan_restore
 
 
 def index(described):
@@ -15,7 +15,7 @@ def index(described):
 
 def plan(target, source=None, unlisted=(), **options):
     catalog = Catalog(index(target if source is None else source), by_alias=True)
-    offers = [Offer("ckpt", catalog, parse_options(options))]
+    offers = [IndexedSource("ckpt", catalog, parse_options(options))]
     return plan_restore(index(target), offers, unlisted=index(unlisted or {}))
 
 

@@ -4,10 +4,11 @@ from pathlib import Path
 
 import cramjam
 
-from tf1_restore.storage import checksum, files, varint
-from tf1_restore.storage.checkpoint_messages import MESSAGES
-from tf1_restore.storage.table import MAGIC, Table
-from tf1_restore.storage.table_writer import build_table
+from tf1_restore.storage.checkpoint.messages import MESSAGES
+from tf1_restore.storage.encoding import checksum, varint
+from tf1_restore.storage.encoding.table import MAGIC, Table
+from tf1_restore.storage.encoding.table_writer import build_table
+from tf1_restore.storage.fs import files
 
 
 def read_rows(path):

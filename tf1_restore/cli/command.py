@@ -9,11 +9,17 @@ from typing import Any, Callable, Mapping, NamedTuple, Sequence
 from absl import flags
 
 from tf1_restore.cli.main import COMMANDS, FINE
-from tf1_restore.errors import UsageError
-from tf1_restore.flag_files import expand_flag_files
-from tf1_restore.operations.request import FILTERS, Part
-from tf1_restore.option_flags import define_options, further_part, parse_strictly, read_options
-from tf1_restore.planning.spelling import COMMAND as SPELLING
+from tf1_restore.core.errors import UsageError
+from tf1_restore.core.options import FILTERS
+from tf1_restore.core.spelling import COMMAND as SPELLING
+from tf1_restore.flag_parsing.flag_files import expand_flag_files
+from tf1_restore.flag_parsing.option_flags import (
+    define_options,
+    further_part,
+    parse_strictly,
+    read_options,
+)
+from tf1_restore.operations.arguments.parts import Part
 
 
 class Flag(NamedTuple):

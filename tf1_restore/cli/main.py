@@ -10,8 +10,10 @@ from typing import Sequence
 
 from tf1_restore import __version__
 from tf1_restore.cli.streams import guarded_streams
-from tf1_restore.errors import Error, PlanError, UsageError
-from tf1_restore.planning.text import did_you_mean, printable_lines
+from tf1_restore.core.errors import Error, UsageError
+from tf1_restore.core.plan.plan import PlanError
+from tf1_restore.core.plan.rows import Action
+from tf1_restore.core.wording import did_you_mean, printable_lines
 
 FINE, FINDING, FAILED = 0, 1, 2
 
@@ -58,7 +60,7 @@ def _run(arguments: list[str]) -> int:
         return 141
     except (Error, OSError, MemoryError) as error:
         print(f"error: {printable_lines(str(error) or 'out of memory')}", file=sys.stderr)
-        planned = isinstance(error, PlanError) and error.plan._action != "select"
+        planned = isinstance(error, PlanError) and error.plan.action != Action.SELECT
         return FINDING if planned else FAILED
     except Exception:
         traceback.print_exc()
@@ -84,7 +86,7 @@ def _dispatch(arguments: list[str]) -> int:
     if name not in COMMANDS:
         advice = did_you_mean({"list": "ls"}.get(name, name), COMMANDS)
         raise UsageError(f"There is no command {name!r}.{advice or ' See tf1-restore --help.'}")
-    command = importlib.import_module(f"tf1_restore.cli.{name}").COMMAND
+    command = importlib.import_module(f"tf1_restore.cli.commands.{name}").COMMAND
     return int(command.invoke(name, arguments[1:]))
 
 

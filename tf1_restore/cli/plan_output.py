@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from typing import Callable
 
 from tf1_restore.cli import screen
 from tf1_restore.cli.main import FINDING, FINE
-from tf1_restore.errors import PlanError
-from tf1_restore.operations.progress import Progress
-from tf1_restore.planning.plan import Plan
+from tf1_restore.core.plan.as_text import Emphasis, report
+from tf1_restore.core.plan.plan import Plan, PlanError
+from tf1_restore.operations.streaming.progress import Progress
 
-_STYLES = {r"\d+ problems?,": "red", r"\d+ warnings?:": "yellow", "Restores|Matches|Writes": "bold"}
+_STYLES = {Emphasis.PROBLEM: "red", Emphasis.WARNING: "yellow", Emphasis.HEADLINE: "bold"}
 
 
 def print_plan(
@@ -28,7 +27,6 @@ def print_plan(
     elif describe and not plan.problems:
         describe(plan)
     else:
-        for line in str(plan).split("\n"):
-            style = next((style for start, style in _STYLES.items() if re.match(start, line)), "")
-            print(screen.paint(line, style))
+        for text, emphasis in report(plan):
+            print(screen.paint(text, _STYLES[emphasis]) if emphasis else text)
     return FINDING if plan.problems else FINE

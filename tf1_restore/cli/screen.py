@@ -11,9 +11,9 @@ import time
 import unicodedata
 from typing import Any, Iterator, Sequence
 
-from tf1_restore.operations.progress import Progress
-from tf1_restore.planning.text import printable
-from tf1_restore.storage.plain_json import plain
+from tf1_restore.core.wording import printable
+from tf1_restore.operations.streaming.progress import Progress
+from tf1_restore.storage.encoding.plain_json import plain
 
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "magenta": 35, "cyan": 36}
 _SLOW_SECONDS = 0.5

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 
-from tf1_restore.planning.index import Entry, Index
-from tf1_restore.planning.roles import classify
-from tf1_restore.planning.text import bare
+from tf1_restore.core.index import Entry, Index
+from tf1_restore.core.names import bare
+from tf1_restore.planning.roles.classify import classify
 
 
 class Catalog:
@@ -14,16 +14,16 @@ class Catalog:
 
     def __init__(self, index: Index, *, by_alias: bool = False, literal: bool = False) -> None:
         """With `by_alias`, an object-based key goes by its variable's name, if that is unique."""
-        aliases = Counter(entry._hints.alias for entry in index.values()) if by_alias else Counter()
+        aliases = Counter(entry.hints.alias for entry in index.values()) if by_alias else Counter()
         self.keys: dict[str, str] = {}
         self.entries: dict[str, Entry] = {}
         for key, entry in index.items():
-            alias = entry._hints.alias
+            alias = entry.hints.alias
             name = alias if alias and aliases[alias] == 1 else bare(key)
             if name != key and (literal or name in index or name in self.keys):
                 name = key
             self.keys[name] = key
             self.entries[name] = entry
-        self.kin = classify(self.entries)
-        self.leaders = [name for name, kin in self.kin.items() if kin.owner is None]
-        self.followers = {name: kin.owner for name, kin in self.kin.items() if kin.owner}
+        self.classified = classify(self.entries)
+        self.leaders = [name for name, each in self.classified.items() if each.owner is None]
+        self.followers = {name: each.owner for name, each in self.classified.items() if each.owner}

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from tf1_restore.core.plan.rows import Problem, ProblemKind
 from tf1_restore.planning.options import Options
-from tf1_restore.planning.plan import Problem
 
 
 @dataclass
@@ -21,7 +21,7 @@ class Findings:
         self, message: str, fix: str, names: tuple[str, ...] = (), optional: bool = False
     ) -> None:
         """A pattern or rule that has no effect: a problem, unless the user chose a warning."""
-        tolerated = optional or self.options.on_unmatched == "warn"
+        tolerated = optional or self.options.settings["on_unmatched"] == "warn"
         (self.warnings if tolerated else self.problems).append(
-            Problem("unmatched", message, fix, names)
+            Problem(ProblemKind.UNMATCHED, message, fix, names)
         )

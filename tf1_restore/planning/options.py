@@ -2,18 +2,40 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Mapping, cast
 
-from tf1_restore.planning.patterns import Pattern
-from tf1_restore.planning.rename_rules import Rule
-from tf1_restore.planning.spelling import PYTHON, Spelling
+from tf1_restore.core.errors import UsageError
+from tf1_restore.core.options import OPTIONS, RESTORE_OPTIONS, Form
+from tf1_restore.core.plan.rows import StepKind
+from tf1_restore.core.spelling import PYTHON, Spelling
+from tf1_restore.planning.filters.patterns import Pattern
+from tf1_restore.planning.renames.rules import Rule
+
+if TYPE_CHECKING:
+    from tf1_restore.core.options import RestoreKeywords
+
+
+def settings_from(keywords: Mapping[str, object]) -> RestoreKeywords:
+    """The switches and choices among the keywords, checked, with defaults for the others."""
+    settings = {}
+    for option in map(OPTIONS.__getitem__, RESTORE_OPTIONS):
+        allowed = (True, False) if option.form is Form.SWITCH else option.choices
+        if not allowed:
+            continue
+        value = keywords.get(option.name)
+        if value is not None and value not in allowed:
+            choices = " or ".join(map(repr, allowed))
+            raise UsageError(f"{option.name} must be {choices}, not {value!r}.")
+        settings[option.name] = option.default if value is None else value
+    return cast("RestoreKeywords", settings)
 
 
 @dataclass(frozen=True, eq=False)  # hashing a vocabulary on every look-up would be slow
 class ShapeRule:
     """Leave to change the shape of the variables that `pattern` names."""
 
-    kind: str
+    kind: StepKind
     pattern: Pattern
     axes: tuple[int, ...] = ()  # transpose: the permutation; vocabulary: the token axis
     old_tokens: tuple[str, ...] = ()
@@ -26,13 +48,8 @@ class Options:
     exclude: tuple[Pattern, ...] = ()
     renames: tuple[Rule, ...] = ()
     shape_rules: tuple[ShapeRule, ...] = ()
-    match: str = "auto"
-    on_missing: str = "error"
-    on_mismatch: str = "error"
-    on_unmatched: str = "error"
-    cast: bool = False
-    ema: bool = False
-    training_state: bool = False
+    # The switches and choices, each as given or else its default.
+    settings: RestoreKeywords = field(default_factory=lambda: settings_from({}))
     spell: Spelling = PYTHON
     # What opening the source showed.
     repeats: int | None = None  # the position of an earlier part that has the same source

@@ -5,11 +5,13 @@ from __future__ import annotations
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Callable, Mapping
 
-from tf1_restore.planning.index import Entry
-from tf1_restore.storage import files, locating
-from tf1_restore.storage.bundle import Bundle
+from tf1_restore.core.index import Entry
+from tf1_restore.storage.checkpoint import locating
+from tf1_restore.storage.checkpoint.bundle import Bundle
+from tf1_restore.storage.checkpoint.v1 import V1Checkpoint
+from tf1_restore.storage.formats.registry import format_of
+from tf1_restore.storage.fs import files
 from tf1_restore.storage.source import Source
-from tf1_restore.storage.v1 import V1Checkpoint
 
 if TYPE_CHECKING:
     import os
@@ -35,7 +37,7 @@ class Checkpoint:
 
     def read(self, name: str) -> np.ndarray:
         """The tensor as an array that the caller owns, with its checksum verified."""
-        from tf1_restore.storage.arrays import for_caller
+        from tf1_restore.storage.tensors.arrays import for_caller
 
         key = self._source.key(name)
         return for_caller(self._source.read(key), self._source.index[key].dtype)
@@ -56,38 +58,19 @@ def open_source(source: Any) -> Source:
 def opener(source: Any) -> tuple[str, Callable[[], Source]]:
     """What the source resolves to, and a function that opens it. Only that one reads an index."""
     if isinstance(source, Mapping):
-        from tf1_restore.storage.memory import ArraySource
+        from tf1_restore.storage.formats.memory import ArraySource
 
         source = ArraySource(source)
     if isinstance(source, (Source, Checkpoint)):
         opened = source._source if isinstance(source, Checkpoint) else source
         return opened.prefix, lambda: opened
     path = files.absolute(source)
-    if _is_single_file(path):
-        return path, lambda: _open_single_file(path)
+    row = format_of(path)
+    part_of_a_model = path.endswith((*locating.SAVED_MODEL_FILES, "tfhub_module.pb"))
+    if row and row.reads and not part_of_a_model and files.is_file(path):
+        return path, lambda: row.module().open_file(path)
     location = locating.locate(path)
     return location.prefix, lambda: open_location(location)
-
-
-def _is_single_file(path: str) -> bool:
-    """Whether the path is an `.npz`, a `.safetensors` or a bare graph."""
-    part_of_a_model = path.endswith((*locating.SAVED_MODEL_FILES, "tfhub_module.pb"))
-    suffixed = path.lower().endswith(locating.SINGLE_FILE_SUFFIXES)
-    return suffixed and not part_of_a_model and files.is_file(path)
-
-
-def _open_single_file(path: str) -> Source:
-    if path.lower().endswith(".npz"):
-        from tf1_restore.storage.npz import NpzFile
-
-        return NpzFile(path)
-    if path.lower().endswith(".safetensors"):
-        from tf1_restore.storage.safetensors import SafetensorsFile
-
-        return SafetensorsFile(path)
-    from tf1_restore.storage.frozen_graph import FrozenGraph
-
-    return FrozenGraph(path)
 
 
 def open_location(location: locating.Location) -> Source:

@@ -3,19 +3,46 @@
 from __future__ import annotations
 
 import abc
-from typing import TYPE_CHECKING, Iterator, Sequence
+from typing import TYPE_CHECKING, Iterator, NamedTuple, Sequence
 
-from tf1_restore.errors import CheckpointError
-from tf1_restore.planning.index import Entry, Index
-from tf1_restore.planning.text import bare, did_you_mean, printable
-from tf1_restore.storage.dtypes import byte_size, raw_code
-from tf1_restore.storage.slices import Box, box_index, chunk_boxes, resolved, whole
+from tf1_restore.core.errors import CheckpointError
+from tf1_restore.core.index import Entry, Index, Shape
+from tf1_restore.core.names import bare
+from tf1_restore.core.wording import did_you_mean, printable
+from tf1_restore.storage.tensors.dtypes import byte_size, raw_code
+from tf1_restore.storage.tensors.slices import (
+    Box,
+    box_index,
+    box_shape,
+    chunk_boxes,
+    resolved,
+    whole,
+)
 
 if TYPE_CHECKING:
     import numpy as np
 
 
+class Piece(NamedTuple):
+    """The stored bytes of a whole tensor, or of one slice."""
+
+    name: str
+    dtype: str
+    stored_box: Box | None
+    box: Box
+    shard: int
+    offset: int
+    size: int
+    crc: int  # masked
+
+    @property
+    def shape(self) -> Shape:
+        return box_shape(self.box)
+
+
 class Source(abc.ABC):
+    """A format sets `prefix`, `paths` and `index`, and defines `read`. The rest has defaults."""
+
     prefix: str
     index: Index
     paths: Sequence[str] = ()  # the files that it reads
@@ -23,6 +50,9 @@ class Source(abc.ABC):
     saver_path: str | None = None
     # Values that are already in memory cannot turn out to be damaged.
     in_memory = False
+    # For a source that lies in V2 data files, whose bytes can be copied, linked or read by servers.
+    shard_count = 0
+    byte_order = "<"
 
     @abc.abstractmethod
     def read(self, name: str) -> np.ndarray:
@@ -44,6 +74,24 @@ class Source(abc.ABC):
     def slices(self, name: str) -> list[Box]:
         """How a partitioned tensor is cut; empty for any other."""
         return []
+
+    def pieces(self, name: str) -> list[Piece]:
+        """Where the tensor lies in V2 data files; empty for any other format."""
+        return []
+
+    def stored_bytes(self, piece: Piece) -> Iterator[bytes]:
+        """One of `pieces` as it lies in its file, verified once the last run has been taken."""
+        return iter(())
+
+    def require_data(self, pieces: Sequence[Piece]) -> None:  # noqa: B027
+        """Raises unless the files hold these `pieces`."""
+
+    def index_bytes(self) -> bytes:
+        """The V2 index as it was on opening, by which a server can tell that it sees the same."""
+        return b""
+
+    def require_unchanged(self) -> None:  # noqa: B027
+        """Raises if the files were replaced. A format that checks this on each read need not."""
 
     def verify(self, name: str) -> None:
         for _ in self.chunks(name):

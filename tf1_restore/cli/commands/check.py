@@ -1,0 +1,39 @@
+"""`tf1-restore check`."""
+
+from __future__ import annotations
+
+from tf1_restore.cli import screen
+from tf1_restore.cli.command import JSON, Call, Command
+from tf1_restore.cli.main import FINDING, FINE
+from tf1_restore.core.wording import counted, fold, printable
+from tf1_restore.operations.check import CheckReport, check
+
+
+def run(call: Call) -> int:
+    with screen.progress_bar("Checking") as progress:
+        report = check(call.paths[0], progress=progress, **call.options)
+    if call.flags.json:
+        screen.print_json(report)
+    else:
+        _print(report)
+    return FINDING if report.findings else FINE
+
+
+def _print(report: CheckReport) -> None:
+    alike: dict[str, list[str]] = {}
+    for finding in report.findings:
+        if screen.on_terminal():
+            names = alike.setdefault(f"{finding.kind}: {finding.message}", [])
+            names += filter(None, [finding.name])
+        else:
+            screen.print_fields(finding.kind, finding.name or "", finding.message)
+    for message, names in alike.items():
+        print(screen.paint(printable(message), "red"))
+        for line in fold(names, 8):
+            print(f"  {printable(line)}")
+    outcome = counted(len(report.findings), "finding") if report.findings else "all fine"
+    summary = f"{report.prefix}: {counted(report.checked, 'tensor')} checked, {outcome}"
+    screen.print_summary(summary, "red" if report.findings else "green")
+
+
+COMMAND = Command(run, "PATH", "run/model.ckpt-90000", own_flags=JSON)

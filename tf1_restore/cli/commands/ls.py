@@ -1,0 +1,91 @@
+"""`tf1-restore ls`."""
+
+from __future__ import annotations
+
+from typing import Sequence
+
+from tf1_restore.cli import screen
+from tf1_restore.cli.command import JSON, Call, Command, Flag, switch
+from tf1_restore.cli.main import FINE
+from tf1_restore.core.errors import UsageError
+from tf1_restore.core.index import element_count
+from tf1_restore.core.roles import TRAINING_STATE, Role
+from tf1_restore.core.wording import counted, shape_text, size_text
+from tf1_restore.operations.list_tensors import Tensor, list_tensors
+from tf1_restore.storage.opening import open_checkpoint
+
+
+def run(call: Call) -> int:
+    depth = call.flags.depth
+    if depth is not None and depth < 1:
+        raise UsageError("--depth must be at least 1.")
+    checkpoint = open_checkpoint(call.paths[0])
+    tensors = list_tensors(checkpoint, trainable=call.flags.trainable, **call.options)
+    if call.flags.json:
+        keys = ("name", "shape", "dtype", "role")
+        rows = [{key: getattr(tensor, key) for key in keys} for tensor in tensors]
+        screen.print_json({"prefix": checkpoint.prefix, "tensors": rows})
+        return FINE
+    if call.flags.tree or depth:
+        _print_tree(tensors, depth)
+    elif screen.on_terminal():
+        screen.print_table(
+            ("name", "shape", "dtype", ">size", "role"),
+            [(t.name, shape_text(t.shape), t.dtype, size_text(t.size), t.role) for t in tensors],
+            ["dim" if tensor.role in TRAINING_STATE else "" for tensor in tensors],
+        )
+    else:
+        for tensor in tensors:
+            screen.print_fields(
+                tensor.name, shape_text(tensor.shape), tensor.dtype, tensor.size, tensor.role
+            )
+    screen.print_summary("")
+    screen.print_summary(checkpoint.prefix, "bold")
+    for role in (*Role, "total"):
+        group = [tensor for tensor in tensors if role in (tensor.role, "total")]
+        if group:
+            count, values, size = _totals(group)
+            amounts = f"{counted(count, 'tensor'):>15}{counted(values, 'value'):>24}"
+            screen.print_summary(f"  {role:15}{amounts}{size_text(size):>11}")
+    return FINE
+
+
+def _totals(tensors: Sequence[Tensor]) -> tuple[int, int, int]:
+    values = sum(element_count(tensor.shape) for tensor in tensors)
+    return len(tensors), values, sum(tensor.size for tensor in tensors)
+
+
+def _print_tree(tensors: Sequence[Tensor], depth: int | None) -> None:
+    """With no depth it shows every scope, but no tensors inside one."""
+    groups: dict[tuple[str, ...], list[Tensor]] = {}
+    for tensor in tensors:
+        path = tuple(tensor.name.split("/"))
+        for length in range(1, min(depth or max(len(path) - 1, 1), len(path)) + 1):
+            groups.setdefault(path[:length], []).append(tensor)
+    total = sum(tensor.size for tensor in tensors) or 1
+    rows = []
+    for path, group in groups.items():
+        count, values, size = _totals(group)
+        is_scope = any(tensor.name != "/".join(path) for tensor in group)
+        if not screen.on_terminal():
+            screen.print_fields("/".join(path), count, values, size, f"{size / total:.1%}")
+            continue
+        name = "  " * (len(path) - 1) + path[-1] + "/" * is_scope
+        rows.append(
+            (name, f"{count:,}", size_text(size), f"{size / total:.1%}", screen.bar(size / total))
+        )
+    if rows:
+        screen.print_table(("scope", ">tensors", ">size", ">share", ""), rows)
+
+
+COMMAND = Command(
+    run,
+    "PATH",
+    "pretrained/ --depth=2 --exclude=logits",
+    own_flags={
+        "tree": switch("Fold by scope, with each scope's share."),
+        "depth": Flag("integer", "Fold at this many levels of scope."),
+        "trainable": switch("List only what the saved graph marks as trainable."),
+        **JSON,
+    },
+)

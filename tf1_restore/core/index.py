@@ -1,0 +1,63 @@
+"""What is known about a tensor before its bytes are read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Mapping, Tuple
+
+from tf1_restore.core.roles import Role
+
+Shape = Tuple[int, ...]
+
+# Only a variable can have an open shape: -1 is a free axis, and this is a free rank.
+ANY_SHAPE: Shape = (-2,)
+
+OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What a graph or a file says about a tensor, beyond its shape and dtype."""
+
+    # In a source, the variable's name behind an object-based key. In a target, the key to read.
+    alias: str | None = None
+    trainable: bool | None = None
+    role: Role | None = None
+    partitioned: bool = False
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A tensor's shape and TensorFlow's name for its dtype."""
+
+    shape: Shape
+    dtype: str
+    hints: Hints = Hints()
+
+    def __repr__(self) -> str:
+        return f"Entry(shape={self.shape}, dtype={self.dtype!r})"
+
+
+Index = Mapping[str, Entry]
+
+
+def element_count(shape: Shape) -> int:
+    """The number of elements; 0 for an open shape."""
+    count = 1
+    for size in shape:
+        count *= max(size, 0)
+    return count
+
+
+def shape_accepts(declared: Shape, actual: Shape) -> bool:
+    if declared in (actual, ANY_SHAPE):
+        return True
+    return len(declared) == len(actual) and all(d in (-1, a) for d, a in zip(declared, actual))
+
+
+def is_float(dtype: str) -> bool:
+    return "float" in dtype
+
+
+def is_number(dtype: str) -> bool:
+    return any(word in dtype for word in ("float", "int", "complex", "bool"))

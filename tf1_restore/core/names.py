@@ -1,0 +1,34 @@
+"""Tensors' names: without `:0`, in natural order, and near each other."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from typing import Iterable
+
+_DIGITS = re.compile(r"([0-9]{1,100})")
+
+
+def bare(name: str) -> str:
+    """The name without TensorFlow's `:0`."""
+    return name[:-2] if name.endswith(":0") else name
+
+
+def natural_key(name: str) -> list[int | str]:
+    """A sort key that puts `layer_2` before `layer_10` and keeps each scope together."""
+    pieces = _DIGITS.split(name.replace("/", "\0"))
+    return [int(piece) if position % 2 else piece for position, piece in enumerate(pieces)]
+
+
+def nearest(word: str, choices: Iterable[str], limit: int = 3, cutoff: float = 0.6) -> list[str]:
+    """The choices that look most like `word`, whatever their case."""
+    by_lower_case: dict[str, list[str]] = {}
+    for choice in dict.fromkeys(choices):
+        by_lower_case.setdefault(choice.lower(), []).append(choice)
+    close = difflib.get_close_matches(word.lower(), by_lower_case, limit, cutoff)
+    return [choice for match in close for choice in by_lower_case[match]][:limit]
+
+
+def is_utf8(name: str) -> bool:
+    """Stored bytes that are not UTF-8 are held as surrogates."""
+    return not re.search("[\ud800-\udfff]", name)

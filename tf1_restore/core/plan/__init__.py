@@ -1,0 +1,1 @@
+"""The plan: its rows, and its forms as text and as JSON."""

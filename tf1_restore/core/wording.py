@@ -1,0 +1,72 @@
+"""How names, shapes and counts are spelled for people."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Iterable, Sequence
+
+from tf1_restore.core.index import ANY_SHAPE, Shape
+from tf1_restore.core.names import natural_key, nearest
+
+
+def printable(text: str) -> str:
+    """The text with control characters escaped, so that a terminal shows them."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def printable_lines(text: str) -> str:
+    return "\n".join(printable(line) for line in text.split("\n"))
+
+
+def shape_text(shape: Shape) -> str:
+    if shape == ANY_SHAPE:
+        return "[...]"
+    return "[" + ", ".join("?" if size < 0 else str(size) for size in shape) + "]"
+
+
+def counted(count: int, noun: str, singular: str = "", plural: str = "") -> str:
+    """`counted(2, "name", "is", "are")` is "2 names are"."""
+    words = f"1 {noun} {singular}" if count == 1 else f"{count:,} {noun}s {plural}"
+    return words.rstrip()
+
+
+def size_text(byte_count: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if byte_count < 999.95:
+            return f"{byte_count:.0f} B" if unit == "B" else f"{byte_count:.1f} {unit}"
+        byte_count /= 1000
+    return f"{byte_count:.1f} TB"
+
+
+def first_few(items: Sequence[str], limit: int = 5) -> str:
+    shown = ", ".join(printable(item) for item in items[:limit])
+    return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence, with a leading space, that offers the nearest choices; or nothing."""
+    close = nearest(word, choices)
+    return f" Did you mean {printable(' or '.join(close))}?" if close else ""
+
+
+def fold(names: Iterable[str], limit: int) -> list[str]:
+    """About `limit` lines that cover the names, with siblings folded into `scope/* (count)`."""
+    ordered = sorted(names, key=natural_key)
+    if len(ordered) <= limit:
+        return ordered
+    paths = [name.split("/") for name in ordered]
+    lines: list[str] = []
+    counts: list[int] = []
+    for depth in range(1, max(map(len, paths)) + 1):
+        scopes = ["/".join(path[:depth]) + ("/*" if len(path) > depth else "") for path in paths]
+        sizes = Counter(scopes)
+        if len(sizes) > limit and lines:
+            break
+        members = dict(zip(scopes, ordered))
+        lines = [members[scope] if n == 1 else f"{scope} ({n:,})" for scope, n in sizes.items()]
+        counts = list(sizes.values())
+    if len(lines) <= limit:
+        return lines
+    return [*lines[:limit], f"and {sum(counts[limit:]):,} more"]

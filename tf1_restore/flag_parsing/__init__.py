@@ -1,0 +1,1 @@
+"""The options as flags, for training binaries and for the commands."""

@@ -1,0 +1,1 @@
+"""Turns a call's loose arguments into typed values, once."""

@@ -1,0 +1,154 @@
+"""Averages checkpoints, a chunk at a time."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import replace
+from typing import Any, Iterator, Sequence
+
+import numpy as np
+
+from tf1_restore.core.errors import CheckpointError, UsageError
+from tf1_restore.core.index import is_float
+from tf1_restore.core.plan.plan import Plan
+from tf1_restore.core.plan.rows import Problem, ProblemKind
+from tf1_restore.core.roles import Role
+from tf1_restore.core.wording import counted, first_few, shape_text
+from tf1_restore.operations.arguments.accepting import accept
+from tf1_restore.operations.streaming.casting import cast
+from tf1_restore.operations.streaming.companions import meta_for, redirection
+from tf1_restore.operations.streaming.progress import Meter, Progress
+from tf1_restore.operations.streaming.writing import check_writable, new_pieces, write_assignment
+from tf1_restore.planning.catalog import Catalog
+from tf1_restore.planning.options import Options
+from tf1_restore.planning.pairing.matching import IndexedSource
+from tf1_restore.planning.rewrite_planner import Edits, plan_rewrite
+from tf1_restore.storage.checkpoint import locating
+from tf1_restore.storage.checkpoint.bundle_writer import IndexWriter
+from tf1_restore.storage.checkpoint.new_checkpoint import NewCheckpoint, output_prefix
+from tf1_restore.storage.fs import files
+from tf1_restore.storage.opening import open_source
+from tf1_restore.storage.source import Source
+from tf1_restore.storage.tensors.arrays import numbers, same_bits
+from tf1_restore.storage.tensors.slices import Box
+
+
+def average(
+    sources: Any,
+    output: Any,
+    *,
+    last: int | None = None,
+    overwrite: bool = False,
+    progress: Progress = None,
+) -> Plan:
+    """Writes the mean of a list of sources, or of the `last` checkpoints of one directory.
+
+    Floats are accumulated in float64. The step, and all that is not a float, is the last input's.
+    """
+    listed, warnings = _listed(sources, last)
+    inputs = [open_source(source) for source in listed]
+    newest = inputs[-1]
+    for other in inputs[:-1]:
+        _require_alike(other, newest)
+    plan = plan_rewrite([IndexedSource(newest.prefix, Catalog(newest.index), Options())], Edits())
+    check_writable(plan, [newest], link=False)
+    averaged = {
+        item.key
+        for item in plan.assignments
+        if (is_float(item.dtype) or "complex" in item.dtype) and item.role != Role.STEP
+    }
+    tables = [key for key in sorted(averaged) if _is_rearranged_table(inputs, key)]
+    if tables:
+        averaged.difference_update(tables)
+        message = f"These tables' keys differ between the inputs: {first_few(tables)}."
+        fix = "So they are not averaged, and come whole from the last input."
+        warnings.append(Problem(ProblemKind.MISMATCH, message, fix, tuple(tables)))
+    plan = accept(replace(plan, warnings=tuple(warnings)))
+    for source in inputs:
+        source.check_available(sorted(averaged))
+    prefix, (meta, notes) = output_prefix(output), meta_for(plan, [newest])
+    meter, index = Meter(progress, sum(map(newest.byte_size, newest.index))), IndexWriter()
+    with NewCheckpoint(prefix, [path for s in inputs for path in s.paths], overwrite) as checkpoint:
+        with checkpoint.data() as data:
+            for item in plan.assignments:
+                key, entry = item.key, newest.index[item.key]
+                if key not in averaged:
+                    index.add(key, entry, list(write_assignment(item, newest, data, meter)))
+                    continue
+                cuts = {frozenset(source.slices(key)) for source in inputs}
+                pieces = new_pieces(key, entry, newest.slices(key) if len(cuts) == 1 else [])
+                means = [meter.counting(_means(inputs, key, piece.stored_box)) for piece in pieces]
+                index.add(key, entry, list(map(data.encode, pieces, means)))
+        checkpoint.publish(index.finish(), meta)
+    summary = (
+        f"Wrote {prefix}: {counted(len(averaged), 'tensor')} averaged over {len(inputs)} inputs."
+    )
+    return replace(
+        plan,
+        sources=tuple(source.prefix for source in inputs),
+        assignments=tuple(replace(item, source=len(inputs) - 1) for item in plan.assignments),
+        notes=(*notes, *redirection(prefix, inputs), summary),
+    )
+
+
+def _listed(sources: Any, last: int | None) -> tuple[list[Any], list[Problem]]:
+    listed = list(sources) if isinstance(sources, (list, tuple)) else [sources]
+    if last is None:
+        if len(listed) < 2:
+            raise UsageError("Give two or more checkpoints, or a directory and --last.")
+        return listed, []
+    if len(listed) != 1 or last < 1:
+        raise UsageError(
+            "To average the last checkpoints, give one directory and a positive count."
+        )
+    directory = files.absolute(listed[0])
+    if not files.is_dir(directory):
+        raise UsageError(f"--last takes one directory, and there is no directory {directory}.")
+    latest = locating.in_directory(directory).prefix
+    run, fix = locating.series(latest), "To average others, list them in place of --last."
+    if len(run) < last:
+        count = counted(len(run), "checkpoint")
+        raise CheckpointError(f"The run that ends in {run[-1]} has {count}, not {last}. {fix}")
+    message = f"The latest checkpoint, {latest}, has no step in its name, so it is left out."
+    return run[-last:], [] if latest in run else [Problem(ProblemKind.MISSING, message, fix)]
+
+
+def _is_rearranged_table(inputs: Sequence[Source], key: str) -> bool:
+    """A lookup table is stored as two tensors. Row n is whichever key lay there at the time."""
+    stem, _, leaf = key.rpartition("-")
+    if leaf != "values" or f"{stem}-keys" not in inputs[0].index:
+        return False
+    first = inputs[0].read(f"{stem}-keys")
+    return not all(same_bits(first, other.read(f"{stem}-keys")) for other in inputs[1:])
+
+
+def _require_alike(first: Source, second: Source) -> None:
+    def described(source: Source, key: str) -> str:
+        entry = source.index.get(key)
+        return f"{entry.dtype} {shape_text(entry.shape)}" if entry else "absent"
+
+    pairs = {
+        key: (described(first, key), described(second, key))
+        for key in {**first.index, **second.index}
+    }
+    unlike = [f"{key} ({a} against {b})" for key, (a, b) in pairs.items() if a != b]
+    if unlike:
+        raise CheckpointError(
+            f"{first.prefix} and {second.prefix} do not match: {first_few(unlike)}. "
+            "Use rewrite to make them alike."
+        )
+
+
+def _means(inputs: Sequence[Source], key: str, part: Box | None) -> Iterator[np.ndarray]:
+    dtype = inputs[0].index[key].dtype
+    wide = "complex128" if "complex" in dtype else "float64"
+    for chunks in itertools.zip_longest(*(source.chunks(key, part) for source in inputs)):
+        values = [numbers(chunk, dtype) for chunk in chunks]
+        with np.errstate(all="ignore"):
+            total = values[0].astype(wide)
+            for value in values[1:]:
+                total += value
+            total /= len(values)
+            if dtype == wide and not np.isfinite(total).all():  # the sum alone may have overflowed
+                total = sum((value / len(values) for value in values), np.zeros_like(total))
+        yield cast(total, wide, dtype, key)

@@ -1,0 +1,184 @@
+"""Compares two sources, a chunk at a time."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from dataclasses import dataclass
+from typing import Any, Iterator
+
+import numpy as np
+
+from tf1_restore.core.errors import UsageError
+from tf1_restore.core.index import Shape, element_count, is_number
+from tf1_restore.core.names import natural_key
+from tf1_restore.core.options import FILTERS, RENAMES
+from tf1_restore.operations.arguments.accepting import accept_findings, select
+from tf1_restore.operations.arguments.keywords import parse_options
+from tf1_restore.operations.streaming.parallel import in_parallel
+from tf1_restore.operations.streaming.progress import Meter, Progress
+from tf1_restore.planning.catalog import Catalog
+from tf1_restore.planning.findings import Findings
+from tf1_restore.planning.renames.new_names import Renaming
+from tf1_restore.storage.opening import open_source
+from tf1_restore.storage.source import Source
+from tf1_restore.storage.tensors.arrays import numbers, peak, same_bits
+from tf1_restore.storage.tensors.dtypes import raw_code
+
+
+@dataclass(frozen=True)
+class Reshaped:
+    name: str
+    old_shape: Shape
+    new_shape: Shape
+
+
+@dataclass(frozen=True)
+class Changed:
+    """A tensor whose values differ by more than the tolerance, or whose dtype differs."""
+
+    name: str
+    old_dtype: str
+    new_dtype: str
+    count: int  # of elements that differ
+    elements: int
+    max_change: float | None  # None unless both sides are numbers
+    relative_change: float | None  # the norm of the change over the norm of the old values
+
+
+@dataclass(frozen=True)
+class Difference:
+    """True if there is any difference. Names are the second source's, where it has them."""
+
+    added: tuple[str, ...]
+    removed: tuple[str, ...]
+    reshaped: tuple[Reshaped, ...]
+    changed: tuple[Changed, ...]
+    same: tuple[str, ...]
+
+    def __bool__(self) -> bool:
+        return bool(self.added or self.removed or self.reshaped or self.changed)
+
+
+def diff(
+    old: Any,
+    new: Any,
+    *,
+    atol: float = 0.0,
+    rtol: float = 0.0,
+    progress: Progress = None,
+    **options: Any,
+) -> Difference:
+    """An element differs if it moved by more than `atol + rtol * abs(old)`. NaN equals NaN.
+
+    Renames apply to the names of `old`, and filters then see the names of both sides.
+    """
+    if not (atol >= 0 and rtol >= 0):
+        raise UsageError(f"Tolerances cannot be negative: atol={atol}, rtol={rtol}.")
+    parsed = parse_options(options, (*FILTERS, *RENAMES))
+    first, second = open_source(old), open_source(new)
+    before, after, findings = Catalog(first.index), Catalog(second.index), Findings(parsed)
+    origins = Renaming(before, findings, after.entries).origin
+    accept_findings(first.prefix, findings)
+    both = Catalog({**{name: before.entries[o] for name, o in origins.items()}, **after.entries})
+    added, removed, reshaped, pairs = [], [], [], []
+    for name in sorted(select("the two sources", both, parsed), key=natural_key):
+        if name not in after.entries:
+            removed.append(before.keys[origins[name]])
+        elif name not in origins:
+            added.append(after.keys[name])
+        elif before.entries[origins[name]].shape != after.entries[name].shape:
+            shapes = (before.entries[origins[name]].shape, after.entries[name].shape)
+            reshaped.append(Reshaped(after.keys[name], *shapes))
+        else:
+            pairs.append(_Pair(first, before.keys[origins[name]], second, after.keys[name]))
+    meter = Meter(progress, sum(pair.size for pair in pairs))
+    changed, same = [], []
+    results = in_parallel(lambda pair: pair.compare(atol, rtol), pairs, lambda pair: pair.size)
+    for pair, result in zip(pairs, results):
+        meter.add(pair.size)
+        if result:
+            changed.append(result)
+        else:
+            same.append(pair.name)
+    return Difference(tuple(added), tuple(removed), tuple(reshaped), tuple(changed), tuple(same))
+
+
+class _Pair:
+    def __init__(self, first: Source, old_key: str, second: Source, name: str) -> None:
+        self._sides = ((first, old_key), (second, name))
+        self._old, self._new = first.index[old_key].dtype, second.index[name].dtype
+        self._elements = element_count(second.index[name].shape)
+        self.name, self.size = name, second.byte_size(name)
+
+    def compare(self, atol: float, rtol: float) -> Changed | None:
+        retyped = self._old != self._new
+        count, largest, relative = self._elements, None, None
+        if not retyped and self._identical():
+            return None
+        if is_number(self._old) and is_number(self._new):
+            count, largest, relative = self._measure(atol, rtol)
+        elif self._old == self._new == "string":
+            count = sum(int((a != b).sum()) for a, b in self._chunks())
+        if not (count or retyped):
+            return None
+        return Changed(self.name, self._old, self._new, count, self._elements, largest, relative)
+
+    def _chunks(self) -> Iterator[tuple[Any, Any]]:
+        # zip would stop at the first stream's end, before the second has verified itself.
+        return itertools.zip_longest(*(source.chunks(key) for source, key in self._sides))
+
+    def _identical(self) -> bool:
+        if raw_code(self._old):
+            return all(same_bits(a, b) for a, b in self._chunks())
+        old, new = (_undecoded(source, key) for source, key in self._sides)
+        return old == new
+
+    def _measure(self, atol: float, rtol: float) -> tuple[int, float, float]:
+        count, largest, moved, base = 0, 0.0, 0.0, 0.0
+        with np.errstate(all="ignore"):
+            for raw_old, raw_new in self._chunks():
+                old, new = numbers(raw_old, self._old), numbers(raw_new, self._new)
+                change, differs = _change(old, new)
+                if atol or rtol:
+                    limit = atol + rtol * np.abs(old.astype(np.result_type(old, np.float32)))
+                    differs = (change > limit) | ~np.isfinite(change)
+                count += int(np.count_nonzero(differs))
+                largest = float(np.maximum(largest, peak(change)))
+                moved, base = math.hypot(moved, _norm(change)), math.hypot(base, _norm(old))
+        return count, largest, moved / base if base else math.inf if moved else 0.0
+
+
+def _undecoded(source: Source, key: str) -> bytes:
+    pieces = source.pieces(key)
+    if not pieces:
+        source.decodable(key)
+    return b"".join(run for piece in pieces for run in source.stored_bytes(piece))
+
+
+def _change(old: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How far each element moved, and whether it did."""
+    differs = old != new
+    if old.dtype == new.dtype == np.float32:
+        change = new - old
+        np.abs(change, out=change)
+        if math.isfinite(peak(change)):
+            return change, differs
+    elif old.dtype == new.dtype and old.dtype.kind in "iu":
+        # float64 cannot tell large neighbours apart; unsigned subtraction is exact.
+        high, low = (pick(old, new).astype(np.uint64) for pick in (np.maximum, np.minimum))
+        return (high - low).astype(np.float64), differs
+    differs &= ~(np.isnan(old) & np.isnan(new))
+    wide = np.result_type(old, new, np.float64)
+    return np.where(differs, np.abs(new.astype(wide) - old.astype(wide)), 0.0), differs
+
+
+def _norm(values: np.ndarray) -> float:
+    if values.dtype == np.float32:
+        square = float(np.einsum("i,i", values, values))
+        if 1e-25 < square < 1e35:
+            return math.sqrt(square)
+    sizes = np.abs(values.astype(np.result_type(values, np.float64)))
+    sizes = sizes[~np.isnan(sizes)]
+    scale = peak(sizes)
+    return scale * math.sqrt(np.square(sizes / scale).sum()) if 0 < scale < math.inf else scale

@@ -1,0 +1,50 @@
+"""Plans a restore from files alone, before TensorFlow is loaded or a GPU is taken."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from typing import Any
+
+from tf1_restore.core.errors import NoCheckpointError
+from tf1_restore.core.index import OBJECT_GRAPH_KEY, Index
+from tf1_restore.core.plan.plan import Plan
+from tf1_restore.operations.arguments.parts import index_source, open_parts
+from tf1_restore.planning import restore_planner as planner
+from tf1_restore.planning.catalog import Catalog
+from tf1_restore.storage.fs import files
+from tf1_restore.storage.graphs.graph_files import GraphFile, find_graph, is_graph_file, read_graph
+from tf1_restore.storage.graphs.variables import GraphVariables, with_graph_hints
+from tf1_restore.storage.opening import open_source
+
+
+def plan_restore(source: Any, target: Any, **options: Any) -> Plan:
+    """What restoring `source` into a checkpoint's or a saved graph's variables would do.
+
+    The plan's problems are given, not raised.
+    """
+    indexed_sources = [index_source(*part) for part in open_parts(source, options, open_source)]
+    return planner.plan_restore(_target_index(target), indexed_sources)
+
+
+def _target_index(target: Any) -> Index:
+    path = files.absolute(target) if isinstance(target, (str, bytes, os.PathLike)) else None
+    if path and is_graph_file(path) and not GraphFile(path, None).is_saved_model:
+        index = _graph_index(path)
+        if index:  # a frozen graph has none, and stands for its constants
+            return index
+    try:
+        opened = open_source(target)
+    except NoCheckpointError:
+        return _graph_index(target)
+    catalog = Catalog(with_graph_hints(opened) or opened.planning_index(), by_alias=True)
+    return {
+        name: replace(entry, hints=replace(entry.hints, alias=None))
+        for name, entry in catalog.entries.items()
+        if name != OBJECT_GRAPH_KEY
+    }
+
+
+def _graph_index(path: Any) -> Index:
+    file = find_graph(path)
+    return GraphVariables(read_graph(file), file.path).index()

@@ -1,0 +1,72 @@
+"""`rewrite`: a filtered, renamed, cast or merged checkpoint, written without TensorFlow."""
+
+from __future__ import annotations
+
+import os.path
+from dataclasses import replace
+from typing import Any
+
+from tf1_restore.core.errors import UsageError
+from tf1_restore.core.options import REWRITE_OPTIONS
+from tf1_restore.core.plan.plan import Plan
+from tf1_restore.operations.arguments.accepting import accept
+from tf1_restore.operations.arguments.parts import open_parts
+from tf1_restore.operations.streaming.companions import meta_for, redirection
+from tf1_restore.operations.streaming.progress import Progress
+from tf1_restore.operations.streaming.writing import check_writable, write_plan
+from tf1_restore.planning.catalog import Catalog
+from tf1_restore.planning.pairing.matching import IndexedSource
+from tf1_restore.planning.renames.rules import Substring
+from tf1_restore.planning.rewrite_planner import Edits, plan_rewrite
+from tf1_restore.storage.checkpoint.new_checkpoint import NewCheckpoint, output_prefix
+from tf1_restore.storage.graphs.variables import with_graph_hints
+from tf1_restore.storage.opening import open_source
+
+FLOAT_DTYPES = ("float16", "bfloat16", "float32", "float64")
+
+
+def rewrite(
+    source: Any,
+    output: Any,
+    *,
+    strip_training_state: bool = False,
+    reset_step: bool = False,
+    dtype: str | None = None,
+    link: bool = False,
+    overwrite: bool = False,
+    dry_run: bool = False,
+    progress: Progress = None,
+    **options: Any,
+) -> Plan:
+    """Writes a source, filtered, renamed or cast, as a V2 checkpoint. A list of sources is merged.
+
+    The plan's notes say where it was written, and whether with a `.meta`.
+    """
+    if dtype not in (None, *FLOAT_DTYPES):
+        raise UsageError(f"dtype must be one of {', '.join(FLOAT_DTYPES)}, not {dtype!r}.")
+    parts = open_parts(source, options, open_source, REWRITE_OPTIONS)
+    sources = [opened for opened, _ in parts]
+    indexed_sources = []
+    for opened, parsed in parts:
+        needs_roles = strip_training_state or reset_step or dtype or parsed.settings["ema"]
+        index = (with_graph_hints(opened) if needs_roles else None) or opened.index
+        # The script's substrings see a key's ":0", and may remove it.
+        literal = any(isinstance(rule, Substring) and ":" in rule.old for rule in parsed.renames)
+        indexed_sources.append(
+            IndexedSource(opened.prefix, Catalog(index, literal=literal), parsed)
+        )
+    plan = accept(plan_rewrite(indexed_sources, Edits(strip_training_state, reset_step, dtype)))
+    check_writable(plan, sources, link)
+    named = sources[0].saver_path and not sources[0].prefix.endswith("variables")
+    prefix = output_prefix(output, os.path.basename(sources[0].prefix) if named else "model.ckpt")
+    checkpoint = NewCheckpoint(prefix, [path for each in sources for path in each.paths], overwrite)
+    meta, notes = meta_for(plan, sources)
+    notes += redirection(prefix, sources)
+    if link and plan.unused:
+        notes.append("The linked data files still hold the bytes of the dropped tensors.")
+    if dry_run:
+        checkpoint.check()
+    else:
+        write_plan(plan, sources, checkpoint, meta, link, progress)
+    where = f"{'Would write' if dry_run else 'Wrote'} {prefix}{' with its .meta' if meta else ''}."
+    return replace(plan, notes=(*plan.notes, *notes, where))

@@ -1,0 +1,1 @@
+"""Moves tensors from sources to an output, a chunk at a time."""

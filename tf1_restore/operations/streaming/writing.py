@@ -1,0 +1,95 @@
+"""Carries a plan out into a new checkpoint."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Iterator, Sequence
+
+from tf1_restore.core.errors import UsageError
+from tf1_restore.core.index import Entry
+from tf1_restore.core.plan.plan import Plan, require_sound
+from tf1_restore.core.plan.rows import Assignment
+from tf1_restore.operations.streaming.progress import Meter, Progress
+from tf1_restore.storage.checkpoint.bundle_writer import DataWriter, IndexWriter, stored_key
+from tf1_restore.storage.checkpoint.new_checkpoint import NewCheckpoint
+from tf1_restore.storage.source import Piece, Source
+from tf1_restore.storage.tensors.dtypes import raw_code
+from tf1_restore.storage.tensors.slices import Box, resolved, whole
+
+if TYPE_CHECKING:
+    import numpy as np
+
+
+def check_writable(plan: Plan, sources: Sequence[Source], link: bool) -> None:
+    """Raises what can be known before a byte is written."""
+    for assignment in require_sound(plan).assignments:
+        stored_key(assignment.name)
+    for number, source in enumerate(sources):
+        taken = [item for item in plan.assignments if item.source == number]
+        source.require_data([piece for item in taken for piece in source.pieces(item.key)])
+        source.check_available([item.key for item in taken if not _as_stored(item, source)])
+    verbatim = all(item.verbatim for item in plan.assignments)
+    if link and not (len(sources) == 1 and sources[0].shard_count and verbatim):
+        raise UsageError(
+            "A link shares the input's bytes, so it needs one V2 checkpoint and no changed value."
+        )
+
+
+def write_plan(
+    plan: Plan,
+    sources: Sequence[Source],
+    output: NewCheckpoint,
+    meta: bytes | None,
+    link: bool,
+    progress: Progress,
+) -> None:
+    items = require_sound(plan).assignments
+    first = sources[0]
+    with output:
+        if link:
+            index = IndexWriter(first.shard_count, first.byte_order)
+            for item in items:
+                index.add(item.name, Entry(item.shape, item.dtype), first.pieces(item.key))
+            output.link_data(first, [item.key for item in items])
+        else:
+            index = IndexWriter()
+            meter = Meter(progress, sum(sources[item.source].byte_size(item.key) for item in items))
+            with output.data() as data:
+                for item in items:
+                    pieces = list(write_assignment(item, sources[item.source], data, meter))
+                    index.add(item.name, Entry(item.shape, item.dtype), pieces)
+        output.publish(index.finish(), meta)
+
+
+def new_pieces(name: str, entry: Entry, slices: Sequence[Box]) -> list[Piece]:
+    """The pieces of a tensor that is yet to be written."""
+    boxes: list[tuple[Box | None, Box]] = [(box, resolved(box, entry.shape)) for box in slices]
+    return [
+        Piece(name, entry.dtype, stored, box, 0, 0, 0, 0)
+        for stored, box in boxes or [(None, whole(entry.shape))]
+    ]
+
+
+def _as_stored(item: Assignment, source: Source) -> bool:
+    return item.verbatim and source.shard_count > 0 and source.byte_order == "<"
+
+
+def write_assignment(
+    item: Assignment, source: Source, data: DataWriter, meter: Meter
+) -> Iterator[Piece]:
+    if _as_stored(item, source):
+        for piece in source.pieces(item.key):
+            yield data.copy(piece, meter.counting(source.stored_bytes(piece)))
+        return
+    for piece in new_pieces(item.name, Entry(item.shape, item.dtype), source.slices(item.key)):
+        chunks = meter.counting(source.chunks(item.key, piece.stored_box))
+        yield data.encode(piece, (_converted(chunk, item) for chunk in chunks))
+
+
+def _converted(chunk: np.ndarray, item: Assignment) -> np.ndarray:
+    import numpy as np
+
+    from tf1_restore.operations.streaming.casting import cast
+
+    if item.steps:  # the only step of a rewrite resets the step
+        return np.zeros(chunk.shape, raw_code(item.dtype))
+    return cast(chunk, item.source_dtype, item.dtype, item.key)

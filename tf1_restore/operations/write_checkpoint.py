@@ -1,0 +1,28 @@
+"""`write_checkpoint`: arrays as a V2 checkpoint, written without TensorFlow."""
+
+from __future__ import annotations
+
+from typing import Any, Mapping
+
+from tf1_restore.core.errors import UsageError
+from tf1_restore.core.plan.plan import Plan
+from tf1_restore.core.plan.rows import Action, Assignment
+from tf1_restore.core.roles import Role
+from tf1_restore.operations.streaming.writing import check_writable, write_plan
+from tf1_restore.storage.checkpoint.new_checkpoint import NewCheckpoint, output_prefix
+from tf1_restore.storage.opening import open_source
+
+
+def write_checkpoint(prefix: Any, tensors: Mapping[str, Any], *, overwrite: bool = False) -> str:
+    """Writes arrays as a V2 checkpoint, under exactly these names. Gives the prefix."""
+    source = open_source(tensors)
+    if not source.index:
+        raise UsageError("There are no tensors to write.")
+    assignments = tuple(
+        Assignment(name, 0, name, entry.shape, entry.dtype, entry.dtype, Role.WEIGHT)
+        for name, entry in source.index.items()
+    )
+    plan, path = Plan(Action.WRITE, (source.prefix,), assignments), output_prefix(prefix)
+    check_writable(plan, [source], link=False)
+    write_plan(plan, [source], NewCheckpoint(path, source.paths, overwrite), None, False, None)
+    return path

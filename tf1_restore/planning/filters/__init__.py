@@ -1,0 +1,1 @@
+"""Patterns, and what `include` and `exclude` make of them."""

@@ -1,0 +1,186 @@
+"""One pattern, and the names that it takes. The rules are in docs/patterns.md."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Callable, Iterable, NamedTuple
+
+from tf1_restore.core.errors import UsageError
+from tf1_restore.core.names import bare, natural_key, nearest
+from tf1_restore.planning.catalog import Catalog
+
+_MAX_PATTERN_LENGTH = 4096
+
+
+class Found(NamedTuple):
+    """The names that a pattern takes. Only a plain pattern has `places`."""
+
+    names: frozenset[str]
+    places: tuple[str, ...] = ()
+
+    @property
+    def ambiguous(self) -> bool:
+        return len(self.places) > 1
+
+
+@dataclass(frozen=True)
+class Pattern:
+    text: str
+    slim: bool = False
+    optional: bool = False  # matching nothing is a warning, whatever `on_unmatched` says
+
+    def __post_init__(self) -> None:
+        if len(self.text) > _MAX_PATTERN_LENGTH:
+            raise UsageError(f"A pattern has over {_MAX_PATTERN_LENGTH} characters. Shorten it.")
+        if self.regex is not None:
+            compile_regex(self.regex)
+        elif not self.body:
+            raise UsageError(f"The pattern {self.text!r} names nothing. Use '*' for everything.")
+
+    @property
+    def regex(self) -> str | None:
+        if self.text.startswith("re:"):
+            return self.text[3:]
+        return self.text if self.slim else None
+
+    @property
+    def body(self) -> str:
+        return bare(self.text).strip("/")
+
+    @property
+    def is_plain(self) -> bool:
+        return self.regex is None and "*" not in self.text and "?" not in self.text
+
+    def find(self, catalog: Catalog) -> Found:
+        if self.slim and not self.text.startswith("re:"):
+            return Found(self.taken_by_slim(catalog))
+        if self.is_plain:
+            found = self._find_plain(catalog)
+        else:
+            matches = self._matcher()
+            found = Found(frozenset(name for name in catalog.entries if matches(name)))
+        following = (name for name, owner in catalog.followers.items() if owner in found.names)
+        return Found(found.names.union(following), found.places)
+
+    def taken_by_slim(self, catalog: Catalog) -> frozenset[str]:
+        regex = compile_regex(self.text if self.slim else re.escape(self.text))
+        return frozenset(
+            name
+            for name, entry in catalog.entries.items()
+            if regex.match(name + ("/part_0:0" if entry.hints.partitioned else ":0"))
+        )
+
+    def alternatives(self, catalog: Catalog) -> list[str]:
+        """Patterns like this one that do match."""
+        if self.regex is not None:
+            return []
+        wanted = self.body.replace("**/", "").replace("*", "").replace("?", "")
+        length = wanted.count("/") + 1
+        runs = {
+            "/".join(path[start : start + length])
+            for path in (name.split("/") for name in catalog.leaders)
+            for start in range(len(path) - length + 1)
+        }
+        choices = nearest(wanted, sorted(runs))
+        if wanted and length == 1 and any(wanted in run for run in runs):
+            choices.insert(0, f"**/*{wanted}*")
+        return choices
+
+    def _find_plain(self, catalog: Catalog) -> Found:
+        for names in (catalog.leaders, catalog.followers):
+            found = self._as_segments(names)
+            if found.names:
+                return found
+        if not self.text.endswith(("/", ":0")):
+            for names in (catalog.leaders, catalog.followers):
+                taken = frozenset(name for name in names if _has_prefix(name, self.body))
+                if taken:
+                    return Found(taken)
+        return Found(frozenset())
+
+    def _as_segments(self, names: Iterable[str]) -> Found:
+        needle = f"/{self.body}/"
+        rooted = self.text.startswith("/")
+        places = {}
+        for name in names:
+            start = f"/{name}/".find(needle)
+            if start == 0 or (start > 0 and not rooted):
+                places[name] = name[: start + len(needle) - 2]
+        return Found(frozenset(places), tuple(sorted(set(places.values()), key=natural_key)))
+
+    def _matcher(self) -> Callable[[str], object]:
+        if self.regex is None:
+            return _glob_matcher(self.body.split("/"), rooted=self.text.startswith("/"))
+        return compile_regex(re.sub(r"(?<!\?):0(?=$|[$|)])", "$", self.regex)).search
+
+
+def compile_regex(expression: str) -> re.Pattern[str]:
+    try:
+        return re.compile(expression)
+    except (re.error, OverflowError, RecursionError, ValueError) as error:
+        raise UsageError(f"{expression!r} is not a valid regular expression: {error}.") from None
+
+
+def exact_pattern(place: str, catalog: Catalog) -> str:
+    """A pattern that takes `place` and no other."""
+    if re.search(r"[*?,]|^re:|^\s|\s$|^/|/$|^$", place):
+        return f"re:^{re.escape(place)}(/|$)"
+    return place if Pattern(place).find(catalog).places == (place,) else f"/{place}"
+
+
+def split_list(text: str) -> list[str]:
+    """The items of a comma-separated list. A `re:` item runs to the end of the text."""
+    items = text.split(",")
+    for position, item in enumerate(items):
+        if item.lstrip().startswith("re:"):
+            items[position:] = [",".join(items[position:])]
+            break
+    return [item.strip() for item in items if item.strip()]
+
+
+def _has_prefix(name: str, prefix: str) -> bool:
+    if not name.startswith(prefix):
+        return False
+    return not (prefix[-1].isdigit() and name[len(prefix) : len(prefix) + 1].isdigit())
+
+
+def _glob_matcher(segments: list[str], *, rooted: bool) -> Callable[[str], bool]:
+    tests = [None if segment == "**" else _segment_matcher(segment) for segment in segments]
+
+    def matches(name: str) -> bool:
+        path = name.split("/")
+        positions: Iterable[int] = [0] if rooted else range(len(path))
+        for test in tests:
+            if test is None:
+                positions = range(min(positions), len(path) + 1)
+            else:
+                positions = [at + 1 for at in positions if at < len(path) and test(path[at])]
+            if not positions:
+                return False
+        return True
+
+    return matches
+
+
+def _segment_matcher(glob: str) -> Callable[[str], bool]:
+    """Takes the first place for each piece between stars, so that nothing backtracks."""
+    texts = glob.split("*")
+    pieces = [re.compile(re.escape(text).replace(r"\?", "."), re.DOTALL) for text in texts]
+
+    @lru_cache(maxsize=None)
+    def matches(segment: str) -> bool:
+        if len(pieces) == 1:
+            return bool(pieces[0].fullmatch(segment))
+        start, end = len(texts[0]), len(segment) - len(texts[-1])
+        if end < start or not (pieces[0].match(segment) and pieces[-1].match(segment, end)):
+            return False
+        for piece in pieces[1:-1]:
+            found = piece.search(segment, start, end)
+            if not found:
+                return False
+            start = found.end()
+        return True
+
+    return matches

@@ -1,0 +1,1 @@
+"""Finds the next step for each problem, and checks it by planning with it."""

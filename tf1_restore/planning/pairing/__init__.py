@@ -1,0 +1,1 @@
+"""Decides which tensor of a source each variable takes."""

@@ -1,0 +1,1 @@
+"""Rename rules, and the names that they give."""

@@ -1,0 +1,176 @@
+"""Applies rename rules to a source's names, with slots and shadows following their weights."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Container, Iterable, NamedTuple
+
+from tf1_restore.core.plan.rows import Problem, ProblemKind
+from tf1_restore.core.wording import counted, did_you_mean, first_few
+from tf1_restore.planning.catalog import Catalog
+from tf1_restore.planning.findings import Findings
+from tf1_restore.planning.renames.rules import Replace, Rule, Substring, Table
+
+
+class NewName(NamedTuple):
+    name: str
+    owner: str | None  # the new name of the weight that it follows
+    suffix: str
+
+
+class Renaming:
+    """Where each name of a source ends up."""
+
+    def __init__(
+        self,
+        source: Catalog,
+        findings: Findings,
+        target: Container[str] | None = None,
+        ignore: Container[str] = (),
+    ) -> None:
+        """Names in `ignore` will be dropped, so they cannot collide."""
+        self._findings = findings
+        self._source = source
+        self.new = {
+            name: NewName(name, each.owner, each.suffix) for name, each in source.classified.items()
+        }
+        self._touched: set[str] = set()
+        self._apply_all(findings.options.renames, target)
+        self.displaced: dict[str, str] = {}
+        self.origin: dict[str, str] = {}
+        self._settle(ignore, may_displace=target is not None)
+
+    def _apply_all(self, rules: tuple[Rule, ...], target: Container[str] | None) -> None:
+        # An object-based key goes by its variable's name, but a rule may name the key itself.
+        keys = {
+            name: NewName(key, None, "")
+            for name, key in self._source.keys.items()
+            if rules and self._source.entries[name].hints.alias == name
+        }
+        effects = []
+        for rule in rules:
+            before = [new.name for names in (self.new, keys) for new in names.values()]
+            if isinstance(rule, Table):
+                rule = self._with_first_line(rule, before)
+            matched = _apply(rule, self.new) + _apply(rule, keys)
+            self._touched.update(matched)
+            if isinstance(rule, Table):
+                self._check_rows(rule, before)
+            elif not matched:
+                self._report_dead(rule, before)
+            effects.append((rule, matched))
+        if target is not None:
+            self.new.update({name: key for name, key in keys.items() if key.name in target})
+        for rule, matched in effects:
+            if not matched:
+                continue
+            effect = f"rename {rule}: {counted(len(set(matched)), 'name')}"
+            self._findings.rules.append(effect)
+            if target is not None and not any(self.new[name].name in target for name in matched):
+                message = (
+                    f"The rename {rule} gives names that the model does not have, "
+                    f"such as {self.new[matched[0]].name}."
+                )
+                self._findings.warnings.append(
+                    Problem(ProblemKind.UNMATCHED, message, "Check NEW.")
+                )
+
+    def _with_first_line(self, table: Table, names: list[str]) -> Table:
+        """What reads like a heading is a row if it names a tensor that no other row does."""
+        if not table.heading or table.heading[0] not in names or table.heading[0] in table.rows:
+            return table
+        old, new = table.heading
+        if table.new_first:
+            message = (
+                f"The first line of {table} is a heading that swaps the columns, or a row: "
+                f"{old} is a tensor."
+            )
+            fix = "If it is a row, put the line old,new above it. If not, write it as new,old."
+            self._findings.problems.append(Problem(ProblemKind.AMBIGUOUS, message, fix, (old,)))
+            return table
+        self._findings.notes.append(f"The first line of {table} is a row, as {old} is a tensor.")
+        return replace(table, rows={old: new, **table.rows})
+
+    def _check_rows(self, table: Table, names: list[str]) -> None:
+        known = set(names)
+        dead = [old for old in table.rows if old not in known]
+        if dead:
+            self._findings.unmatched(
+                f"{counted(len(dead), 'row')} of {table} matched nothing: {first_few(dead)}.",
+                "The first column holds whole names of the source." + did_you_mean(dead[0], names),
+            )
+
+    def _report_dead(self, rule: Rule, names: list[str]) -> None:
+        fix = "Correct it or remove it."
+        if isinstance(rule, Replace) and not rule.old.startswith("re:"):
+            segments = (segment for name in names for segment in name.split("/"))
+            fix = "OLD is whole segments of the source's names, or a re: regex."
+            fix += did_you_mean(rule.old.strip("/"), names if "/" in rule.old[1:] else segments)
+        self._findings.unmatched(f"The rename {rule} matches nothing in the source.", fix)
+
+    def _settle(self, ignore: Container[str], *, may_displace: bool) -> None:
+        if may_displace:
+            arrivals = {new.name: old for old, new in self.new.items() if new.name != old}
+            for old, new in self.new.items():
+                displacer = arrivals.get(old) or arrivals.get(self._source.followers.get(old, ""))
+                if new.name == old and displacer and old not in self._touched:
+                    self.displaced[old] = displacer
+        landing: dict[str, list[str]] = {}
+        for old, new in self.new.items():
+            if old not in self.displaced and old not in ignore:
+                landing.setdefault(new.name, []).append(old)
+        self.origin = {new: olds[0] for new, olds in landing.items()}
+        self._report_collisions(
+            f"{first_few(olds)} -> {new or '(no name)'}"
+            for new, olds in landing.items()
+            if len(olds) > 1 or not new
+        )
+
+    def _report_collisions(self, collisions: Iterable[str]) -> None:
+        details = tuple(collisions)
+        if details:
+            message = "After renaming, names collide or are empty:"
+            fix = (
+                "Narrow the rule: a leading / ties OLD to the root. Rules apply in order, so a "
+                "swap needs a third name: a=tmp, b=a, tmp=b."
+            )
+            self._findings.problems.append(
+                Problem(ProblemKind.COLLISION, message, fix, details=details)
+            )
+
+
+def _apply(rule: Rule, names: dict[str, NewName]) -> list[str]:
+    """Renames in place, and gives the original names of those that the rule matched."""
+    rename = rule.renamer()
+    matched = []
+    for original, current in names.items():
+        direct = rename(current.name)
+        owner = rename(current.owner) if current.owner else None
+        if direct is None and owner is None:
+            continue
+        matched.append(original)
+        literal = isinstance(rule, (Substring, Table)) and direct is not None
+        if current.owner is None or isinstance(rule, Substring):
+            names[original] = NewName(current.name if direct is None else direct, None, "")
+        elif owner is None or literal:
+            names[original] = _renamed_itself(direct or "", owner or current.owner, current)
+        else:
+            names[original] = _following(current, direct or "", owner)
+    return matched
+
+
+def _renamed_itself(name: str, owner: str, before: NewName) -> NewName:
+    """A slot or shadow that a rule changed apart from its weight."""
+    _, found, suffix = f"/{name}".rpartition(f"/{owner}")
+    if found and (suffix == before.suffix or suffix.startswith("/")):
+        return NewName(name, owner, suffix)
+    # Without its suffix it stands in for the weight, whatever scope was in front of it.
+    return NewName(owner if found and not suffix else name, None, "")
+
+
+def _following(before: NewName, direct: str, owner: str) -> NewName:
+    tail = owner + before.suffix
+    if f"/{direct}".endswith(f"/{tail}"):
+        return NewName(direct, owner, before.suffix)
+    front = before.name[: -len(f"{before.owner}{before.suffix}")]
+    return NewName(front + tail, owner, before.suffix)

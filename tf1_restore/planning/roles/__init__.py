@@ -1,0 +1,1 @@
+"""Tells weights from statistics, moving averages and training state."""

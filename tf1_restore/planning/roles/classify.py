@@ -1,0 +1,96 @@
+"""Tells weights from statistics, moving averages, optimizer state and the step."""
+
+from __future__ import annotations
+
+import re
+from typing import Mapping, NamedTuple
+
+from tf1_restore.core.index import Entry, Index, is_float
+from tf1_restore.core.roles import TRAINING_STATE, Role
+from tf1_restore.planning.roles.optimizer_state import OptimizerState, owner_of
+
+SHADOW_SUFFIX = "/ExponentialMovingAverage"
+SHADOW = re.compile(r"/(ExponentialMovingAverage|EMA)(_\d+)?$")
+OTHER_SHADOWS = (
+    f"Moving averages are known by the endings {SHADOW_SUFFIX} and /EMA. If these have another, "
+    "such as /avg, rename them in a rewrite of its own first: --rename=avg=EMA"
+)
+_GLOBAL_STEP = re.compile(r"global_step(_\d+)?")
+_STATISTIC = re.compile(
+    r"((moving|running|pop|renorm)_(mean|var|variance|stddev)\w*|ExponentialMovingAverage(_\d+)?"
+    r"|EMA|biased|local_step)"
+)
+
+
+class Classification(NamedTuple):
+    """A tensor's role. A slot or shadow is named `[scope/]` + `owner` + `suffix`."""
+
+    role: Role
+    owner: str | None = None
+    suffix: str = ""
+
+
+def classify(index: Index) -> dict[str, Classification]:
+    state = OptimizerState(index)
+    classified = {
+        name: _follower(name, index, state) or Classification(_own_role(name, entry, state))
+        for name, entry in index.items()
+    }
+    # An owner's name is shorter than its follower's, so this meets each owner first.
+    for name in sorted((name for name in classified if classified[name].owner), key=len):
+        role, owner, suffix = classified[name]
+        above = classified[owner or name]
+        if above.role in TRAINING_STATE:
+            role = Role.OPTIMIZER
+        classified[name] = Classification(role, above.owner or owner, above.suffix + suffix)
+    return classified
+
+
+def in_doubt(index: Index, classified: Mapping[str, Classification]) -> bool:
+    """Whether a graph could give a tensor another role: a nameless step, slot or shadow."""
+    stepless = all(each.role != Role.STEP for each in classified.values())
+    return any(
+        (role == Role.WEIGHT and owner_of(name, index))
+        or (stepless and role == Role.STATISTIC and "int" in index[name].dtype)
+        for name, (role, _, _) in classified.items()
+    )
+
+
+def _follower(name: str, index: Index, state: OptimizerState) -> Classification | None:
+    hints = index[name].hints
+    if hints.trainable or hints.role == Role.STEP:
+        return None
+    role = hints.role or (
+        Role.MOVING_AVERAGE if SHADOW.match(name, max(name.rfind("/"), 0)) else None
+    )
+    found = owner_of(name, index) if role else None
+    if role and found:
+        return Classification(role, *found)
+    found = state.slot_of(name)
+    return Classification(Role.OPTIMIZER, *found) if found else None
+
+
+def is_global_step(name: str, entry: Entry) -> bool:
+    return bool(_GLOBAL_STEP.fullmatch(name.rpartition("/")[2])) and entry.shape in ((), (1,))
+
+
+def _own_role(name: str, entry: Entry, state: OptimizerState) -> Role:
+    hints = entry.hints
+    if hints.role in TRAINING_STATE:
+        return hints.role or Role.OPTIMIZER
+    leaf = name.rpartition("/")[2]
+    scalar = entry.shape == ()
+    integer = "int" in entry.dtype
+    # `tf.Variable(0, name="global_step")` is trainable by oversight, and still the step.
+    if is_global_step(name, entry):
+        return Role.STEP
+    if state.is_unowned_state(name):
+        return Role.OPTIMIZER
+    if hints.trainable:
+        return Role.WEIGHT
+    if scalar and integer and leaf == "step" and hints.trainable is None:
+        return Role.STEP
+    never_trained = hints.trainable is False or not is_float(entry.dtype)
+    if _STATISTIC.fullmatch(leaf) or (scalar and never_trained):
+        return Role.STATISTIC
+    return Role.WEIGHT

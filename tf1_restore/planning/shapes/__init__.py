@@ -1,0 +1,1 @@
+"""The rules that let a tensor change its shape on the way."""

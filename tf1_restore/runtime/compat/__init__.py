@@ -1,0 +1,1 @@
+"""Where TensorFlow enters, and where its versions differ."""

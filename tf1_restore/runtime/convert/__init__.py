@@ -1,0 +1,1 @@
+"""Turns a training graph into a model for inference."""

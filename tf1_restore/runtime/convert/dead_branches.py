@@ -1,0 +1,140 @@
+"""Removes the branches that a constant condition rules out, in control flow v1 and v2."""
+
+from __future__ import annotations
+
+from typing import Any, Mapping, Sequence
+
+import numpy as np
+
+from tf1_restore.core.errors import UsageError
+from tf1_restore.runtime.compat import internals
+from tf1_restore.runtime.compat.tensorflow_v1 import tf
+from tf1_restore.runtime.convert.graph_editing import (
+    become,
+    canonical,
+    control_inputs,
+    prune,
+    redirect,
+)
+from tf1_restore.runtime.importing.missing_ops import argument_types
+from tf1_restore.storage.graphs import graph_nodes
+from tf1_restore.storage.graphs.graph_nodes import data_inputs, node_name, output_number
+
+# The position of the condition among the op's inputs.
+_CONDITION = {"Switch": 1, "RefSwitch": 1, "If": 0, "StatelessIf": 0}
+_FOLDABLE = (
+    "Const Identity Squeeze Reshape Cast LogicalNot LogicalAnd LogicalOr Equal NotEqual Less "
+    "LessEqual Greater GreaterEqual All Any Add AddV2 Sub Mul"
+).split()
+
+
+def remove_dead_branches(graph_def: Any, wanted: Sequence[str]) -> None:
+    """An inner condition becomes constant only once the outer one is gone, so this repeats."""
+    while True:
+        decided = _decided(graph_def)
+        if not decided:
+            return
+        nodes = graph_nodes.by_name(graph_def)
+        switches = {name: taken for name, taken in decided.items() if "Switch" in nodes[name].op}
+        if switches:
+            dead = _settle_switches(graph_def, switches)
+            lost = [name for name in wanted if node_name(name) in dead]
+            if lost:
+                raise UsageError(f"{lost[0]} lies in a branch that the constants rule out.")
+        else:
+            for name, taken in decided.items():
+                _inline_branch(graph_def, nodes[name], taken)
+        prune(graph_def, wanted)
+
+
+def _decided(graph_def: Any) -> dict[str, bool]:
+    nodes = graph_nodes.by_name(graph_def)
+    conditions = {n.name: n.input[_CONDITION[n.op]] for n in nodes.values() if n.op in _CONDITION}
+    needs = {tensor: graph_nodes.ancestors(nodes, [tensor]) for tensor in set(conditions.values())}
+    constant = [t for t, names in needs.items() if all(nodes[n].op in _FOLDABLE for n in names)]
+    if not constant:
+        return {}
+    part = tf.GraphDef(
+        node=[nodes[name] for name in set().union(*map(needs.__getitem__, constant))]
+    )
+    graph_nodes.keep_nodes(part, graph_nodes.by_name(part))
+    for node in part.node:
+        node.device = ""
+    with tf.Graph().as_default(), tf.Session() as session:
+        tf.import_graph_def(part, name="")
+        values = session.run({tensor: canonical(tensor) for tensor in constant})
+    return {name: bool(np.all(values[t])) for name, t in conditions.items() if t in values}
+
+
+def _settle_switches(graph_def: Any, switches: Mapping[str, bool]) -> set[str]:
+    """Follows TensorFlow's rule: a node with a dead input is dead, unless it is a Merge."""
+    nodes, consumers = graph_nodes.by_name(graph_def), graph_nodes.consumers_by_name(graph_def)
+    dead: set[str] = set()
+
+    def is_dead(reference: str) -> bool:
+        name = node_name(reference)
+        untaken = name in switches and output_number(reference) != switches[name]
+        return name in dead or (untaken and not reference.startswith("^"))
+
+    stack = [node for name in switches for node in consumers.get(name, ())]
+    while stack:
+        node = stack.pop()
+        entering = [r for r in data_inputs(node) if "NextIteration" not in nodes[node_name(r)].op]
+        dies = all(map(is_dead, entering)) if _is_merge(node) else any(map(is_dead, node.input))
+        if dies and node.name not in dead:
+            dead.add(node.name)
+            stack.extend(consumers.get(node.name, ()))
+    for node in nodes.values():
+        if _is_merge(node) and node.name not in dead and any(map(is_dead, node.input)):
+            node.input[:] = [reference for reference in node.input if not is_dead(reference)]
+            node.attr["N"].i = len(data_inputs(node))
+            users = (r for user in consumers.get(node.name, ()) for r in user.input)
+            if node.attr["N"].i == 1 and f"{node.name}:1" not in users:
+                become(
+                    node, node.op.replace("Merge", "Identity"), node.input, T=node.attr["T"].type
+                )
+    for node in map(nodes.__getitem__, switches):
+        inputs = [node.input[0], *control_inputs(node)]
+        become(node, node.op.replace("Switch", "Identity"), inputs, T=node.attr["T"].type)
+    redirect(graph_def, {f"{name}:1": name for name in switches})
+    return dead
+
+
+def _is_merge(node: Any) -> bool:
+    return node.op in ("Merge", "RefMerge")
+
+
+def _inline_branch(graph_def: Any, node: Any, taken: bool) -> None:
+    functions = {function.signature.name: function for function in graph_def.library.function}
+    function = functions[node.attr["then_branch" if taken else "else_branch"].func.name]
+    scope = f"{node.name}/{'then' if taken else 'else'}_branch"
+    arguments = dict(zip((arg.name for arg in function.signature.input_arg), data_inputs(node)[1:]))
+    body = {inner.name: inner for inner in function.node_def}
+
+    def outside(reference: str) -> str:
+        """Inside a function a tensor is `node:output_name:number`, or an argument's name."""
+        if reference.startswith("^"):
+            return "^" + node_name(arguments.get(reference[1:], f"{scope}/{reference[1:]}"))
+        if reference in arguments:
+            return str(arguments[reference])
+        name, output, number = (*reference.split(":"), "0")[:3]
+        op = body[name].op
+        definition = functions[op].signature if op in functions else internals.op_definition(op)
+        earlier = [arg.name for arg in definition.output_arg].index(output)
+        skipped = argument_types(body[name], definition, definition.output_arg[:earlier])
+        return f"{scope}/{name}:{sum(map(len, skipped)) + int(number)}"
+
+    for inner in function.node_def:
+        copy = graph_def.node.add()
+        copy.CopyFrom(inner)
+        copy.name = f"{scope}/{inner.name}"
+        copy.input[:] = [*map(outside, inner.input), *control_inputs(node)]
+        copy.attr.pop("_class", None)
+    effects = [f"^{scope}/{name}" for name in function.control_ret.values()]
+    results = {}
+    for number, arg in enumerate(function.signature.output_arg):
+        result = graph_def.node.add(name=f"{scope}_output_{number}")
+        become(result, "Identity", [outside(function.ret[arg.name]), *effects], T=arg.type)
+        results[f"{node.name}:{number}"] = result.name
+    redirect(graph_def, results)
+    become(node, "NoOp", [*effects, *control_inputs(node)])

@@ -1,0 +1,1 @@
+"""Imports a saved graph, with repairs."""

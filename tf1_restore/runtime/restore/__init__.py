@@ -1,0 +1,1 @@
+"""Carries a plan out in a session, or in a training loop."""

@@ -1,0 +1,1 @@
+"""Reads, sets and initializes variables in a session."""

@@ -1,0 +1,113 @@
+"""Feeds arrays to assign ops: the variables' own initializers, so a finalized graph will do."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any, Callable, NamedTuple, Sequence
+
+import numpy as np
+
+from tf1_restore.core.errors import Error
+from tf1_restore.core.index import Entry
+from tf1_restore.runtime.compat import internals
+from tf1_restore.runtime.compat.tensorflow_v1 import tf
+from tf1_restore.runtime.variables.model import building_in, dtype_of, static_shape
+from tf1_restore.storage.tensors.dtypes import byte_size
+
+# Each new set of targets costs a pass over the graph; each batch is in memory twice for a moment.
+_MIN_BATCH_BYTES = 20 << 20
+_MAX_BATCH_BYTES = 256 << 20
+_BATCHES = 12
+
+# Names, not ops: an op would keep its graph, and so its own entry here, alive.
+_added_ops: weakref.WeakKeyDictionary[Any, dict[str, tuple[str, str]]] = weakref.WeakKeyDictionary()
+
+
+class _FeedableAssign(NamedTuple):
+    """Feeding `value` and running `op` sets the variable."""
+
+    op: Any
+    value: Any
+
+
+def initializer_op(variable: Any) -> Any:
+    """After `init_from_checkpoint`, a ref variable's initializer is a tensor."""
+    initializer = variable.initializer
+    return initializer.op if isinstance(initializer, tf.Tensor) else initializer
+
+
+def initial_value(variable: Any) -> Any:
+    """The tensor that the variable's initializer assigns; None if it is no plain assignment."""
+    op = initializer_op(variable)
+    if op is None or op.type not in ("Assign", "AssignVariableOp") or op.control_inputs:
+        return None
+    target, value = op.inputs
+    return value if target.op is variable.op else None
+
+
+def make_feedable(variables: Sequence[Any]) -> None:
+    """For the rare variables whose initializers cannot be fed."""
+    for variable in variables:
+        graph = variable.graph
+        if initial_value(variable) is not None or variable.name in _added_ops.get(graph, ()):
+            continue
+        if graph.finalized:
+            raise Error(
+                f"{variable.name} has no initializer that can be fed, and the graph is finalized. "
+                "Create the Restorer before the graph is finalized."
+            )
+        with building_in(graph):
+            value = tf.placeholder(variable.dtype.base_dtype, variable.shape)
+            assign = tf.group(variable.assign(value, read_value=False))
+        _added_ops.setdefault(graph, {})[variable.name] = (assign.name, value.name)
+
+
+def _feedable_assign(variable: Any) -> _FeedableAssign:
+    names = _added_ops.get(variable.graph, {}).get(variable.name)
+    if names:
+        return _FeedableAssign(*map(variable.graph.as_graph_element, names))
+    return _FeedableAssign(initializer_op(variable), initial_value(variable))
+
+
+class Assigner:
+    """Sets these plain variables, in as few runs as memory allows."""
+
+    def __init__(self, session: Any, variables: Sequence[Any]) -> None:
+        self._session = session
+        self._runs: list[dict[str, tuple[Any, _FeedableAssign]]] = []
+        sizes = [byte_size(Entry(static_shape(each), dtype_of(each))) for each in variables]
+        limit = min(max(sum(sizes) // _BATCHES, _MIN_BATCH_BYTES), _MAX_BATCH_BYTES)
+        batch_start = pending = 0
+        for variable, size in zip(variables, sizes):
+            assign = _feedable_assign(variable)
+            # A local resource variable adopts the array, so it takes no more memory.
+            if assign.op.type != "AssignVariableOp" or session.sess_str:
+                if pending + size > limit:
+                    batch_start, pending = len(self._runs), 0
+                pending += size
+            # Variables that share an initial-value tensor would all get one value in a single run.
+            fed = assign.value.name
+            run = next((run for run in self._runs[batch_start:] if fed not in run), None)
+            if run is None:
+                run = {}
+                self._runs.append(run)
+            run[fed] = (variable, assign)
+
+    def compile(self) -> list[Callable[..., Any]]:
+        """Changes no variable, so it can go on while the values are still being read."""
+        assigns = [[assign for _, assign in run.values()] for run in self._runs]
+        return [
+            internals.runner(self._session, [each.value for each in run], [each.op for each in run])
+            for run in assigns
+        ]
+
+    def assign(self, compiled: Sequence[Callable[..., Any]], values: dict[str, np.ndarray]) -> None:
+        """Empties `values` as it goes. Each must be an array that nobody else will write to."""
+        for run, call in zip(self._runs, compiled):
+            call(*(feedable(values.pop(each.name), each.dtype) for each, _ in run.values()))
+
+
+def feedable(raw: np.ndarray, dtype: Any) -> np.ndarray:
+    """A raw array, under the NumPy type that TensorFlow expects for `dtype`."""
+    value = raw if raw.flags.c_contiguous else raw.copy()
+    return value if value.dtype == object else value.view(dtype.as_numpy_dtype)

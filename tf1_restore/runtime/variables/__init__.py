@@ -1,0 +1,1 @@
+"""What a live graph says about its variables."""

@@ -1,0 +1,1 @@
+"""Writes that leave a whole output, whatever interrupts them."""

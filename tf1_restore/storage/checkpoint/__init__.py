@@ -1,0 +1,1 @@
+"""TensorFlow's checkpoints: finding, reading and writing them."""

@@ -1,0 +1,1 @@
+"""Encodings that several formats use: checksums, tables, protobuf and JSON."""

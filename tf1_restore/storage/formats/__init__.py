@@ -1,0 +1,1 @@
+"""The other formats, a file for each, and their registry."""

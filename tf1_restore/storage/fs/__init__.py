@@ -1,0 +1,1 @@
+"""Paths and open files, on a disk or behind a URL."""

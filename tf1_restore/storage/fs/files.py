@@ -1,0 +1,219 @@
+"""The one seam through which files are opened, so that a URL can be served by `tf.io.gfile`."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import re
+import stat
+import time
+from typing import IO, Any, Callable, Iterator
+
+from tf1_restore.core.errors import CheckpointError, UsageError
+from tf1_restore.storage.fs import limits
+
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+_NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.EINVAL)
+
+
+class UnavailableError(CheckpointError):
+    """The system or another writer was in the way. That says nothing about the file's contents."""
+
+
+class FileSystem:
+    """The local disk. The file system for URLs overrides the methods, and raises OSError too."""
+
+    def open(self, path: str, mode: str) -> IO[bytes]:
+        return open(path, mode, buffering=0 if mode == "rb" else -1)
+
+    def describe(self, path: str, handle: IO[bytes]) -> tuple[int, tuple[int, ...]]:
+        """The size of an open file, and numbers that change when it does, the last its mtime."""
+        status = os.fstat(handle.fileno())
+        return status.st_size, (status.st_ino, status.st_size, status.st_mtime_ns)
+
+    def is_file(self, path: str) -> bool:
+        try:
+            return stat.S_ISREG(os.stat(path).st_mode)
+        except OSError as error:
+            if error.errno in _NOT_THERE:
+                return False
+            raise  # "not found" would send the user looking for the wrong thing
+
+    def same_file(self, first: str, second: str) -> bool:
+        """Only for the local disk."""
+        return os.path.samefile(first, second)
+
+    def is_dir(self, path: str) -> bool:
+        return os.path.isdir(path)
+
+    def list_dir(self, path: str) -> list[str]:
+        return os.listdir(path)
+
+    def make_dirs(self, path: str) -> None:
+        os.makedirs(path, exist_ok=True)
+
+    def replace(self, old: str, new: str) -> None:
+        os.replace(old, new)
+
+    def remove(self, path: str) -> None:
+        os.remove(path)
+
+    def remove_dir(self, path: str) -> None:
+        os.rmdir(path)
+
+
+_LOCAL = FileSystem()
+_url_file_system: Callable[[], FileSystem]
+
+
+def serve_urls_with(provider: Callable[[], FileSystem]) -> None:
+    global _url_file_system
+    _url_file_system = provider
+
+
+def is_url(path: str) -> bool:
+    return bool(_URL.match(path))
+
+
+def file_system(path: str) -> FileSystem:
+    return _url_file_system() if is_url(path) else _LOCAL
+
+
+def absolute(path: Any) -> str:
+    """The path as text that stays right when the working directory changes."""
+    try:
+        text = os.fsdecode(path)
+    except TypeError:
+        raise UsageError(f"Expected a path, found {type(path).__name__} {path!r:.60}.") from None
+    if not text.strip() or "\0" in text:
+        raise UsageError(f"Expected a path, found {text!r}.")
+    if is_url(text):
+        return text if text.endswith("://") else text.rstrip("/")
+    text = os.path.expanduser(text)
+    # Dropping "link/.." as text would lead somewhere else than the system does.
+    head, up, tail = text.rpartition(os.pardir + os.sep)
+    if os.path.basename(text) == os.pardir:
+        return os.path.realpath(text)
+    if up and (not head or head.endswith(os.sep)):
+        text = os.path.join(os.path.realpath(head + up), tail)
+    return os.path.abspath(text)
+
+
+def is_bucket(path: str) -> bool:
+    """Whether a URL ends with its bucket or host. `ram://` has neither."""
+    return is_url(path) and "/" not in path.partition("://")[2] and not path.startswith("ram://")
+
+
+def split(path: str) -> tuple[str, str]:
+    """The directory and the name. `os.path.split` would make `ram://m` lie in a local `ram:`."""
+    if not is_url(path):
+        return os.path.split(path)
+    directory, _, name = path.rpartition("/")
+    return directory + "/" * (not is_url(directory) or directory.endswith("://")), name
+
+
+def join(directory: str, *names: str) -> str:
+    if not is_url(directory):
+        return os.path.join(directory, *names)
+    return directory + "/" * (not directory.endswith("/")) + "/".join(names)
+
+
+@contextlib.contextmanager
+def explained(action: str, path: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UnavailableError(f"Cannot {action} {path}: {error.strerror or error}.") from error
+
+
+def is_file(path: str) -> bool:
+    with explained("reach", path):
+        return "\0" not in path and file_system(path).is_file(path)
+
+
+def is_dir(path: str) -> bool:
+    with explained("reach", path):
+        return "\0" not in path and file_system(path).is_dir(path)
+
+
+def list_dir(path: str) -> list[str]:
+    with explained("list", path):
+        return sorted(file_system(path).list_dir(path)) if is_dir(path) else []
+
+
+class File:
+    """A file that is open for reads at any offset. One thread uses it at a time."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        system = file_system(path)
+        with explained("read", path):
+            self.handle: Any = system.open(path, "rb")
+            self.size, self.identity = system.describe(path, self.handle)
+
+    def __enter__(self) -> File:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        with self.handle:
+            if isinstance(error, CheckpointError) and not isinstance(error, UnavailableError):
+                self.require_identity(self.identity)  # half written is not damaged
+
+    def age(self) -> float:
+        """The seconds since it was last written."""
+        return abs(time.time() - self.identity[-1] / 1e9)
+
+    def require_identity(self, identity: object) -> None:
+        with explained("read", self.path):
+            if file_system(self.path).describe(self.path, self.handle)[1] != identity:
+                raise UnavailableError(f"{self.path} was replaced after it was opened. Try again.")
+
+    def read_into(self, offset: int, buffer: Any) -> None:
+        view = memoryview(buffer)
+        with explained("read", self.path):
+            self.handle.seek(offset)
+            while len(view):
+                count = self.handle.readinto(view)
+                if not count:
+                    raise CheckpointError(f"{self.path} was cut short while it was being read.")
+                view = view[count:]
+
+    def read(self, offset: int, size: int) -> bytes:
+        self.require(offset + size)
+        with explained("read", self.path):
+            self.handle.seek(offset)
+            data: bytes = self.handle.read(size) if size else b""
+        if len(data) < size:  # one system call moves under 2 GiB
+            rest = bytearray(size - len(data))
+            self.read_into(offset + len(data), rest)
+            data += rest
+        return data
+
+    def head(self) -> bytes:
+        return self.read(0, min(self.size, 512))
+
+    def require(self, end: int) -> None:
+        if end > self.size:
+            raise CheckpointError(
+                f"{self.path} is truncated: it has {self.size:,} bytes, and at least {end:,} are "
+                "needed. Copy or download it again."
+            )
+
+
+@contextlib.contextmanager
+def reopened(path: str, identity: object) -> Iterator[File]:
+    """For formats in which nothing that was read on opening holds a tensor's checksum.
+
+    A writer may replace the file before the reads, or write over it in place during them.
+    """
+    with File(path) as file:
+        file.require_identity(identity)
+        yield file
+        file.require_identity(identity)
+
+
+def read_whole(path: str, limit: int) -> bytes:
+    with File(path) as file:
+        limits.check("its size in bytes", file.size, limit, path)
+        return file.read(0, file.size)

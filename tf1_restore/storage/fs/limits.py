@@ -1,0 +1,47 @@
+"""Sizes past which a file is refused before memory is spent on it. See docs/formats.md."""
+
+from __future__ import annotations
+
+from typing import Sequence
+
+from tf1_restore.core.errors import CheckpointError
+
+MAX_ENTRIES = 500_000
+MAX_RANK = 32
+MAX_NAME_BYTES = 4096
+MAX_KEY_BYTES = 3 * MAX_NAME_BYTES  # a slice key escapes the name and adds its extents
+MAX_INDEX_BYTES = 64 << 20
+MAX_V1_BLOCK_BYTES = (2 << 30) + (1 << 20)  # TensorFlow's limit on one slice, and its neighbours
+MAX_GRAPH_BYTES = (2 << 30) - 1  # protobuf's own limit
+MAX_TEXT_BYTES = 128 << 20
+MAX_STATE_FILE_BYTES = 4 << 20
+MAX_SHARDS = 99_999
+MAX_SLICES = 20_000
+MAX_ELEMENTS = 1 << 48
+
+
+def check(what: str, found: int, limit: int, path: str) -> None:
+    if found > limit:
+        raise CheckpointError(
+            f"{path}: {what} is {found:,}, over the limit of {limit:,}. "
+            "The file is damaged, or is not what its name says."
+        )
+
+
+def checked_shape(sizes: Sequence[int], name: str, path: str) -> tuple[int, ...]:
+    if len(sizes) > MAX_RANK:
+        check(f"the rank of {name}", len(sizes), MAX_RANK, path)
+    count = 1
+    for size in sizes:
+        if type(size) is not int or size < 0:
+            raise CheckpointError(f"{path} is damaged: {name} has an axis of size {size!r:.20}.")
+        count *= size or 1
+    if count > MAX_ELEMENTS:
+        check(f"the element count of {name}", count, MAX_ELEMENTS, path)
+    return tuple(sizes)
+
+
+def checked_name(stored: bytes, path: str) -> str:
+    """Bytes that are not UTF-8 survive as surrogates, so that a rewrite keeps them."""
+    check("the length of a name", len(stored), MAX_NAME_BYTES, path)
+    return stored.decode("utf-8", "surrogateescape")

@@ -1,0 +1,1 @@
+"""Saved graphs, read and edited without TensorFlow."""

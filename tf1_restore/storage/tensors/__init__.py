@@ -1,0 +1,1 @@
+"""Dtypes, raw arrays, and rectangular parts of tensors."""

@@ -1,0 +1,1 @@
+"""The text files that people write by hand."""

@@ -5,7 +5,7 @@ PYTHON := $(VENV)/bin/python
 # Some tests and benchmarks run stock 1.15 beside the TensorFlow under test.
 export TF115_PYTHON := $(CURDIR)/.venvs/tf1.15/bin/python
 
-.PHONY: test test-install demo lint bench bench-scale fuzz setup
+.PHONY: test test-install demo docs lint bench bench-scale fuzz setup
 
 test: setup
 	$(PYTHON) -m pytest -q -n 2 $(ARGS)
@@ -17,6 +17,9 @@ test-install: setup
 demo: setup
 	TF_CPP_MIN_LOG_LEVEL=2 $(PYTHON) -m tf1_restore.examples.finetune \
 		--restore_scopes=resnet --exclude=logits $(ARGS)
+
+docs: setup
+	$(PYTHON) -m scripts.python_reference
 
 lint: setup
 	$(PYTHON) -m pip install -q -r .ci/lint.txt

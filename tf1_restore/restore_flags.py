@@ -6,13 +6,15 @@ import logging
 import re
 import sys
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Callable, Sequence, cast
+from typing import TYPE_CHECKING, Any, Callable, Mapping, Sequence, cast
 
 from absl import flags
 
+from tf1_restore.core.argument_types import Path
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.options import OPTIONS, RESTORE_OPTIONS
 from tf1_restore.core.plan.plan import PlanError
+from tf1_restore.core.signatures import RESTORER, takes
 from tf1_restore.core.spelling import Spelling
 from tf1_restore.flag_parsing.near_misses import check_command_line
 from tf1_restore.flag_parsing.option_flags import define_options, further_part, read_options
@@ -21,6 +23,9 @@ from tf1_restore.operations.arguments.parts import Part
 from tf1_restore.planning.filters.patterns import split_list
 
 if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from tf1_restore.core.signatures import OwnFlagsKeywords, RestorerKeywords
     from tf1_restore.runtime.restore.restorer import Restorer
 
 __all__ = ["define", "from_bert_flags", "from_slim_flags", "restorer"]
@@ -42,7 +47,18 @@ class _SourceFlag(flags.Flag):
 
 
 def define(prefix: str = "", flag_values: flags.FlagValues = flags.FLAGS) -> None:
-    """Defines the flags. `prefix="ft_"` gives `--ft_restore_from`, `--ft_exclude` and so on."""
+    """Defines `--restore_from` and the other flags in docs/patterns.md.
+
+    Args:
+        prefix: Text to put before each name, so that "ft_" gives `--ft_restore_from`.
+        flag_values: The set of flags to add them to.
+
+    Example:
+        >>> values = flags.FlagValues()
+        >>> restore_flags.define("ft_", values)
+        >>> "ft_exclude" in values
+        True
+    """
     spell = _spelling(prefix)
     if spell in _defined(flag_values):
         return
@@ -56,17 +72,29 @@ def define(prefix: str = "", flag_values: flags.FlagValues = flags.FLAGS) -> Non
     define_options(_OPTIONS, spell, flag_values)
 
 
+@takes("argv", *RESTORER)
 def restorer(
     prefix: str | None = None,
     flag_values: flags.FlagValues = flags.FLAGS,
     *,
     argv: Sequence[str] | None = None,
-    **defaults: Any,
+    **defaults: Unpack[RestorerKeywords],
 ) -> Restorer:
-    """The `Restorer` that the flags describe; a falsy one without `--restore_from`.
+    """Gives the `Restorer` that the flags describe. It is false without `--restore_from`.
 
-    `defaults` are arguments of `Restorer`, such as `graph` and `train_dir`. `argv`, by default
-    `sys.argv`, is searched for misspellings of our flags, which `tf.app.run` lets through.
+    The other keywords are arguments of `Restorer`. A flag wins over one, and excludes add up.
+
+    Args:
+        prefix: Which flags to read, if `define` was called with several prefixes.
+        flag_values: The set that holds the parsed flags.
+
+    Example:
+        >>> values = flags.FlagValues()
+        >>> restore_flags.define(flag_values=values)
+        >>> rest = values(["train.py", "--restore_from=run/", "--exclude=head"])
+        >>> build_model(classes=5)
+        >>> restore_flags.restorer(flag_values=values).plan.restored
+        ('body/w',)
     """
     spell = _choose(prefix, flag_values)
     if "source" in defaults:
@@ -78,12 +106,26 @@ def restorer(
     return _restorer(source, spell.flag_name("source"), options, spell, defaults)
 
 
-def from_slim_flags(flag_values: flags.FlagValues = flags.FLAGS, **defaults: Any) -> Restorer:
-    """Reads the flags of slim's trainer, with their meaning there.
+@takes("argv", *RESTORER, match="slim", on_unmatched="warn", training_state=True)
+def from_slim_flags(
+    flag_values: flags.FlagValues = flags.FLAGS, **defaults: Unpack[OwnFlagsKeywords]
+) -> Restorer:
+    """Gives the `Restorer` that the flags of slim's trainer describe, with their meaning there.
 
-    It takes the model variables whose names do not start with one of
-    `--checkpoint_exclude_scopes`, with their moving averages. A checkpoint in `--train_dir` wins.
-    The flags of `define()` apply too.
+    It takes the model variables whose names do not start with one of `--checkpoint_exclude_scopes`,
+    with their moving averages. A checkpoint in `--train_dir` wins. The flags of `define()` apply
+    too, as docs/migrating.md explains. The other keywords are arguments of `Restorer`.
+
+    Args:
+        flag_values: The set that holds the parsed flags.
+
+    Example:
+        >>> values = flags.FlagValues()
+        >>> flag = flags.DEFINE_string("checkpoint_path", None, "The weights.", flag_values=values)
+        >>> rest = values(["train.py", "--checkpoint_path=run/"])
+        >>> build_model()
+        >>> restore_flags.from_slim_flags(values).plan.restored
+        ('body/w',)
     """
     scopes = _legacy(flag_values, "checkpoint_exclude_scopes") or ""
     scopes = split_list(scopes if isinstance(scopes, str) else ",".join(scopes))
@@ -99,8 +141,26 @@ def from_slim_flags(flag_values: flags.FlagValues = flags.FLAGS, **defaults: Any
     )
 
 
-def from_bert_flags(flag_values: flags.FlagValues = flags.FLAGS, **defaults: Any) -> Restorer:
-    """Reads BERT's `--init_checkpoint`: it takes the trainable variables that the file has."""
+@takes("argv", *RESTORER, on_missing="skip", training_state=True)
+def from_bert_flags(
+    flag_values: flags.FlagValues = flags.FLAGS, **defaults: Unpack[OwnFlagsKeywords]
+) -> Restorer:
+    """Gives the `Restorer` that BERT's `--init_checkpoint` describes.
+
+    It takes the trainable variables that the checkpoint has. The flags of `define()` apply too, as
+    docs/migrating.md explains. The other keywords are arguments of `Restorer`.
+
+    Args:
+        flag_values: The set that holds the parsed flags.
+
+    Example:
+        >>> values = flags.FlagValues()
+        >>> flag = flags.DEFINE_string("init_checkpoint", None, "The weights.", flag_values=values)
+        >>> rest = values(["train.py", "--init_checkpoint=run/"])
+        >>> build_model()
+        >>> restore_flags.from_bert_flags(values).plan.restored
+        ('body/w', 'head/w')
+    """
     arguments = {"on_missing": "skip", **defaults}
     return _legacy_restorer(flag_values, "init_checkpoint", "trainable_variables", arguments)
 
@@ -116,11 +176,11 @@ def _read(
 
 
 def _restorer(
-    source: Any,
+    source: Path | None,
     source_flag: str,
     options: dict[str, Any],
     spell: Spelling | None,
-    defaults: dict[str, Any],
+    defaults: Mapping[str, Any],
 ) -> Restorer:
     """`options` come from our flags, and win over the `defaults` from the code."""
     from tf1_restore.runtime.restore.restorer import NO_SOURCE, Restorer
@@ -181,7 +241,7 @@ def _legacy_restorer(
 
 
 def _is_unread(
-    spell: Spelling, sets: dict[Spelling, tuple[str, Any]], flag_values: flags.FlagValues
+    spell: Spelling, sets: dict[Spelling, tuple[str, dict[str, Any]]], flag_values: flags.FlagValues
 ) -> bool:
     return spell in sets and bool(sets[spell][0]) and not _source_flag(spell, flag_values).was_read
 

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import logging
 import re
-from typing import Any, Iterable, Sequence
+from typing import Any, Iterable, Sequence, TypeVar
 
+from tf1_restore.core.argument_types import Named, Path, Variable
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.names import bare
 from tf1_restore.runtime.compat.tensorflow_v1 import tf
 from tf1_restore.runtime.restore.slim_assigning import (
-    CheckpointReader,
+    CheckpointReader as CheckpointReader,
     assign_from_checkpoint,
     assign_from_checkpoint_fn,
     assign_from_values,
@@ -42,12 +43,25 @@ __all__ = [
     "load_variable",
 ]
 
+_Variable = TypeVar("_Variable", bound=Named)
 _log = logging.getLogger("tf1_restore")
 
 
 def get_variables(
-    scope: Any = None, suffix: str | None = None, collection: str = "variables"
+    scope: str | Named | None = None, suffix: str | None = None, collection: str = "variables"
 ) -> list[Any]:
+    """Gives the variables of a collection whose names match.
+
+    Args:
+        scope: A `tf.VariableScope`, or a regular expression that matches the start of the name.
+        suffix: A regular expression that the name ends with, before its `:0`.
+        collection: The collection to choose from.
+
+    Example:
+        >>> build_model()
+        >>> [variable.name for variable in slim.get_variables("body")]
+        ['body/w:0']
+    """
     pattern = scope.name if isinstance(scope, tf.VariableScope) else scope
     if suffix is not None:
         pattern = f"{pattern or ''}.*{suffix}{'' if ':' in suffix else ':'}"
@@ -57,27 +71,94 @@ def get_variables(
     return found
 
 
-def get_model_variables(scope: Any = None, suffix: str | None = None) -> list[Any]:
+def get_model_variables(scope: str | Named | None = None, suffix: str | None = None) -> list[Any]:
+    """Gives the model variables whose names match.
+
+    Args:
+        scope: A `tf.VariableScope`, or a regular expression that matches the start of the name.
+        suffix: A regular expression that the name ends with, before its `:0`.
+
+    Example:
+        >>> build_model()
+        >>> [variable.name for variable in slim.get_model_variables()]
+        ['body/w:0']
+    """
     return get_variables(scope, suffix, tf.GraphKeys.MODEL_VARIABLES)
 
 
-def get_trainable_variables(scope: Any = None, suffix: str | None = None) -> list[Any]:
+def get_trainable_variables(
+    scope: str | Named | None = None, suffix: str | None = None
+) -> list[Any]:
+    """Gives the trainable variables whose names match.
+
+    Args:
+        scope: A `tf.VariableScope`, or a regular expression that matches the start of the name.
+        suffix: A regular expression that the name ends with, before its `:0`.
+
+    Example:
+        >>> build_model()
+        >>> [variable.name for variable in slim.get_trainable_variables("head")]
+        ['head/w:0']
+    """
     return get_variables(scope, suffix, tf.GraphKeys.TRAINABLE_VARIABLES)
 
 
-def get_local_variables(scope: Any = None, suffix: str | None = None) -> list[Any]:
+def get_local_variables(scope: str | Named | None = None, suffix: str | None = None) -> list[Any]:
+    """Gives the local variables whose names match.
+
+    Args:
+        scope: A `tf.VariableScope`, or a regular expression that matches the start of the name.
+        suffix: A regular expression that the name ends with, before its `:0`.
+
+    Example:
+        >>> count = tf.get_local_variable("count", [])
+        >>> [variable.name for variable in slim.get_local_variables()]
+        ['count:0']
+    """
     return get_variables(scope, suffix, tf.GraphKeys.LOCAL_VARIABLES)
 
 
-def get_variables_by_suffix(suffix: str, scope: Any = None) -> list[Any]:
+def get_variables_by_suffix(suffix: str, scope: str | Named | None = None) -> list[Any]:
+    """Gives the global variables whose names end in a suffix.
+
+    Args:
+        suffix: A regular expression that the name ends with, before its `:0`.
+        scope: A `tf.VariableScope`, or a regular expression that matches the start of the name.
+
+    Example:
+        >>> build_model()
+        >>> [variable.name for variable in slim.get_variables_by_suffix("/w")]
+        ['body/w:0', 'head/w:0']
+    """
     return get_variables(scope, suffix)
 
 
-def get_variables_by_name(given_name: str, scope: Any = None) -> list[Any]:
+def get_variables_by_name(given_name: str, scope: str | Named | None = None) -> list[Any]:
+    """Gives the global variables that have a name, in whatever scope.
+
+    Args:
+        given_name: The name without its scopes.
+        scope: A `tf.VariableScope`, or a regular expression that matches the start of the name.
+
+    Example:
+        >>> build_model()
+        >>> [variable.name for variable in slim.get_variables_by_name("w", "head")]
+        ['head/w:0']
+    """
     return get_variables(scope, f"/{given_name}:|^{given_name}:")
 
 
 def get_unique_variable(var_op_name: str) -> Any:
+    """Gives the one global variable that has a name, or raises `UsageError`.
+
+    Args:
+        var_op_name: The whole name, without `:0`.
+
+    Example:
+        >>> build_model()
+        >>> slim.get_unique_variable("body/w").name
+        'body/w:0'
+    """
     candidates = tf.get_collection(tf.GraphKeys.GLOBAL_VARIABLES, var_op_name)
     exact = [variable for variable in candidates if bare(variable.name) == var_op_name]
     if not exact:
@@ -85,13 +166,33 @@ def get_unique_variable(var_op_name: str) -> Any:
     return exact[0]
 
 
-def get_variable_full_name(var: Any) -> str:
+def get_variable_full_name(var: Variable) -> str:
+    """Gives the name under which a variable is saved. A partition has that of the whole.
+
+    Args:
+        var: The variable.
+
+    Example:
+        >>> slim.get_variable_full_name(tf.get_variable("body/w", [2]))
+        'body/w'
+    """
     return full_name(var)
 
 
 def get_variables_to_restore(
-    include: Sequence[Any] | None = None, exclude: Sequence[Any] | None = None
+    include: Sequence[str | Named] | None = None, exclude: Sequence[str | Named] | None = None
 ) -> list[Any]:
+    """Gives the global variables that match an included scope and no excluded one.
+
+    Args:
+        include: A list or a tuple of scopes. By default everything is included.
+        exclude: A list or a tuple of scopes to leave out.
+
+    Example:
+        >>> build_model()
+        >>> [variable.name for variable in slim.get_variables_to_restore(exclude=["head"])]
+        ['body/w:0']
+    """
     for name, patterns in (("include", include), ("exclude", exclude)):
         if not isinstance(patterns, (list, tuple, type(None))):
             raise TypeError(f"{name} must be a list or a tuple, not {patterns!r}.")
@@ -102,11 +203,24 @@ def get_variables_to_restore(
 
 
 def filter_variables(
-    var_list: Iterable[Any],
+    var_list: Iterable[_Variable],
     include_patterns: Iterable[str] | None = None,
     exclude_patterns: Iterable[str] | None = None,
     reg_search: bool = True,
-) -> list[Any]:
+) -> list[_Variable]:
+    """Gives the variables of a list that match an included pattern and no excluded one.
+
+    Args:
+        var_list: The variables.
+        include_patterns: A list of regular expressions. By default everything is included.
+        exclude_patterns: A list of regular expressions to leave out.
+        reg_search: If this is true, a pattern may match anywhere in a name, not only at its start.
+
+    Example:
+        >>> build_model()
+        >>> [v.name for v in slim.filter_variables(tf.global_variables(), ["/w"], ["head"])]
+        ['body/w:0']
+    """
     variables = list(var_list)
     test = re.search if reg_search else re.match
 
@@ -126,13 +240,41 @@ def filter_variables(
     return [variable for variable in variables if variable.name in names]
 
 
-def load_checkpoint(filepattern: Any) -> CheckpointReader:
+def load_checkpoint(filepattern: Path) -> CheckpointReader:
+    """Gives a `CheckpointReader`.
+
+    Args:
+        filepattern: A directory, a prefix, or any of the checkpoint's files.
+
+    Example:
+        >>> slim.load_checkpoint("run/").has_tensor("body/w")
+        True
+    """
     return CheckpointReader(filepattern)
 
 
-def load_variable(checkpoint_dir: Any, name: str) -> Any:
+def load_variable(checkpoint_dir: Path, name: str) -> Any:
+    """Gives one tensor of a checkpoint as an array.
+
+    Args:
+        checkpoint_dir: A directory, a prefix, or any of the checkpoint's files.
+        name: The tensor's name, with or without `:0`.
+
+    Example:
+        >>> slim.load_variable("run/", "head/w").shape
+        (4, 2)
+    """
     return load_checkpoint(checkpoint_dir).get_tensor(bare(name))
 
 
-def list_variables(checkpoint_dir: Any) -> list[tuple[str, list[int]]]:
+def list_variables(checkpoint_dir: Path) -> list[tuple[str, list[int]]]:
+    """Gives the names in a checkpoint, sorted, each with its shape.
+
+    Args:
+        checkpoint_dir: A directory, a prefix, or any of the checkpoint's files.
+
+    Example:
+        >>> slim.list_variables("run/")
+        [('body/w', [3, 4]), ('head/w', [4, 2])]
+    """
     return sorted(load_checkpoint(checkpoint_dir).get_variable_to_shape_map().items())

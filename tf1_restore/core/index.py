@@ -28,7 +28,17 @@ class Hints:
 
 @dataclass(frozen=True)
 class Entry:
-    """A tensor's shape and TensorFlow's name for its dtype."""
+    """What a checkpoint's index says about one tensor.
+
+    Attributes:
+        shape: The shape, as a tuple.
+        dtype: TensorFlow's name for the dtype.
+        hints: This is for the planner, and may change.
+
+    Example:
+        >>> tr.open_checkpoint("run/").index["head/w"]
+        Entry(shape=(4, 2), dtype='float32')
+    """
 
     shape: Shape
     dtype: str

@@ -106,12 +106,9 @@ REWRITE_OPTIONS = _in(Group.FILTER, Group.RENAME, Group.REWRITE)
 RESTORE_OPTIONS = _in(Group.FILTER, Group.RENAME, Group.REWRITE, Group.RESTORE)
 
 if TYPE_CHECKING:
-    from os import PathLike
+    from typing_extensions import Literal, TypedDict
 
-    from typing_extensions import Literal, TypeAlias, TypedDict
-
-    Path: TypeAlias = "str | bytes | PathLike[str] | PathLike[bytes]"
-    Patterns: TypeAlias = "str | Iterable[str] | None"
+    from tf1_restore.core.argument_types import Path, Patterns
 
     class FilterKeywords(TypedDict, total=False):
         include: Patterns

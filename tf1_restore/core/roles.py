@@ -6,7 +6,14 @@ from tf1_restore.core.string_enum import StringEnum
 
 
 class Role(StringEnum):
-    """What a tensor is for. A restore leaves `OPTIMIZER` and `STEP` fresh unless told otherwise."""
+    """What a tensor is for. Each member equals its string.
+
+    A restore leaves `OPTIMIZER` and `STEP` fresh unless it is told otherwise.
+
+    Example:
+        >>> [t.name for t in tr.list_tensors("run/") if t.role is tr.Role.WEIGHT]
+        ['body/w', 'head/w']
+    """
 
     WEIGHT = "weight"
     STATISTIC = "statistic"

@@ -8,11 +8,13 @@ from typing import Any, Iterator, Sequence
 
 import numpy as np
 
+from tf1_restore.core.argument_types import Path
 from tf1_restore.core.errors import CheckpointError, UsageError
 from tf1_restore.core.index import is_float
 from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.plan.rows import Problem, ProblemKind
 from tf1_restore.core.roles import Role
+from tf1_restore.core.signatures import takes
 from tf1_restore.core.wording import counted, first_few, shape_text
 from tf1_restore.operations.arguments.accepting import accept
 from tf1_restore.operations.streaming.casting import cast
@@ -27,23 +29,35 @@ from tf1_restore.storage.checkpoint import locating
 from tf1_restore.storage.checkpoint.bundle_writer import IndexWriter
 from tf1_restore.storage.checkpoint.new_checkpoint import NewCheckpoint, output_prefix
 from tf1_restore.storage.fs import files
-from tf1_restore.storage.opening import open_source
+from tf1_restore.storage.opening import StoredSource, open_source
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.arrays import numbers, same_bits
 from tf1_restore.storage.tensors.slices import Box
 
 
+@takes("overwrite", "progress")
 def average(
-    sources: Any,
-    output: Any,
+    sources: StoredSource | Sequence[StoredSource],
+    output: Path,
     *,
     last: int | None = None,
     overwrite: bool = False,
     progress: Progress = None,
 ) -> Plan:
-    """Writes the mean of a list of sources, or of the `last` checkpoints of one directory.
+    """Writes the mean of several checkpoints, and gives the `Plan`.
 
-    Floats are accumulated in float64. The step, and all that is not a float, is the last input's.
+    Floats are accumulated in float64. The step, and all that is not a float, comes from the last
+    input.
+
+    Args:
+        sources: A list of sources, or one directory with `last`.
+        output: The new checkpoint's prefix or directory.
+        last: How many of the directory's latest checkpoints to take.
+
+    Example:
+        >>> plan = tr.average([{"w": [1.0]}, {"w": [3.0]}], "mean/")
+        >>> tr.open_checkpoint("mean/").read("w").tolist()
+        [2.0]
     """
     listed, warnings = _listed(sources, last)
     inputs = [open_source(source) for source in listed]
@@ -91,8 +105,10 @@ def average(
     )
 
 
-def _listed(sources: Any, last: int | None) -> tuple[list[Any], list[Problem]]:
-    listed = list(sources) if isinstance(sources, (list, tuple)) else [sources]
+def _listed(
+    sources: StoredSource | Sequence[StoredSource], last: int | None
+) -> tuple[Sequence[StoredSource], list[Problem]]:
+    listed: list[Any] = list(sources) if isinstance(sources, (list, tuple)) else [sources]
     if last is None:
         if len(listed) < 2:
             raise UsageError("Give two or more checkpoints, or a directory and --last.")

@@ -3,25 +3,37 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tf1_restore.core.errors import CheckpointError, NoCheckpointError
 from tf1_restore.core.index import element_count, is_float
+from tf1_restore.core.options import FILTERS
+from tf1_restore.core.signatures import takes
 from tf1_restore.core.string_enum import StringEnum
 from tf1_restore.operations.arguments.accepting import selected_keys
 from tf1_restore.operations.streaming.parallel import in_parallel
 from tf1_restore.operations.streaming.progress import Meter, Progress
 from tf1_restore.storage.checkpoint.bundle_index import MissingShardError
 from tf1_restore.storage.fs import files
-from tf1_restore.storage.opening import opener
+from tf1_restore.storage.opening import StoredSource, opener
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.arrays import numbers
 
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from tf1_restore.core.options import FilterKeywords
+
 
 class FindingKind(StringEnum):
-    """What `check` found."""
+    """What `check` found. Each member equals its string.
+
+    Example:
+        >>> tr.check({"w": [np.inf]}).findings[0].kind is tr.FindingKind.INFINITY
+        True
+    """
 
     UNREADABLE = "unreadable"
     NAN = "nan"
@@ -30,20 +42,58 @@ class FindingKind(StringEnum):
 
 @dataclass(frozen=True)
 class Finding:
-    name: str | None  # None where it is about a file
+    """One thing that `check` found.
+
+    Attributes:
+        name: The tensor's name, or None if it is about a file.
+        kind: What was found, as a `FindingKind`.
+        message: The same in words.
+
+    Example:
+        >>> tr.check({"w": [1.0, np.nan]}).findings[0]
+        Finding(name='w', kind='nan', message='1 of 2 values')
+    """
+
+    name: str | None
     kind: FindingKind
     message: str
 
 
 @dataclass(frozen=True)
 class CheckReport:
+    """What `check` gives.
+
+    Attributes:
+        prefix: What the source resolved to.
+        checked: How many tensors were checked.
+        findings: Each `Finding`. A sound checkpoint has none.
+
+    Example:
+        >>> report = tr.check("run/")
+        >>> report.checked, report.findings
+        (2, ())
+    """
+
     prefix: str
-    checked: int  # tensors
+    checked: int
     findings: tuple[Finding, ...]
 
 
-def check(source: Any, *, progress: Progress = None, **filters: Any) -> CheckReport:
-    """Damage is a finding. What kept the files from being read at all is an error."""
+@takes("progress", *FILTERS)
+def check(
+    source: StoredSource, *, progress: Progress = None, **filters: Unpack[FilterKeywords]
+) -> CheckReport:
+    """Verifies every checksum, looks for NaN and infinity, and gives a `CheckReport`.
+
+    Damage is a finding. What kept the files from being read at all is an error.
+
+    Args:
+        source: A path, an opened checkpoint or a dict of arrays.
+
+    Example:
+        >>> tr.check("run/", include="body").findings
+        ()
+    """
     prefix, open_it = opener(source)
     try:
         opened = open_it()

@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
+from tf1_restore.core.argument_types import Path, Tags
 from tf1_restore.core.index import ANY_SHAPE, Shape
 from tf1_restore.storage.graphs import graph_nodes
 from tf1_restore.storage.graphs.graph_files import find_graph, read_graph
@@ -33,26 +34,65 @@ _TRAINING_WORD = re.compile(
 
 @dataclass(frozen=True)
 class Input:
+    """A placeholder, a queue or an iterator that feeds a graph.
+
+    Attributes:
+        name: The node's name.
+        op: The node's op.
+        dtype: The dtype, or None for a queue or an iterator.
+        shape: The shape, where -1 is a free axis, or None if the rank is unknown.
+
+    Example:
+        >>> tr.describe_graph("run/").inputs
+        (Input(name='x', op='Placeholder', dtype='float32', shape=(-1, 3)),)
+    """
+
     name: str
     op: str
-    dtype: str | None  # None for a queue or an iterator
-    shape: Shape | None  # None where the rank is unknown; -1 is a free axis
+    dtype: str | None
+    shape: Shape | None
 
 
 @dataclass(frozen=True)
 class GraphDescription:
+    """What `describe_graph` gives.
+
+    Attributes:
+        path: The graph's file.
+        tensorflow_version: The version that wrote it.
+        tags: A SavedModel's tags.
+        nodes: How many nodes it has.
+        inputs: Each `Input`.
+        outputs: The outputs of its signatures, or else a guess.
+        variables: The variables' names, by collection.
+        devices: How many nodes are pinned to each device.
+
+    Example:
+        >>> tr.describe_graph("run/").variables["trainable_variables"]
+        ('body/w', 'head/w')
+    """
+
     path: str
     tensorflow_version: str
     tags: tuple[str, ...]
     nodes: int
     inputs: tuple[Input, ...]
-    outputs: tuple[str, ...]  # a signature's, or else a guess
-    variables: dict[str, tuple[str, ...]]  # by collection
-    devices: dict[str, int]  # how many nodes are pinned to each
+    outputs: tuple[str, ...]
+    variables: dict[str, tuple[str, ...]]
+    devices: dict[str, int]
 
 
-def describe_graph(path: Any, *, tags: Any = None) -> GraphDescription:
-    """Describes a meta graph, a SavedModel or a frozen graph, without TensorFlow."""
+def describe_graph(path: Path, *, tags: Tags = None) -> GraphDescription:
+    """Gives the `GraphDescription` of a saved graph, without loading TensorFlow.
+
+    Args:
+        path: A meta graph or its checkpoint, a SavedModel, or a frozen graph.
+        tags: Which graph of a SavedModel to take. By default it is the only one, or else `serve`.
+
+    Example:
+        >>> tr.describe_graph("run/").outputs
+        ('y',)
+    """
     file = find_graph(path)
     meta = read_graph(file, tags)
     nodes = meta.graph_def.node

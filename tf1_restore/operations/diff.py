@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from dataclasses import dataclass
-from typing import Any, Iterator
+from typing import TYPE_CHECKING, Iterator
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from tf1_restore.core.errors import UsageError
 from tf1_restore.core.index import Shape, element_count, is_number
 from tf1_restore.core.names import natural_key
 from tf1_restore.core.options import FILTERS, RENAMES
+from tf1_restore.core.signatures import takes
 from tf1_restore.operations.arguments.accepting import accept_findings, select
 from tf1_restore.operations.arguments.keywords import parse_options
 from tf1_restore.operations.streaming.parallel import in_parallel
@@ -20,14 +21,31 @@ from tf1_restore.operations.streaming.progress import Meter, Progress
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.findings import Findings
 from tf1_restore.planning.renames.new_names import Renaming
-from tf1_restore.storage.opening import open_source
+from tf1_restore.storage.opening import StoredSource, open_source
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.arrays import numbers, peak, same_bits
 from tf1_restore.storage.tensors.dtypes import raw_code
 
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from tf1_restore.core.options import RenameKeywords
+
 
 @dataclass(frozen=True)
 class Reshaped:
+    """A tensor whose shape differs between two sources.
+
+    Attributes:
+        name: The tensor's name.
+        old_shape: Its shape in the first source.
+        new_shape: Its shape in the second.
+
+    Example:
+        >>> tr.diff({"w": [1.0]}, {"w": [1.0, 2.0]}).reshaped
+        (Reshaped(name='w', old_shape=(1,), new_shape=(2,)),)
+    """
+
     name: str
     old_shape: Shape
     new_shape: Shape
@@ -35,20 +53,50 @@ class Reshaped:
 
 @dataclass(frozen=True)
 class Changed:
-    """A tensor whose values differ by more than the tolerance, or whose dtype differs."""
+    """A tensor whose values differ by more than the tolerance, or whose dtype differs.
+
+    Attributes:
+        name: The tensor's name.
+        old_dtype: Its dtype in the first source.
+        new_dtype: Its dtype in the second.
+        count: How many elements differ.
+        elements: How many it has.
+        max_change: The largest change, or None unless both sides are numbers.
+        relative_change: The norm of the change over the norm of the old values, or likewise None.
+
+    Example:
+        >>> changed = tr.diff({"w": [1.0, 2.0]}, {"w": [1.0, 2.5]}).changed[0]
+        >>> changed.count, changed.elements, changed.max_change
+        (1, 2, 0.5)
+    """
 
     name: str
     old_dtype: str
     new_dtype: str
-    count: int  # of elements that differ
+    count: int
     elements: int
-    max_change: float | None  # None unless both sides are numbers
-    relative_change: float | None  # the norm of the change over the norm of the old values
+    max_change: float | None
+    relative_change: float | None
 
 
 @dataclass(frozen=True)
 class Difference:
-    """True if there is any difference. Names are the second source's, where it has them."""
+    """What `diff` gives. It is true if anything differs.
+
+    Names are the second source's, where it has them.
+
+    Attributes:
+        added: The names that only the second source has.
+        removed: The names that only the first has.
+        reshaped: A `Reshaped` for each tensor with another shape.
+        changed: A `Changed` for each tensor with other values or another dtype.
+        same: The names of the rest.
+
+    Example:
+        >>> difference = tr.diff({"a": 1, "b": 2}, {"b": 2, "c": 3})
+        >>> difference.added, difference.removed, difference.same
+        (('c',), ('a',), ('b',))
+    """
 
     added: tuple[str, ...]
     removed: tuple[str, ...]
@@ -60,18 +108,30 @@ class Difference:
         return bool(self.added or self.removed or self.reshaped or self.changed)
 
 
+@takes("progress", *FILTERS, *RENAMES)
 def diff(
-    old: Any,
-    new: Any,
+    old: StoredSource,
+    new: StoredSource,
     *,
     atol: float = 0.0,
     rtol: float = 0.0,
     progress: Progress = None,
-    **options: Any,
+    **options: Unpack[RenameKeywords],
 ) -> Difference:
-    """An element differs if it moved by more than `atol + rtol * abs(old)`. NaN equals NaN.
+    """Compares two sources, and gives their `Difference`.
 
-    Renames apply to the names of `old`, and filters then see the names of both sides.
+    An element differs if it moved by more than `atol + rtol * abs(old)`. NaN equals NaN. Renames
+    apply to the names of `old`, and filters then see the names of both sides.
+
+    Args:
+        old: A path, an opened checkpoint or a dict of arrays.
+        new: Another of these.
+        atol: The absolute tolerance.
+        rtol: The relative tolerance.
+
+    Example:
+        >>> bool(tr.diff({"w": [1.0]}, {"w": [1.01]}, atol=0.1))
+        False
     """
     if not (atol >= 0 and rtol >= 0):
         raise UsageError(f"Tolerances cannot be negative: atol={atol}, rtol={rtol}.")
@@ -124,7 +184,7 @@ class _Pair:
             return None
         return Changed(self.name, self._old, self._new, count, self._elements, largest, relative)
 
-    def _chunks(self) -> Iterator[tuple[Any, Any]]:
+    def _chunks(self) -> Iterator[tuple[np.ndarray, ...]]:
         # zip would stop at the first stream's end, before the second has verified itself.
         return itertools.zip_longest(*(source.chunks(key) for source, key in self._sides))
 

@@ -3,21 +3,44 @@
 from __future__ import annotations
 
 import os.path
-from typing import Any
+from typing import TYPE_CHECKING
 
+from tf1_restore.core.argument_types import Path
 from tf1_restore.core.errors import Error, UsageError
+from tf1_restore.core.options import FILTERS
+from tf1_restore.core.signatures import takes
 from tf1_restore.core.wording import first_few
 from tf1_restore.operations.arguments.accepting import selected_keys
 from tf1_restore.operations.streaming.progress import Meter, Progress
 from tf1_restore.storage.atomic.staging import new_file, output_file
 from tf1_restore.storage.formats.registry import FORMATS, format_of
-from tf1_restore.storage.opening import open_source
+from tf1_restore.storage.opening import StoredSource, open_source
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from tf1_restore.core.options import FilterKeywords
 
 
+@takes("overwrite", "progress", *FILTERS)
 def export(
-    source: Any, output: Any, *, overwrite: bool = False, progress: Progress = None, **filters: Any
+    source: StoredSource,
+    output: Path,
+    *,
+    overwrite: bool = False,
+    progress: Progress = None,
+    **filters: Unpack[FilterKeywords],
 ) -> list[str]:
-    """Writes the format that the extension of `output` names. Gives the names written."""
+    """Writes tensors to a file of another format, and gives the names written.
+
+    Args:
+        source: A path, an opened checkpoint or a dict of arrays.
+        output: The file. Its extension names one of the formats in docs/formats.md.
+
+    Example:
+        >>> tr.export("run/", "body.npz", include="body")
+        ['body/w']
+    """
     path = output_file(output, "weights.npz")
     extension, row = os.path.splitext(path)[1].lower(), format_of(path)
     if row is None or not row.writes:

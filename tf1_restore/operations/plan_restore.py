@@ -4,30 +4,47 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
+from tf1_restore.core.argument_types import Path
 from tf1_restore.core.errors import NoCheckpointError
 from tf1_restore.core.index import OBJECT_GRAPH_KEY, Index
+from tf1_restore.core.options import RESTORE_OPTIONS
 from tf1_restore.core.plan.plan import Plan
-from tf1_restore.operations.arguments.parts import index_source, open_parts
+from tf1_restore.core.signatures import takes
+from tf1_restore.operations.arguments.parts import StoredSources, index_source, open_parts
 from tf1_restore.planning import restore_planner as planner
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.storage.fs import files
 from tf1_restore.storage.graphs.graph_files import GraphFile, find_graph, is_graph_file, read_graph
 from tf1_restore.storage.graphs.variables import GraphVariables, with_graph_hints
-from tf1_restore.storage.opening import open_source
+from tf1_restore.storage.opening import StoredSource, open_source
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from tf1_restore.core.options import RestoreKeywords
 
 
-def plan_restore(source: Any, target: Any, **options: Any) -> Plan:
-    """What restoring `source` into a checkpoint's or a saved graph's variables would do.
+@takes(*RESTORE_OPTIONS)
+def plan_restore(
+    source: StoredSources, target: StoredSource, **options: Unpack[RestoreKeywords]
+) -> Plan:
+    """Gives the `Plan` of a restore from files alone. Its problems are not raised.
 
-    The plan's problems are given, not raised.
+    Args:
+        source: A path, an opened checkpoint, a dict of arrays, or a list of these and `Part`s.
+        target: A checkpoint, a saved graph or a dict of arrays, which stands for the model.
+
+    Example:
+        >>> tr.plan_restore("run/", "run/model.ckpt.meta", exclude="head").restored
+        ('body/w',)
     """
     indexed_sources = [index_source(*part) for part in open_parts(source, options, open_source)]
     return planner.plan_restore(_target_index(target), indexed_sources)
 
 
-def _target_index(target: Any) -> Index:
+def _target_index(target: StoredSource) -> Index:
     path = files.absolute(target) if isinstance(target, (str, bytes, os.PathLike)) else None
     if path and is_graph_file(path) and not GraphFile(path, None).is_saved_model:
         index = _graph_index(path)
@@ -36,7 +53,7 @@ def _target_index(target: Any) -> Index:
     try:
         opened = open_source(target)
     except NoCheckpointError:
-        return _graph_index(target)
+        return _graph_index(cast("Path", target))  # only a path can lead nowhere
     catalog = Catalog(with_graph_hints(opened) or opened.planning_index(), by_alias=True)
     return {
         name: replace(entry, hints=replace(entry.hints, alias=None))
@@ -45,6 +62,6 @@ def _target_index(target: Any) -> Index:
     }
 
 
-def _graph_index(path: Any) -> Index:
+def _graph_index(path: Path) -> Index:
     file = find_graph(path)
     return GraphVariables(read_graph(file), file.path).index()

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os.path
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING
 
+from tf1_restore.core.argument_types import Path
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.options import REWRITE_OPTIONS
 from tf1_restore.core.plan.plan import Plan
+from tf1_restore.core.signatures import EDITS, takes
 from tf1_restore.operations.arguments.accepting import accept
-from tf1_restore.operations.arguments.parts import open_parts
+from tf1_restore.operations.arguments.parts import StoredSources, open_parts
 from tf1_restore.operations.streaming.companions import meta_for, redirection
 from tf1_restore.operations.streaming.progress import Progress
 from tf1_restore.operations.streaming.writing import check_writable, write_plan
@@ -22,12 +24,18 @@ from tf1_restore.storage.checkpoint.new_checkpoint import NewCheckpoint, output_
 from tf1_restore.storage.graphs.variables import with_graph_hints
 from tf1_restore.storage.opening import open_source
 
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from tf1_restore.core.options import RewriteKeywords
+
 FLOAT_DTYPES = ("float16", "bfloat16", "float32", "float64")
 
 
+@takes(*EDITS, *REWRITE_OPTIONS)
 def rewrite(
-    source: Any,
-    output: Any,
+    source: StoredSources,
+    output: Path,
     *,
     strip_training_state: bool = False,
     reset_step: bool = False,
@@ -36,11 +44,22 @@ def rewrite(
     overwrite: bool = False,
     dry_run: bool = False,
     progress: Progress = None,
-    **options: Any,
+    **options: Unpack[RewriteKeywords],
 ) -> Plan:
-    """Writes a source, filtered, renamed or cast, as a V2 checkpoint. A list of sources is merged.
+    """Writes a source, filtered, renamed or cast, as a V2 checkpoint, and gives the `Plan`.
 
     The plan's notes say where it was written, and whether with a `.meta`.
+
+    Args:
+        source: A path, an opened checkpoint or a dict of arrays. A list of these and `Part`s is
+            merged.
+        output: The new checkpoint's prefix or directory.
+        dry_run: Give the plan, and write nothing.
+
+    Example:
+        >>> plan = tr.rewrite("run/", "small/", exclude="head", dtype="float16")
+        >>> dict(tr.open_checkpoint("small/").index)
+        {'body/w': Entry(shape=(3, 4), dtype='float16')}
     """
     if dtype not in (None, *FLOAT_DTYPES):
         raise UsageError(f"dtype must be one of {', '.join(FLOAT_DTYPES)}, not {dtype!r}.")

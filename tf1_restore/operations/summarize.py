@@ -4,19 +4,26 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from typing import Any, Iterator
+from typing import TYPE_CHECKING, Any, Iterator
 
 import numpy as np
 
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.index import Shape
+from tf1_restore.core.options import FILTERS
+from tf1_restore.core.signatures import takes
 from tf1_restore.core.wording import printable, shape_text
 from tf1_restore.operations.arguments.accepting import selected_keys
-from tf1_restore.storage.opening import open_source
+from tf1_restore.storage.opening import StoredSource, open_source
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.arrays import numbers
 from tf1_restore.storage.tensors.dtypes import raw_code
 from tf1_restore.storage.tensors.slices import CHUNK_ELEMENTS
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from tf1_restore.core.options import FilterKeywords
 
 _BINS = 10
 _AXIS = re.compile(r"(-?\d+)?(?::(-?\d+)?(?::(-?\d+)?)?)?")
@@ -24,13 +31,32 @@ _AXIS = re.compile(r"(-?\d+)?(?::(-?\d+)?(?::(-?\d+)?)?)?")
 
 @dataclass(frozen=True)
 class Statistics:
-    """All but the last three are over the finite values. A complex value counts by magnitude."""
+    """The statistics of a tensor's values.
+
+    All but the last three are over the finite values, and None or empty if there are none. A
+    complex value counts by its magnitude.
+
+    Attributes:
+        min: The smallest value.
+        max: The largest.
+        mean: The mean.
+        deviation: The standard deviation.
+        histogram: The counts in equal bins from `min` to `max`.
+        zeros: How many values are zero.
+        nan: How many are NaN.
+        infinite: How many are infinite.
+
+    Example:
+        >>> statistics = next(tr.summarize({"w": [0.0, 4.0, np.nan]})).statistics
+        >>> statistics.mean, statistics.zeros, statistics.nan
+        (2.0, 1, 1)
+    """
 
     min: float | None
     max: float | None
     mean: float | None
     deviation: float | None
-    histogram: tuple[int, ...]  # counts in equal bins from min to max
+    histogram: tuple[int, ...]
     zeros: int
     nan: int
     infinite: int
@@ -38,15 +64,42 @@ class Statistics:
 
 @dataclass(frozen=True, eq=False)
 class Summary:
+    """One tensor from `summarize`.
+
+    Attributes:
+        name: The tensor's name.
+        shape: Its whole shape.
+        dtype: TensorFlow's name for its dtype.
+        values: Its values or their slice, or None if they cannot be decoded.
+        statistics: The `Statistics` of `values`, or None unless they are numbers.
+
+    Example:
+        >>> summary = next(tr.summarize("run/", include="head", slice="0"))
+        >>> summary.shape, summary.values.tolist()
+        ((4, 2), [1.0, 1.0])
+    """
+
     name: str
     shape: Shape
     dtype: str
-    values: np.ndarray | None  # the slice, if one was given; None if they cannot be decoded
-    statistics: Statistics | None  # None unless the values are numbers
+    values: np.ndarray | None
+    statistics: Statistics | None
 
 
-def summarize(source: Any, *, slice: str | None = None, **filters: Any) -> Iterator[Summary]:
-    """One tensor at a time. `slice` is written as in NumPy: "0, :3, ..."."""
+@takes(*FILTERS)
+def summarize(
+    source: StoredSource, *, slice: str | None = None, **filters: Unpack[FilterKeywords]
+) -> Iterator[Summary]:
+    """Gives an iterator that reads one tensor at a time, and yields its `Summary`.
+
+    Args:
+        source: A path, an opened checkpoint or a dict of arrays.
+        slice: The part of each tensor to take, written as in NumPy: "0, :3, ...".
+
+    Example:
+        >>> {summary.name: summary.statistics.max for summary in tr.summarize("run/")}
+        {'body/w': 1.0, 'head/w': 1.0}
+    """
     opened = open_source(source)
     keys, index = selected_keys(opened, filters), _parse_slice(slice or "...")
     for key in keys:

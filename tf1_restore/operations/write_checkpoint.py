@@ -2,19 +2,37 @@
 
 from __future__ import annotations
 
-from typing import Any, Mapping
+from typing import TYPE_CHECKING, Mapping
 
+from tf1_restore.core.argument_types import Path
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.plan.rows import Action, Assignment
 from tf1_restore.core.roles import Role
+from tf1_restore.core.signatures import takes
 from tf1_restore.operations.streaming.writing import check_writable, write_plan
 from tf1_restore.storage.checkpoint.new_checkpoint import NewCheckpoint, output_prefix
 from tf1_restore.storage.opening import open_source
 
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
-def write_checkpoint(prefix: Any, tensors: Mapping[str, Any], *, overwrite: bool = False) -> str:
-    """Writes arrays as a V2 checkpoint, under exactly these names. Gives the prefix."""
+
+@takes("overwrite")
+def write_checkpoint(
+    prefix: Path, tensors: Mapping[str, ArrayLike], *, overwrite: bool = False
+) -> str:
+    """Writes arrays as a V2 checkpoint, and gives its prefix.
+
+    Args:
+        prefix: The new checkpoint's prefix or directory.
+        tensors: The arrays, which are stored under exactly these names.
+
+    Example:
+        >>> prefix = tr.write_checkpoint("made/model.ckpt", {"a/w": [[1.0, 2.0]]})
+        >>> tr.open_checkpoint(prefix).index["a/w"]
+        Entry(shape=(1, 2), dtype='float64')
+    """
     source = open_source(tensors)
     if not source.index:
         raise UsageError("There are no tensors to write.")

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Callable, Mapping
+from typing import TYPE_CHECKING, Callable, Mapping
 
+from tf1_restore.core.argument_types import Path
 from tf1_restore.core.index import Entry
 from tf1_restore.storage.checkpoint import locating
 from tf1_restore.storage.checkpoint.bundle import Bundle
@@ -14,13 +15,19 @@ from tf1_restore.storage.fs import files
 from tf1_restore.storage.source import Source
 
 if TYPE_CHECKING:
-    import os
-
     import numpy as np
+    from numpy.typing import ArrayLike
+    from typing_extensions import TypeAlias
 
 
 class Checkpoint:
-    """An opened checkpoint, from `open_checkpoint`. It holds no file open."""
+    """What `open_checkpoint` gives. It holds no file open, and it can be a source.
+
+    Example:
+        >>> checkpoint = tr.open_checkpoint("run/")
+        >>> checkpoint.prefix.endswith("model.ckpt"), sorted(checkpoint.index)
+        (True, ['body/w', 'head/w'])
+    """
 
     def __init__(self, source: Source) -> None:
         self._source = source
@@ -32,11 +39,23 @@ class Checkpoint:
 
     @property
     def index(self) -> Mapping[str, Entry]:
-        """Each tensor's name, with its `shape` and `dtype`."""
+        """Each tensor's name, with its `Entry`."""
         return MappingProxyType(self._source.index)
 
     def read(self, name: str) -> np.ndarray:
-        """The tensor as an array that the caller owns, with its checksum verified."""
+        """Gives a tensor as an array that the caller owns, with its checksum verified.
+
+        A scalar is a 0-d array, and a string tensor holds `bytes`. Quantized dtypes come as plain
+        integers. bfloat16 comes as `ml_dtypes.bfloat16`. Without that extra (see
+        docs/installing.md), it comes as float32 with the same values.
+
+        Args:
+            name: The tensor's name in the checkpoint.
+
+        Example:
+            >>> tr.open_checkpoint("run/").read("head/w").shape
+            (4, 2)
+        """
         from tf1_restore.storage.tensors.arrays import for_caller
 
         key = self._source.key(name)
@@ -46,16 +65,27 @@ class Checkpoint:
         return f"<Checkpoint {self.prefix}: {len(self.index)} tensors>"
 
 
-def open_checkpoint(path: str | os.PathLike[str]) -> Checkpoint:
-    """Opens a checkpoint by any spelling of its path. Reads only the index."""
+StoredSource: TypeAlias = "Path | Checkpoint | Mapping[str, ArrayLike]"
+
+
+def open_checkpoint(path: Path) -> Checkpoint:
+    """Opens a checkpoint and gives a `Checkpoint`. Only the index is read.
+
+    Args:
+        path: A directory, a prefix, or any of the checkpoint's files.
+
+    Example:
+        >>> tr.open_checkpoint("run/").index["body/w"].shape
+        (3, 4)
+    """
     return Checkpoint(open_source(path))
 
 
-def open_source(source: Any) -> Source:
+def open_source(source: StoredSource | Source) -> Source:
     return opener(source)[1]()
 
 
-def opener(source: Any) -> tuple[str, Callable[[], Source]]:
+def opener(source: StoredSource | Source) -> tuple[str, Callable[[], Source]]:
     """What the source resolves to, and a function that opens it. Only that one reads an index."""
     if isinstance(source, Mapping):
         from tf1_restore.storage.formats.memory import ArraySource

@@ -12,13 +12,52 @@ from tf1_restore.core.plan.rows import PlanRows
 
 @dataclass(frozen=True, repr=False)
 class Plan(PlanRows):
-    """What a restore or a rewrite does. Frozen, comparable, printable and JSON-ready."""
+    """What a restore or a rewrite does with every name on both sides.
+
+    A plan is frozen and comparable, and `str(plan)` is its report.
+
+    Attributes:
+        action: What the plan is for, as an `Action`.
+        sources: What the sources resolved to.
+        assignments: An `Assignment` for each variable that gets a value.
+        omissions: An `Omission` for each other variable.
+        leftovers: A `Leftover` for each tensor that nothing takes.
+        rules: The renames that apply, as text.
+        problems: Each `Problem` that stops the plan.
+        warnings: Each `Problem` that does not.
+        notes: Sentences that say what else there is to know.
+
+    Example:
+        >>> build_model()
+        >>> plan = tr.Restorer("run/", exclude="head").plan
+        >>> plan.restored, plan.origins
+        (('body/w',), {'body/w': 'body/w'})
+        >>> plan.skipped, plan.unused
+        ({'head/w': 'excluded by head'}, ('head/w',))
+    """
 
     def to_json(self) -> str:
+        """Gives the plan as JSON text.
+
+        Example:
+            >>> import json
+            >>> json.loads(tr.plan_restore("run/", "run/").to_json())["action"]
+            'restore'
+        """
         return rows_to_json(self)
 
     @staticmethod
     def from_json(text: str) -> Plan:
+        """Loads a plan.
+
+        Args:
+            text: What `to_json` gave.
+
+        Example:
+            >>> plan = tr.plan_restore("run/", "run/")
+            >>> tr.Plan.from_json(plan.to_json()) == plan
+            True
+        """
         return Plan(**vars(rows_from_json(text)))
 
     def __str__(self) -> str:
@@ -32,7 +71,19 @@ class Plan(PlanRows):
 
 
 class PlanError(Error, ValueError):
-    """The plan, in `.plan`, has problems, so nothing was changed."""
+    """The plan has problems, so nothing was changed. It is a `ValueError` too.
+
+    Args:
+        plan: The `Plan`, which is kept as `.plan`. Its report is the message.
+
+    Example:
+        >>> build_model(classes=5)
+        >>> try:
+        ...     tr.Restorer("run/")
+        ... except tr.PlanError as error:
+        ...     print(error.plan.problems[0].names)
+        ('head/w',)
+    """
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(str(plan))

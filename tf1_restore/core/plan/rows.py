@@ -13,7 +13,14 @@ _MAX_DETAILS = 10
 
 
 class Action(StringEnum):
-    """What a plan is for. `SELECT` carries the problems of a bare filter."""
+    """What a plan is for. Each member equals its string.
+
+    `SELECT` carries the problems of a filter that has no second side.
+
+    Example:
+        >>> tr.rewrite("run/", "copy/", dry_run=True).action is tr.Action.WRITE
+        True
+    """
 
     RESTORE = "restore"
     WRITE = "write"
@@ -21,7 +28,13 @@ class Action(StringEnum):
 
 
 class ProblemKind(StringEnum):
-    """What a problem or a warning is about."""
+    """What a problem or a warning is about. Each member equals its string.
+
+    Example:
+        >>> plan = tr.plan_restore("run/", "run/", exclude="haed")
+        >>> plan.problems[0].kind is tr.ProblemKind.UNMATCHED
+        True
+    """
 
     MISSING = "missing"
     MISMATCH = "mismatch"
@@ -38,7 +51,13 @@ class ProblemKind(StringEnum):
 
 
 class StepKind(StringEnum):
-    """How a value changes on its way."""
+    """How a value changes on its way. Each member equals its string.
+
+    Example:
+        >>> plan = tr.plan_restore({"w": np.ones(6)}, {"w": np.ones((2, 3))}, reshape="w")
+        >>> plan.assignments[0].steps[0].kind is tr.StepKind.RESHAPE
+        True
+    """
 
     TRANSPOSE = "transpose"
     RESHAPE = "reshape"
@@ -49,7 +68,13 @@ class StepKind(StringEnum):
 
 
 class Reason(StringEnum):
-    """Why a variable gets no value, or why a tensor is not taken."""
+    """Why a variable gets no value, or why a tensor is not taken. Each member equals its string.
+
+    Example:
+        >>> plan = tr.plan_restore("run/", "run/", include="body")
+        >>> plan.omissions[0].reason is tr.Reason.NOT_INCLUDED
+        True
+    """
 
     NOT_INCLUDED = "not included"
     EXCLUDED = "excluded"
@@ -70,7 +95,20 @@ class Reason(StringEnum):
 
 @dataclass(frozen=True)
 class Problem:
-    """Something that stops a plan. `names` are all the names concerned; `fix` is the next step."""
+    """Something that stops a plan, or that a plan warns of.
+
+    Attributes:
+        kind: What it is about, as a `ProblemKind`.
+        message: What is wrong.
+        fix: The next step.
+        names: All the names concerned.
+        details: The lines that follow the message.
+
+    Example:
+        >>> problem = tr.plan_restore("run/", {"head/w": np.ones((4, 5), "float32")}).problems[0]
+        >>> problem.kind, problem.names
+        ('mismatch', ('head/w',))
+    """
 
     kind: ProblemKind
     message: str
@@ -90,19 +128,49 @@ class Problem:
 
 @dataclass(frozen=True)
 class Step:
-    """One change to a value on its way. `shape` is the shape afterwards."""
+    """One change to a value on its way into a variable.
+
+    Attributes:
+        kind: What changes, as a `StepKind`.
+        shape: The shape afterwards.
+        summary: The change in words.
+        axes: The order of a transpose, or the axis of a vocabulary.
+        runs: Triples of old start, new start and length. They lie along a vocabulary's axis, and an
+            overlap has one for each axis.
+
+    Example:
+        >>> plan = tr.plan_restore({"w": np.ones((3, 2))}, {"w": np.ones((2, 3))}, transpose="w")
+        >>> [(step.kind, step.shape) for step in plan.assignments[0].steps]
+        [('transpose', (2, 3))]
+    """
 
     kind: StepKind
     shape: Shape
     summary: str
     axes: tuple[int, ...] = ()
-    # (old start, new start, length): along a vocabulary's axis, or one for each axis of an overlap
     runs: tuple[tuple[int, ...], ...] = ()
 
 
 @dataclass(frozen=True)
 class Assignment:
-    """Variable `name` takes tensor `key` of source number `source`."""
+    """A variable that gets a value, and where that comes from.
+
+    Attributes:
+        name: The variable's name.
+        source: The source's position in `Plan.sources`.
+        key: The tensor's name in that source.
+        shape: The variable's shape.
+        dtype: The variable's dtype.
+        source_dtype: The tensor's dtype.
+        role: The variable's `Role`.
+        steps: Each `Step` that changes the value on its way.
+        seeded_from: For a moving average that the source lacks, the weight whose value it takes.
+
+    Example:
+        >>> row = tr.plan_restore({"old": [1.0]}, {"new": [0.0]}, rename="old=new").assignments[0]
+        >>> row.name, row.key, row.verbatim
+        ('new', 'old', True)
+    """
 
     name: str
     source: int
@@ -112,32 +180,58 @@ class Assignment:
     source_dtype: str
     role: Role
     steps: tuple[Step, ...] = ()
-    seeded_from: str | None = None  # a shadow that takes the same value as this weight
+    seeded_from: str | None = None
 
     @property
     def verbatim(self) -> bool:
+        """Whether the value arrives with no step and no cast."""
         return not self.steps and self.dtype == self.source_dtype
 
 
 @dataclass(frozen=True)
 class Omission:
-    """A variable that gets no value."""
+    """A variable that gets no value.
+
+    Attributes:
+        name: The variable's name.
+        shape: Its shape.
+        role: Its `Role`.
+        reason: Why it gets none, as a `Reason`.
+        pattern: The pattern that excluded it, if one did.
+
+    Example:
+        >>> row = tr.plan_restore("run/", "run/", exclude="head").omissions[0]
+        >>> row.name, row.reason, row.pattern
+        ('head/w', 'excluded', 'head')
+    """
 
     name: str
     shape: Shape
     role: Role
     reason: Reason
-    pattern: str | None = None  # the one that excluded it
+    pattern: str | None = None
 
 
 @dataclass(frozen=True)
 class Leftover:
-    """A tensor of a source that nothing takes."""
+    """A tensor of a source that nothing takes.
+
+    Attributes:
+        source: The source's position in `Plan.sources`.
+        key: The tensor's name there.
+        reason: Why it is not taken, as a `Reason`.
+        pattern: The pattern that excluded it, if one did.
+
+    Example:
+        >>> row = tr.plan_restore("run/", {"body/w": np.ones((3, 4), "float32")}).leftovers[0]
+        >>> row.key, row.reason
+        ('head/w', 'not in the model')
+    """
 
     source: int
     key: str
     reason: Reason
-    pattern: str | None = None  # the one that excluded it
+    pattern: str | None = None
 
 
 def reason_text(row: Omission | Leftover) -> str:
@@ -160,7 +254,7 @@ class PlanRows:
 
     @property
     def restored(self) -> tuple[str, ...]:
-        """The names that get a value."""
+        """The variables that get a value, without `:0`. A partitioned one goes by its full name."""
         return tuple(assignment.name for assignment in self.assignments)
 
     @property

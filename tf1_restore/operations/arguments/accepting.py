@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from typing import Any, Callable, Mapping
+from typing import Callable, Mapping
 
 from tf1_restore.core.names import natural_key
 from tf1_restore.core.options import FILTERS
@@ -46,10 +46,10 @@ def select(
     return names
 
 
-def selected_keys(source: Source, filters: Mapping[str, Any]) -> list[str]:
+def selected_keys(source: Source, filters: Mapping[str, object]) -> list[str]:
     catalog = Catalog(source.index)
     return [catalog.keys[name] for name in selected_in_order(source, catalog, filters)]
 
 
-def selected_in_order(source: Source, catalog: Catalog, filters: Mapping[str, Any]) -> list[str]:
+def selected_in_order(source: Source, catalog: Catalog, filters: Mapping[str, object]) -> list[str]:
     return sorted(select(source.prefix, catalog, parse_options(filters, FILTERS)), key=natural_key)

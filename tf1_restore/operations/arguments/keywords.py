@@ -39,7 +39,7 @@ def require_known(keywords: Iterable[str], allowed: Sequence[str]) -> None:
             raise UsageError(f"There is no option {name!r} here.{advice}")
 
 
-def _items(option: str, value: Any) -> list[Any]:
+def _items(option: str, value: object) -> list[Any]:
     if isinstance(value, str):
         return [value]
     if isinstance(value, (bytes, bool)) or not isinstance(value, Iterable):
@@ -47,7 +47,7 @@ def _items(option: str, value: Any) -> list[Any]:
     return list(value.items() if isinstance(value, Mapping) else value)
 
 
-def parse_patterns(option: str, value: Any, slim: bool) -> tuple[Pattern, ...]:
+def parse_patterns(option: str, value: object, slim: bool) -> tuple[Pattern, ...]:
     patterns: list[Pattern] = []
     for item in _items(option, value):
         if isinstance(item, Pattern):
@@ -94,7 +94,7 @@ def _shape_rules(kind: StepKind, given: Mapping[str, Any], slim: bool) -> Iterab
             yield (_transpose if kind == StepKind.TRANSPOSE else _vocabulary)(pattern, item[1])
 
 
-def _transpose(pattern: Pattern, axes: Any) -> ShapeRule:
+def _transpose(pattern: Pattern, axes: object) -> ShapeRule:
     order = _integers(() if axes is None else axes)
     if order is None or sorted(order) != list(range(len(order))):
         raise UsageError(

@@ -4,21 +4,43 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
-from typing import Any, Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Callable, Iterator, Mapping, Sequence
 
+from tf1_restore.core.argument_types import Session
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.options import RESTORE_OPTIONS
+from tf1_restore.core.signatures import takes
 from tf1_restore.operations.arguments.keywords import parse_options, parse_patterns, require_known
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.options import Options
 from tf1_restore.planning.pairing.matching import IndexedSource
+from tf1_restore.storage.opening import StoredSource
 from tf1_restore.storage.source import Source
 
+if TYPE_CHECKING:
+    from typing_extensions import TypeAlias, Unpack
 
+    from tf1_restore.core.options import RestoreKeywords
+
+
+@takes(*RESTORE_OPTIONS)
 class Part:
-    """One of several sources, with its own options."""
+    """One of several sources, with its own options.
 
-    def __init__(self, source: Any, **options: Any) -> None:
+    A part's options replace those of the call, but excludes add up.
+
+    Args:
+        source: A path, an opened checkpoint, a dict of arrays or a session.
+
+    Example:
+        >>> build_model()
+        >>> head = {"head/w": np.zeros((4, 2), "float32")}
+        >>> plan = tr.Restorer([tr.Part("run/", include="body"), head]).plan
+        >>> [(row.name, row.source) for row in plan.assignments]
+        [('body/w', 0), ('head/w', 1)]
+    """
+
+    def __init__(self, source: StoredSource | Session, **options: Unpack[RestoreKeywords]) -> None:
         require_known(options, RESTORE_OPTIONS)
         self._source = source
         self._options = _reusable(options)
@@ -28,14 +50,18 @@ class Part:
         return f"Part({self._source!r:.200}{options})"
 
 
+StoredSources: TypeAlias = "StoredSource | Part | Sequence[StoredSource | Part]"
+Sources: TypeAlias = "StoredSource | Session | Part | Sequence[StoredSource | Session | Part]"
+
+
 def open_parts(
-    source: Any,
-    keywords: Mapping[str, Any],
+    source: Sources,
+    keywords: Mapping[str, object],
     opener: Callable[[Any], Source],
     allowed: Sequence[str] = RESTORE_OPTIONS,
 ) -> list[tuple[Source, Options]]:
     """Each source with its options: a part's own replace the shared ones, but excludes add up."""
-    listed = list(source) if isinstance(source, (list, tuple)) else [source]
+    listed: list[Any] = list(source) if isinstance(source, (list, tuple)) else [source]
     if not listed:
         raise UsageError("The list of sources is empty.")
     parts, keywords = [], _reusable(keywords)
@@ -63,7 +89,7 @@ def index_source(source: Source, options: Options, *, is_target: bool = False) -
     )
 
 
-def _reusable(keywords: Mapping[str, Any]) -> dict[str, Any]:
+def _reusable(keywords: Mapping[str, object]) -> dict[str, Any]:
     """A generator would serve the first source, and be empty for the next."""
     return {
         k: list(value) if isinstance(value, Iterator) else value for k, value in keywords.items()

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import importlib
 import weakref
-from typing import Any, Callable, Sequence
+from typing import Any, Callable, Mapping, Sequence
 
-from tf1_restore.runtime.compat.tensorflow_v1 import Variable, tf
+from tf1_restore.core.argument_types import TensorLike
+from tf1_restore.runtime.compat.tensorflow_v1 import BaseVariable, tf
 
 _MAX_CACHED_RUNS = 64
 _MESSAGE_MODULES = {
@@ -33,7 +34,7 @@ def components(variable: Any) -> list[Any]:
     own = getattr(variable, "__dict__", {})
     wrapped = own.get("_values") if "_distribute_strategy" in own else None
     inner = wrapped or [
-        own[key] for key in ("_v", "_variable") if isinstance(own.get(key), Variable)
+        own[key] for key in ("_v", "_variable") if isinstance(own.get(key), BaseVariable)
     ]
     return [plain for each in inner for plain in components(each)] or [variable]
 
@@ -41,7 +42,7 @@ def components(variable: Any) -> list[Any]:
 def replicating_strategy(variable: Any) -> Any:
     """The strategy that gives each replica a copy of the variable; None if there is none."""
     own = vars(variable)
-    if isinstance(own.get("_variable"), Variable):
+    if isinstance(own.get("_variable"), BaseVariable):
         return replicating_strategy(own["_variable"])
     return own.get("_distribute_strategy") if "_values" in own else None
 
@@ -71,6 +72,11 @@ def raw_session(session: Any) -> Any:
     while session is not None and not isinstance(session, (tf.Session, tf.InteractiveSession)):
         session = getattr(session, "_sess", None)
     return session
+
+
+def server_address(session: Any) -> str:
+    """Of a raw session. It is empty for one that runs in this process."""
+    return session.sess_str
 
 
 def is_closed(session: Any) -> bool:
@@ -136,7 +142,9 @@ def op_definition(op_type: str) -> Any:
     return registry.get_registered_ops().get(op_type)
 
 
-def import_scoped(meta_graph: Any, scope: str | None, input_map: Any) -> None:
+def import_scoped(
+    meta_graph: Any, scope: str | None, input_map: Mapping[str, TensorLike] | None
+) -> None:
     """`tf.train.import_meta_graph` without its Saver, which fails on graphs with tables."""
     module = _module("python.framework.meta_graph")
     module.import_scoped_meta_graph(meta_graph, import_scope=scope, input_map=input_map)

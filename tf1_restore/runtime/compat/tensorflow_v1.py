@@ -70,7 +70,7 @@ def _check_version(package: Any) -> None:
 _check_version(_import())
 tf: Any = _import(".compat.v1")
 # Resource variables are not instances of `tf.compat.v1.Variable` on every version.
-Variable: Any = _import(".compat.v2").Variable
+BaseVariable: Any = _import(".compat.v2").Variable
 
 
 def gist(error: Exception) -> str:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import logging
 from dataclasses import dataclass
-from typing import Any, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Mapping, Sequence
 
+from tf1_restore.core.argument_types import Graph, Names, Path, Patterns, Session, Tags, Variable
 from tf1_restore.core.errors import Error, UsageError
 from tf1_restore.core.index import Entry
 from tf1_restore.core.names import bare
 from tf1_restore.core.plan.plan import PlanError, with_fix
 from tf1_restore.core.plan.rows import Problem, ProblemKind
+from tf1_restore.core.signatures import takes
 from tf1_restore.core.wording import first_few, size_text
 from tf1_restore.operations.arguments.accepting import accept_findings, select
 from tf1_restore.operations.arguments.keywords import parse_options
@@ -43,41 +45,87 @@ from tf1_restore.storage.fs import files, limits
 from tf1_restore.storage.graphs.graph_files import GraphFile, find_graph
 from tf1_restore.storage.graphs.graph_nodes import VARIABLE_OPS, by_name, called_functions
 from tf1_restore.storage.graphs.repairs import forget_shapes
+from tf1_restore.storage.opening import StoredSource
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.dtypes import byte_size
+
+if TYPE_CHECKING:
+    from google.protobuf.message import Message
+    from numpy.typing import ArrayLike
 
 _log = logging.getLogger("tf1_restore")
 
 
 @dataclass(frozen=True, eq=False)
 class Frozen:
+    """What `freeze` gives.
+
+    Attributes:
+        graph_def: The frozen `tf.GraphDef`.
+        inputs: The names of its placeholders.
+        outputs: The names of its outputs.
+        compared: Whether it was run beside the original.
+        comparison: What that run showed, or why there was none.
+        warnings: What may surprise its user, such as dropout that remains.
+        repairs: A line for each change that was made so that the graph would import.
+
+    Example:
+        >>> frozen = tr.freeze("run/", outputs="y")
+        >>> frozen.inputs, frozen.outputs, frozen.compared
+        (('x:0',), ('y:0',), True)
+    """
+
     graph_def: Any
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
-    compared: bool  # whether it was run beside the original
+    compared: bool
     comparison: str
     warnings: tuple[str, ...]
     repairs: tuple[str, ...]
 
 
+@takes("overwrite")
 def freeze(
-    source: Any,
-    output: Any = None,
+    source: Path | Message | Session,
+    output: Path | None = None,
     *,
-    outputs: Any = None,
-    checkpoint: Any = None,
-    tags: Any = None,
-    inputs: Any = None,
-    constants: Mapping[str, Any] | None = None,
+    outputs: Names = None,
+    checkpoint: StoredSource | Session | None = None,
+    tags: Tags = None,
+    inputs: Names = None,
+    constants: Mapping[str, ArrayLike] | None = None,
     ema: bool = False,
-    keep_variables: Any = None,
-    convert_variables: Any = None,
-    initializer_nodes: Any = None,
+    keep_variables: Patterns = None,
+    convert_variables: Patterns = None,
+    initializer_nodes: Names = None,
     clear_devices: bool = True,
-    sample: Mapping[str, Any] | None = None,
+    sample: Mapping[str, ArrayLike] | None = None,
     overwrite: bool = False,
 ) -> Frozen:
-    """`source` is a saved graph's path, a GraphDef or a session. See docs/commands.md."""
+    """Merges a graph and its weights, compares the result with the original, and gives a `Frozen`.
+
+    Its limits are in docs/commands.md.
+
+    Args:
+        source: A saved graph's path, a `GraphDef` or a session.
+        output: The file to write, if any. One that ends in `.pbtxt` gets text.
+        outputs: The tensors to keep, or their names. Without them, the error lists likely ones.
+        checkpoint: The weights, if they do not lie beside the graph.
+        tags: Which graph of a SavedModel to take. By default it is the only one, or else `serve`.
+        inputs: The tensors to turn into placeholders, which cuts queues and iterators off.
+        constants: Tensors' names with the values to pin them to. Dead branches are removed.
+        ema: Freeze the moving averages.
+        keep_variables: Patterns for the variables that stay variables.
+        convert_variables: Patterns for the only variables to convert.
+        initializer_nodes: The ops to run before freezing.
+        clear_devices: Remove the device pins.
+        sample: Inputs for the comparison, by name, where made-up ones would not run.
+
+    Example:
+        >>> frozen = tr.freeze("run/", "model.pb", outputs="y")
+        >>> tr.describe_graph("model.pb").outputs
+        ('y',)
+    """
     path = None if output is None else output_file(output, "model.pb")
     repaired, file = _read(source, tags, clear_devices)
     model = InferenceGraph(repaired, outputs)
@@ -87,9 +135,10 @@ def freeze(
     roots = model.finish(converted)
     _require_room(model.graph_def, [v for v in all_copies(variables) if v.op.name in converted])
 
+    weights: StoredSource | Session | Source | None = checkpoint
     if internals.raw_session(source) is not None and checkpoint is None:
-        checkpoint = SessionSource(require_session(source), map(full_name, variables))
-    values = values_for(repaired, file, checkpoint) if variables else None
+        weights = SessionSource(require_session(source), map(full_name, variables))
+    values = values_for(repaired, file, weights) if variables else None
     read = [file.path, *(values.paths if values else ())]
     read += [files.join(files.split(each)[0], STATE_FILE) for each in read]
     if path:
@@ -126,7 +175,7 @@ def freeze(
     return Frozen(graph_def, fed, tuple(model.outputs), compared, comparison, warnings, repairs)
 
 
-def _read(source: Any, tags: Any, clear_devices: bool) -> tuple[RepairedGraph, GraphFile]:
+def _read(source: Any, tags: Tags, clear_devices: bool) -> tuple[RepairedGraph, GraphFile]:
     if isinstance(source, tf.GraphDef):
         meta, label = tf.MetaGraphDef(graph_def=source), "the GraphDef"
     elif internals.raw_session(source) is not None:
@@ -138,7 +187,7 @@ def _read(source: Any, tags: Any, clear_devices: bool) -> tuple[RepairedGraph, G
     return RepairedGraph(meta, label, clear_devices), GraphFile(label, None)
 
 
-def _variables_of(model: InferenceGraph) -> list[Any]:
+def _variables_of(model: InferenceGraph) -> list[Variable]:
     """Those that the original needs for the outputs, each with all of its partitions."""
     everything = global_and_local(model.original)
     unlisted = model.original_variables - {copy.op.name for copy in all_copies(everything)}
@@ -152,7 +201,7 @@ def _variables_of(model: InferenceGraph) -> list[Any]:
 
 
 def _chosen(
-    model: InferenceGraph, variables: Sequence[Any], include: Any, exclude: Any
+    model: InferenceGraph, variables: Sequence[Variable], include: Patterns, exclude: Patterns
 ) -> set[str]:
     grouped = model_variables(model.original, variables)
     options = parse_options({"include": include, "exclude": exclude})
@@ -172,7 +221,7 @@ def _chosen(
     return {copy.op.name for copy in all_copies(parts)}
 
 
-def _unmatched(option: str, pattern: Pattern, needed: Catalog, graph: Any) -> Problem:
+def _unmatched(option: str, pattern: Pattern, needed: Catalog, graph: Graph) -> Problem:
     everything = Catalog(index_of(model_variables(graph, global_and_local(graph))))
     if pattern.find(everything).names:
         cause, fix = "matches only variables that the outputs do not need", "Leave it out."
@@ -184,7 +233,7 @@ def _unmatched(option: str, pattern: Pattern, needed: Catalog, graph: Any) -> Pr
     return Problem(ProblemKind.UNMATCHED, f"{option} {pattern.text!r} {cause}.", fix)
 
 
-def _require_room(graph_def: Any, variables: Sequence[Any]) -> None:
+def _require_room(graph_def: Any, variables: Sequence[Variable]) -> None:
     sizes = {v.op.name: byte_size(Entry(static_shape(v), dtype_of(v))) for v in variables}
     total = graph_def.ByteSize() + sum(sizes.values()) + 100 * len(sizes)
     if total > limits.MAX_GRAPH_BYTES:
@@ -198,7 +247,7 @@ def _require_room(graph_def: Any, variables: Sequence[Any]) -> None:
 def _loading(
     repaired: RepairedGraph,
     model: InferenceGraph,
-    variables: Sequence[Any],
+    variables: Sequence[Variable],
     values: Source,
     ema: bool,
     has_initializers: bool,
@@ -227,7 +276,9 @@ def _loading(
     return loading
 
 
-def _run_initializers(session: Any, names: Sequence[str], constants: Mapping[str, Any]) -> None:
+def _run_initializers(
+    session: Session, names: Sequence[str], constants: Mapping[str, ArrayLike]
+) -> None:
     try:
         if names:
             session.run([bare(name) for name in names], constants)
@@ -235,7 +286,7 @@ def _run_initializers(session: Any, names: Sequence[str], constants: Mapping[str
         raise Error(f"Cannot run {first_few(names)}: {gist(error)}") from error
 
 
-def _fetch(session: Any, variables: Sequence[Any], names: set[str]) -> dict[str, Any]:
+def _fetch(session: Session, variables: Sequence[Variable], names: set[str]) -> dict[str, Any]:
     wanted = {variable.op.name: variable for variable in variables if variable.op.name in names}
     try:
         return dict(

@@ -6,6 +6,7 @@ from typing import Any, Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from tf1_restore.core.argument_types import Graph, Session
 from tf1_restore.core.errors import Error, UsageError
 from tf1_restore.operations.describe_graph import PIPELINE_OP
 from tf1_restore.runtime.compat.tensorflow_v1 import gist, tf
@@ -53,7 +54,7 @@ def _load(graph_def: Any) -> Any:
 
 def compare(
     model: InferenceGraph,
-    session: Any,
+    session: Session,
     reset: Callable[[], None],
     kept: Mapping[str, Any],
     sample: Mapping[str, Any],
@@ -113,7 +114,7 @@ def compare(
 
 
 def _run_frozen(
-    graph: Any,
+    graph: Graph,
     outputs: Sequence[str],
     feeds: Mapping[str, Any],
     kept: Mapping[str, Any],

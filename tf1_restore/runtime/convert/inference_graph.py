@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Iterator, Mapping
 
 import numpy as np
 
+from tf1_restore.core.argument_types import Names
 from tf1_restore.core.errors import Error, UsageError
 from tf1_restore.core.wording import counted, did_you_mean, first_few
 from tf1_restore.operations.describe_graph import likely_outputs
@@ -19,13 +20,16 @@ from tf1_restore.storage.graphs.graph_nodes import VARIABLE_OPS, node_name
 from tf1_restore.storage.graphs.messages import MESSAGES
 from tf1_restore.storage.graphs.saver_ops import RESTORE_OPS
 
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
 TABLE_INITIALIZER = "init_all_tables"
 
 
 class InferenceGraph:
     """`original` is the whole graph, imported. `graph_def` is the copy that gets edited."""
 
-    def __init__(self, repaired: RepairedGraph, outputs: Any) -> None:
+    def __init__(self, repaired: RepairedGraph, outputs: Names) -> None:
         self._repaired = repaired
         self.graph_def = tf.GraphDef()
         self.graph_def.CopyFrom(repaired.meta.graph_def)
@@ -58,7 +62,9 @@ class InferenceGraph:
             )
         return str(tensor.name)
 
-    def cut(self, inputs: Any, constants: Mapping[str, Any], assets: Mapping[str, str]) -> None:
+    def cut(
+        self, inputs: Names, constants: Mapping[str, ArrayLike], assets: Mapping[str, str]
+    ) -> None:
         cuts = [self.tensor(name) for name in name_list(inputs)]
         stand_ins = {tensor: self._placeholder(tensor) for tensor in cuts}
         for name, value in {**assets, **constants}.items():
@@ -121,7 +127,7 @@ class InferenceGraph:
         for tensor in self._idle:
             yield f"The outputs do not depend on {tensor}."
 
-    def _outputs(self, outputs: Any) -> list[str]:
+    def _outputs(self, outputs: Names) -> list[str]:
         try:
             if not name_list(outputs):
                 raise UsageError("No outputs were named.")
@@ -148,7 +154,7 @@ class InferenceGraph:
         node.attr["shape"].shape.CopyFrom(tensor.shape.as_proto())
         return node
 
-    def _constant(self, name: str, value: Any) -> tuple[Any, np.ndarray]:
+    def _constant(self, name: str, value: ArrayLike) -> tuple[Any, np.ndarray]:
         tensor, node = self.original.get_tensor_by_name(name), tf.NodeDef(op="Const")
         dtype = tensor.dtype.base_dtype
         try:
@@ -168,7 +174,7 @@ class InferenceGraph:
         return node, array
 
 
-def name_list(names: str | Sequence[Any] | None) -> list[str]:
+def name_list(names: Names) -> list[str]:
     """From a comma-separated string, a tensor, or a list of either."""
     items = names if isinstance(names, (list, tuple)) else [] if names is None else [names]
     return [name for item in items for name in split_list(str(getattr(item, "name", item)))]

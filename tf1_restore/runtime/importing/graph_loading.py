@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, Mapping, Sequence
 
+from tf1_restore.core.argument_types import Graph, Session, Variable
 from tf1_restore.core.index import ANY_SHAPE, Entry, Hints
 from tf1_restore.core.names import bare
 from tf1_restore.core.plan.plan import Plan
@@ -30,8 +31,8 @@ class GraphLoading:
     def __init__(
         self,
         repaired: RepairedGraph,
-        graph: Any,
-        variables: Sequence[Any],
+        graph: Graph,
+        variables: Sequence[Variable],
         scope_prefix: str,
         source: Source,
         options: Options,
@@ -79,7 +80,7 @@ class GraphLoading:
                 model[name] = ModelVariable(entry, parts)
         return model
 
-    def run(self, session: Any) -> None:
+    def run(self, session: Session) -> None:
         origins = self.plan.origins
         ready = [each for each in self._loaders if all(s.key in origins for s in each.inputs)]
         values = [[self._source.read(origins[s.key]) for s in each.inputs] for each in ready]
@@ -90,7 +91,7 @@ class GraphLoading:
 
         self.transfer.run(session, first=load_tables)
 
-    def _run_loader(self, session: Any, loader: Loader, arrays: Sequence[Any]) -> None:
+    def _run_loader(self, session: Session, loader: Loader, arrays: Sequence[Any]) -> None:
         feeds = [self._graph.get_tensor_by_name(self._prefix + s.tensor) for s in loader.inputs]
         op = self._graph.get_operation_by_name(self._prefix + loader.op)
         internals.runner(session, feeds, [op])(*map(feedable, arrays, (f.dtype for f in feeds)))

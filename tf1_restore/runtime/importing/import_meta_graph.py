@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import os.path
-from typing import Any, Mapping
+from typing import TYPE_CHECKING, Any, Callable, Mapping
 
 import numpy as np
 
+from tf1_restore.core.argument_types import Graph, Path, Session, Tags, TensorLike
 from tf1_restore.core.errors import CheckpointError, Error, UsageError
 from tf1_restore.core.names import bare
+from tf1_restore.core.options import RESTORE_OPTIONS
 from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.plan.rows import Action
+from tf1_restore.core.signatures import takes
 from tf1_restore.core.wording import did_you_mean
 from tf1_restore.operations.arguments.keywords import parse_options
 from tf1_restore.planning.options import Options
@@ -29,8 +32,18 @@ from tf1_restore.runtime.variables.probing import uninitialized
 from tf1_restore.storage.fs import files
 from tf1_restore.storage.graphs.graph_files import GraphFile, find_graph
 from tf1_restore.storage.graphs.graph_nodes import node_name
+from tf1_restore.storage.opening import StoredSource
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.arrays import for_caller
+
+if TYPE_CHECKING:
+    from google.protobuf.message import Message
+    from numpy.typing import ArrayLike
+    from typing_extensions import TypeAlias, Unpack
+
+    from tf1_restore.core.options import RestoreKeywords
+
+InputMap: TypeAlias = "Mapping[str, TensorLike | ArrayLike]"
 
 # An imported model must not take over the training loop of the graph that it joins.
 _LOOP_COLLECTIONS = (
@@ -40,15 +53,29 @@ _LOOP_COLLECTIONS = (
 
 
 class ImportedModel:
-    """What `import_meta_graph` gives. Names are the saved graph's own, without any scope."""
+    """What `import_meta_graph` gives. A `with` block closes it.
+
+    Names are the saved graph's own, without any scope.
+
+    Example:
+        >>> with tr.import_meta_graph("run/") as model:
+        ...     print(model.session.graph is model.graph, model.plan.restored)
+        ...     print(len(model.global_variables), len(model.trainable_variables))
+        ...     print([variable.name for variable in model.model_variables])
+        ...     print(model.repairs[0].startswith("Cleared the devices"))
+        True ('body/w', 'head/w')
+        2 2
+        ['body/w:0']
+        True
+    """
 
     def __init__(
         self,
         repaired: RepairedGraph,
         file: GraphFile,
-        graph: Any,
+        graph: Graph,
         prefix: str = "",
-        config: Any = None,
+        config: Message | None = None,
     ) -> None:
         self._repaired, self._file, self._graph = repaired, file, graph
         self._prefix, self._config = prefix, config
@@ -60,6 +87,7 @@ class ImportedModel:
 
     @property
     def graph(self) -> Any:
+        """The graph that the model lies in."""
         return self._graph
 
     @property
@@ -79,6 +107,7 @@ class ImportedModel:
 
     @property
     def plan(self) -> Plan:
+        """The `Plan` by which the weights are restored."""
         return self._loading.plan if self._loading else Plan(Action.RESTORE, ())
 
     @property
@@ -88,18 +117,31 @@ class ImportedModel:
 
     @property
     def global_variables(self) -> list[Any]:
+        """The model's global variables, without those of a graph that it joined."""
         return self._collection(tf.GraphKeys.GLOBAL_VARIABLES)
 
     @property
     def trainable_variables(self) -> list[Any]:
+        """The model's trainable variables."""
         return self._collection(tf.GraphKeys.TRAINABLE_VARIABLES)
 
     @property
     def model_variables(self) -> list[Any]:
+        """The model's variables in the collection `model_variables`."""
         return self._collection(tf.GraphKeys.MODEL_VARIABLES)
 
     def tensor(self, name: str) -> Any:
-        """The tensor `name`, where `out` means `out:0`."""
+        """Gives one of the model's tensors.
+
+        Args:
+            name: The tensor's name, where `out` means `out:0`.
+
+        Example:
+            >>> with tr.import_meta_graph("run/") as model:
+            ...     x, y = model.tensor("x"), model.tensor("y")
+            ...     model.session.run(y, {x: [[1, 1, 1]]}).tolist()
+            [[12.0, 12.0]]
+        """
         own = self._own_name(name)
         missing = self._repaired.lost.get(node_name(own))
         if missing:
@@ -115,7 +157,16 @@ class ImportedModel:
             raise Error(f"{self._repaired.label} has no tensor {name!r}.{advice}") from None
 
     def value(self, name: str) -> np.ndarray:
-        """A variable's live value, with partitions joined."""
+        """Gives a variable's live value, with its partitions joined.
+
+        Args:
+            name: The variable's name.
+
+        Example:
+            >>> with tr.import_meta_graph("run/") as model:
+            ...     model.value("head/w").shape
+            (4, 2)
+        """
         everything = model_variables(self._graph, self.global_variables)
         variables = {scoped[len(self._prefix) :]: each for scoped, each in everything.items()}
         variable = variables.get(bare(name)) or everything.get(bare(name))
@@ -123,8 +174,19 @@ class ImportedModel:
             raise Error(f"There is no variable {name!r}.{did_you_mean(name, variables)}")
         return for_caller(fetch(self.session, [variable])[0], variable.entry.dtype)
 
-    def restore(self, session: Any) -> Plan:
-        """Restores the weights into a session on the same graph, such as the trainer's."""
+    def restore(self, session: Session) -> Plan:
+        """Restores the weights into a session, such as the trainer's, and gives the `Plan`.
+
+        Args:
+            session: An open session on the model's graph.
+
+        Example:
+            >>> build_model()
+            >>> teacher = tr.import_meta_graph("run/", graph=tf.get_default_graph(), scope="teacher")
+            >>> with tf.Session() as session:
+            ...     len(teacher.restore(session).restored)
+            2
+        """
         session = require_session(session)
         if session.graph is not self._graph:
             raise UsageError("That session is on another graph. Use copy_variables instead.")
@@ -137,6 +199,12 @@ class ImportedModel:
         return self.plan
 
     def close(self) -> None:
+        """Closes the model's own session.
+
+        Example:
+            >>> model = tr.import_meta_graph("run/")
+            >>> model.close()
+        """
         self._closed = True
         if self._session is not None:
             self._session.close()
@@ -153,7 +221,7 @@ class ImportedModel:
                 self._repaired, self._graph, self.global_variables, self._prefix, source, options
             )
 
-    def _start(self, session: Any, restore: bool) -> None:
+    def _start(self, session: Session, restore: bool) -> None:
         if restore and self._loading:
             self._loading.run(session)
         if self._initialize_rest:
@@ -183,23 +251,55 @@ class ImportedModel:
         return [v for v in in_collection(self._graph, key) if bare(v.name) in self._own_nodes]
 
 
+@takes("initialize_rest", *RESTORE_OPTIONS, training_state=True)
 def import_meta_graph(
-    path: Any,
+    path: Path,
     *,
     restore: bool = True,
-    checkpoint: Any = None,
-    tags: Any = None,
-    input_map: Any = None,
-    config: Any = None,
-    graph: Any = None,
+    checkpoint: StoredSource | Session | None = None,
+    tags: Tags = None,
+    input_map: InputMap | Callable[[], InputMap] | None = None,
+    config: Message | None = None,
+    graph: Graph | None = None,
     scope: str | None = None,
     initialize_rest: bool = False,
-    **options: Any,
+    **options: Unpack[RestoreKeywords],
 ) -> ImportedModel:
-    """Imports a saved graph, repaired if need be, and restores its weights.
+    """Imports a saved graph, repaired if need be, restores it, and gives an `ImportedModel`.
 
-    The model gets its own graph unless `graph` is given or `input_map` holds tensors. `input_map`
-    may also be a function, which is called inside the new graph and gives the mapping.
+    It restores by the keys of the graph's own saver, mutable lookup tables included, and fills the
+    static ones. A table that cannot be filled is a warning. An iterator's saved position is not
+    restored. A graph that was saved under a strategy gets all its replicas back.
+
+    Imported variables stay trainable, and keep their optimizer's slots. So give a new optimizer a
+    `var_list` without them. To train them, give it another `name`, because TensorFlow refuses a
+    second `w/Adam`.
+
+    These repairs are made, and listed in the model's `repairs`:
+
+    - Device pins are cleared. Stale `_output_shapes` and odd version strings are removed.
+    - Collection entries that name no node are dropped. The `trainable` marks are kept.
+    - An op that this TensorFlow lacks gives way to placeholders, so the model runs when it is fed
+      at or past that op. Where no placeholder can stand in, what depends on the op is cut too.
+      Variables always stay. On 1.15, import the op's `tf.contrib` module first to keep it.
+
+    Args:
+        path: A meta graph or its checkpoint, a SavedModel, or a frozen graph.
+        restore: If this is false, only the graph is imported, and no data file is needed.
+            `model.restore(session)` loads the weights later.
+        checkpoint: The weights, if they do not lie beside the graph.
+        tags: Which graph of a SavedModel to take. By default it is the only one, or else `serve`.
+        input_map: Tensors that replace the named ones, whose graph is then imported into. It may
+            also be a function that builds them in the new graph and gives that mapping.
+        config: The `tf.ConfigProto` of the model's session.
+        graph: The graph to import into. By default the model gets its own.
+        scope: The scope to import under. There the model's variables have their own storage, and
+            its global step, train op, savers and init ops stay out of the collections.
+
+    Example:
+        >>> with tr.import_meta_graph("run/", input_map=lambda: {"x": tf.ones([1, 3])}) as model:
+        ...     model.session.run(model.tensor("y")).tolist()
+        [[12.0, 12.0]]
     """
     file = find_graph(path)
     parsed = parse_options({"training_state": True, **options})
@@ -240,7 +340,9 @@ def import_meta_graph(
     return model
 
 
-def values_for(repaired: RepairedGraph, file: GraphFile, checkpoint: Any) -> Source | None:
+def values_for(
+    repaired: RepairedGraph, file: GraphFile, checkpoint: StoredSource | Session | Source | None
+) -> Source | None:
     """The source of the graph's values; None if it needs none."""
     if checkpoint is not None:
         return open_any(checkpoint)
@@ -256,7 +358,7 @@ def values_for(repaired: RepairedGraph, file: GraphFile, checkpoint: Any) -> Sou
     return open_any(file.checkpoint)
 
 
-def _prepare_to_join(repaired: RepairedGraph, graph: Any, prefix: str) -> None:
+def _prepare_to_join(repaired: RepairedGraph, graph: Graph, prefix: str) -> None:
     meta = repaired.meta
     if graph.finalized:
         raise UsageError("The graph is finalized. Import before the session is created.")

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator, Mapping
 
+from tf1_restore.core.argument_types import Graph, Tags, TensorLike
 from tf1_restore.core.errors import CheckpointError
 from tf1_restore.core.wording import counted, first_few
 from tf1_restore.runtime.compat import internals
@@ -40,17 +41,26 @@ class RepairedGraph:
         self.repairs += mend_collections(meta, self.keys.variables)
 
     @classmethod
-    def read(cls, file: GraphFile, tags: Any, clear_devices: bool = True) -> RepairedGraph:
+    def read(cls, file: GraphFile, tags: Tags, clear_devices: bool = True) -> RepairedGraph:
         return cls(read_graph(file, tags, internals.new_message), file.path, clear_devices)
 
-    def import_into(self, graph: Any, scope: str | None = None, input_map: Any = None) -> None:
+    def import_into(
+        self,
+        graph: Graph,
+        scope: str | None = None,
+        input_map: Mapping[str, TensorLike] | None = None,
+    ) -> None:
         try:
             with graph.as_default(), graph.name_scope(None), graph.control_dependencies(None):
                 internals.import_scoped(self.meta, scope, input_map)
         except (ValueError, KeyError, TypeError, tf.errors.OpError) as error:
             raise CheckpointError(f"Cannot import {self.label}: {error}") from error
 
-    def new_graph(self, make_input_map: Any = dict, scope: str | None = None) -> Any:
+    def new_graph(
+        self,
+        make_input_map: Callable[[], Mapping[str, TensorLike]] = dict,
+        scope: str | None = None,
+    ) -> Graph:
         """Imports into a new graph, in which `make_input_map` is called first."""
         graph = tf.Graph()
         with graph.as_default():

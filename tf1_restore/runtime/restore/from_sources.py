@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import logging
 from dataclasses import replace
-from typing import Any, Mapping
+from typing import Mapping
 
+from tf1_restore.core.argument_types import Graph, Session, Variable, VarList
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.roles import TRAINING_STATE
 from tf1_restore.core.wording import first_few
 from tf1_restore.operations.arguments.accepting import accept
-from tf1_restore.operations.arguments.parts import index_source, open_parts
+from tf1_restore.operations.arguments.parts import Sources, index_source, open_parts
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.restore_planner import plan_restore
 from tf1_restore.runtime.restore.job import Job
@@ -25,13 +26,13 @@ _log = logging.getLogger("tf1_restore")
 class FromSources(Job):
     def __init__(
         self,
-        graph: Any,
-        source: Any,
-        variables: Any,
-        options: Mapping[str, Any],
+        graph: Graph,
+        source: Sources,
+        variables: VarList | None,
+        options: Mapping[str, object],
         *,
         feed: bool,
-        target_session: Any,
+        target_session: Session | None,
     ) -> None:
         """`target_session`, where it is known, may be a source too."""
         super().__init__(graph)
@@ -55,13 +56,13 @@ class FromSources(Job):
         plan = accept(replace(plan, warnings=(*plan.warnings, *left_empty(graph, plan))))
         self.transfer = Transfer(graph, plan, model, [opened for opened, _ in parts], feed=feed)
 
-    def run(self, session: Any, feed_option: str) -> None:
+    def run(self, session: Session, feed_option: str) -> None:
         late = self.late_variables()
         if late and self._takes_the_graph:
             self._warn_of(late)
         self.require_transfer().run(session, feed_option)
 
-    def _warn_of(self, late: list[Any]) -> None:
+    def _warn_of(self, late: list[Variable]) -> None:
         classified = Catalog(index_of(model_variables(self.graph))).classified
         names = model_variables(self.graph, late)
         weights = [name for name in names if classified[name].role not in TRAINING_STATE]

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import logging
-from typing import Any, Callable, Mapping
+from typing import TYPE_CHECKING, Any, Callable, Mapping
 
+from tf1_restore.core.argument_types import Graph, Path, Session, VarList
 from tf1_restore.core.errors import Error, UsageError
 from tf1_restore.core.plan.plan import Plan
+from tf1_restore.core.signatures import RESTORE_CALL, RESTORER, SCAFFOLD, takes
 from tf1_restore.core.spelling import PYTHON
 from tf1_restore.operations.arguments.keywords import parse_options
+from tf1_restore.operations.arguments.parts import Sources
 from tf1_restore.runtime.compat.tensorflow_v1 import tf
 from tf1_restore.runtime.restore.from_sources import FromSources
 from tf1_restore.runtime.restore.job import Job
@@ -29,30 +32,48 @@ from tf1_restore.runtime.variables.model import (
 )
 from tf1_restore.runtime.variables.probing import uninitialized
 
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from tf1_restore.core.options import RestoreKeywords
+    from tf1_restore.core.signatures import RestoreCallKeywords, ScaffoldKeywords
+
 _log = logging.getLogger("tf1_restore")
 
 # The flags pass this. `None` is refused: it is what `latest_checkpoint` gives for a wrong path.
-NO_SOURCE = object()
+NO_SOURCE: Any = object()
 
 
+@takes(*RESTORER)
 class Restorer:
     """Plans a restore now, or raises `PlanError`, and runs it later.
 
-    `source` is a path, an opened checkpoint, a dict of arrays, a session, or a list of these and
-    of `Part`s. `variables` narrows the target to a list, or maps source names to variables. The
-    other options are in docs/patterns.md.
+    Only variables are restored: the plan warns of a lookup table that stays empty.
+
+    Args:
+        source: A path, an opened checkpoint, a dict of arrays, a session, or a list of these and
+            `Part`s.
+
+    Example:
+        >>> build_model(classes=5)
+        >>> restorer = tr.Restorer("run/", exclude="head")
+        >>> restorer.plan.restored
+        ('body/w',)
+        >>> with tf.Session() as session:
+        ...     restorer.saver.restore(session, restorer.save_path)
+        ...     restorer.init_fn(session)  # does the same
     """
 
     def __init__(
         self,
-        source: Any,
-        graph: Any = None,
+        source: Sources,
+        graph: Graph | None = None,
         *,
-        variables: Any = None,
-        train_dir: Any = None,
+        variables: VarList | None = None,
+        train_dir: Path | None = None,
         initialize_rest: bool = False,
         feed: bool = False,
-        **options: Any,
+        **options: Unpack[RestoreKeywords],
     ) -> None:
         if variables is not None and not isinstance(variables, Mapping):
             variables = list(flatten(variables))
@@ -61,14 +82,15 @@ class Restorer:
             graph = next((variable.graph for variable in flatten(listed)), None)
         graph = graph_or_default(graph)
         self._initialize_rest = initialize_rest
-        self._feed_option = options.get("_spell", PYTHON)("feed")
+        keywords: dict[str, Any] = dict(options)  # with the private ones
+        self._feed_option = keywords.get("_spell", PYTHON)("feed")
         self._savers: dict[Transfer, Any] = {}
         self._checks: list[Callable[[], None]] = []  # what must hold by the time of a restore
-        session = options.pop("_target_session", None)
+        session = keywords.pop("_target_session", None)
         checkpoint = checkpoint_in(train_dir)
-        parse_options(dict.fromkeys(options))  # a misspelt keyword is an error even where unused
+        parse_options(dict.fromkeys(keywords))  # a misspelling is an error even where unused
         self._job: Job
-        if checkpoint:
+        if train_dir is not None and checkpoint:
             self._job = Resume(graph, train_dir, checkpoint, feed=feed)
         elif source is None:
             raise UsageError(
@@ -79,7 +101,7 @@ class Restorer:
             self._job = Job(graph)
         else:
             self._job = FromSources(
-                graph, source, variables, options, feed=feed, target_session=session
+                graph, source, variables, keywords, feed=feed, target_session=session
             )
 
     def __bool__(self) -> bool:
@@ -87,11 +109,17 @@ class Restorer:
 
     @property
     def plan(self) -> Plan:
+        """The `Plan`."""
         return self._job.plan
 
     @property
     def saver(self) -> Any:
-        """A real Saver over the selection. Give `save_path` to its `restore`."""
+        """A real Saver over the selection, built on first use. Its `restore` takes `save_path`.
+
+        This raises `Error` where a Saver cannot do the whole plan: a cast or a shape rule, a source
+        that is no checkpoint, one tensor for two variables, a finalized graph, or a path with
+        brackets. A Saver is not all or nothing.
+        """
         transfer = self._job.require_transfer()
         if transfer not in self._savers:
             saver = build_saver(self._job.graph, transfer.plan, transfer.model, transfer.sources)
@@ -108,9 +136,9 @@ class Restorer:
 
     @property
     def init_fn(self) -> Callable[..., None]:
-        """`restore`, callable as `f(session)` or as `f(scaffold, session)`."""
+        """`restore` as a function that is called as `f(session)` or as `f(scaffold, session)`."""
 
-        def init_fn(first: Any, session: Any = None) -> None:
+        def init_fn(first: Any, session: Session | None = None) -> None:
             if session is None:
                 warn_unless_restore_lasts(self._job.graph, self._job.restored())
             else:
@@ -119,13 +147,26 @@ class Restorer:
 
         return init_fn
 
-    def scaffold(self, **arguments: Any) -> Any:
-        """A `Scaffold(**arguments)` that restores, and then initializes everything else."""
+    @takes(*SCAFFOLD)
+    def scaffold(self, **arguments: Unpack[ScaffoldKeywords]) -> Any:
+        """Gives a `tf.train.Scaffold` that restores, and then initializes everything else.
+
+        The keywords are the Scaffold's own, except for those that initialize.
+
+        Args:
+
+        Example:
+            >>> build_model(classes=5)
+            >>> scaffold = tr.Restorer("run/", exclude="head").scaffold()
+            >>> with tf.train.MonitoredTrainingSession(scaffold=scaffold) as session:
+            ...     session.run("y:0", {"x:0": [[1, 1, 1]]}).shape
+            (1, 5)
+        """
         job = self._job
         if not job.transfer:
             return tf.train.Scaffold(**arguments)
 
-        def start(given: Any) -> None:
+        def start(given: Session) -> None:
             session = self._own(given)
             shared = job.graph.get_collection(tf.GraphKeys.RESOURCES)
             if shared:
@@ -135,8 +176,18 @@ class Restorer:
 
         return RestoringScaffold(job.graph, start, job.restored(), arguments, job.redirects)
 
-    def restore(self, session: Any) -> Plan:
-        """Sets the planned variables: all of them, or on an error none."""
+    def restore(self, session: Session) -> Plan:
+        """Sets all the planned variables, or on an error none, and gives the `Plan`.
+
+        Args:
+            session: An open session. It may be a `MonitoredSession`, whose hooks are not run.
+
+        Example:
+            >>> build_model()
+            >>> with tf.Session() as session:
+            ...     tr.Restorer("run/").restore(session).restored
+            ('body/w', 'head/w')
+        """
         session = self._own(session)
         self._run(session)
         if self._initialize_rest:
@@ -145,19 +196,29 @@ class Restorer:
             run(session, uninitialized(session, self._job.left_alone() + local))
         return self.plan
 
-    def verify(self, session: Any) -> None:
-        """Raises `Error` if a live value differs from the source."""
+    def verify(self, session: Session) -> None:
+        """Raises `Error` if a live value differs from the source.
+
+        Args:
+            session: An open session. It may be a `MonitoredSession`, whose hooks are not run.
+
+        Example:
+            >>> build_model()
+            >>> restorer = tr.Restorer("run/")
+            >>> with tf.train.MonitoredTrainingSession(scaffold=restorer.scaffold()) as session:
+            ...     restorer.verify(session)
+        """
         if self._job.transfer:
             self._job.transfer.verify(self._own(session))
 
-    def _run(self, session: Any) -> None:
+    def _run(self, session: Session) -> None:
         for check in self._checks:
             check()
         self._job.run(session, self._feed_option)
         if self:
             _log.info("%s", self.plan)
 
-    def _own(self, given: Any) -> Any:
+    def _own(self, given: Session) -> Session:
         session = require_session(given)
         if session.graph is not self._job.graph:
             raise UsageError(
@@ -167,15 +228,46 @@ class Restorer:
         return session
 
 
-def restore(session: Any, source: Any, **options: Any) -> Plan:
-    """Plans and restores in one call, and gives the plan. Takes the options of `Restorer`."""
+@takes(*RESTORE_CALL)
+def restore(session: Session, source: Sources, **options: Unpack[RestoreCallKeywords]) -> Plan:
+    """Plans and restores in one call, and gives the `Plan`.
+
+    Args:
+        session: An open session. It may be a `MonitoredSession`, whose hooks are not run.
+        source: A path, an opened checkpoint, a dict of arrays, a session, or a list of these and
+            `Part`s.
+
+    Example:
+        >>> build_model(classes=5)
+        >>> with tf.Session() as session:
+        ...     tr.restore(session, "run/", exclude="head", initialize_rest=True).restored
+        ('body/w',)
+    """
     session = require_session(session)
     for name in ("graph", "train_dir"):
         if name in options:
             raise UsageError(f"Only Restorer takes {name}.")
-    return Restorer(source, session.graph, _target_session=session, **options).restore(session)
+    keywords: dict[str, Any] = {**options, "_target_session": session}
+    return Restorer(source, session.graph, **keywords).restore(session)
 
 
-def copy_variables(source_session: Any, target_session: Any, **options: Any) -> Plan:
-    """`restore`, with a live session as the source. The two may be one session."""
+@takes(*RESTORE_CALL)
+def copy_variables(
+    source_session: Session, target_session: Session, **options: Unpack[RestoreCallKeywords]
+) -> Plan:
+    """Restores from a live session, and gives the `Plan`.
+
+    Args:
+        source_session: The session to read from.
+        target_session: The session to restore into. It may be the same one.
+
+    Example:
+        >>> online, target = tf.get_variable("online/w", [2]), tf.get_variable("target/w", [2])
+        >>> with tf.Session() as session:
+        ...     session.run(online.initializer)
+        ...     tr.copy_variables(session, session, rename={"online": "target"}).origins
+        ...     tr.copy_variables(session, session, variables={"target/w": online}).origins
+        {'target/w': 'online/w'}
+        {'online/w': 'target/w'}
+    """
     return restore(target_session, require_session(source_session), **options)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import logging
 import os.path
 from dataclasses import replace
-from typing import Any
 
+from tf1_restore.core.argument_types import Graph, Path, Session
 from tf1_restore.core.errors import CheckpointError, NoCheckpointError, UsageError
 from tf1_restore.core.plan.plan import with_fix
 from tf1_restore.operations.arguments.keywords import parse_options
@@ -26,7 +26,7 @@ from tf1_restore.storage.source import Source
 _log = logging.getLogger("tf1_restore")
 
 
-def checkpoint_in(train_dir: Any) -> Source | None:
+def checkpoint_in(train_dir: Path | None) -> Source | None:
     """None if no run has saved there. Starting afresh over a damaged run would lose it."""
     if train_dir is None or train_dir == "":
         return None
@@ -44,7 +44,7 @@ def checkpoint_in(train_dir: Any) -> Source | None:
     return open_location(location)
 
 
-def _misleading_path(train_dir: Any, checkpoint: Source) -> str | None:
+def _misleading_path(train_dir: Path, checkpoint: Source) -> str | None:
     """Where TensorFlow would resume from, if that is elsewhere: the directory is a copy."""
     directory = files.absolute(train_dir)
     try:
@@ -55,7 +55,7 @@ def _misleading_path(train_dir: Any, checkpoint: Source) -> str | None:
     return None if same_entry(resolved(theirs), resolved(checkpoint.saver_path or "")) else theirs
 
 
-def _state_file_is_utf8(train_dir: Any) -> bool:
+def _state_file_is_utf8(train_dir: Path) -> bool:
     path = files.join(files.absolute(train_dir), STATE_FILE)
     try:
         files.read_whole(path, limits.MAX_STATE_FILE_BYTES).decode("utf-8")
@@ -69,7 +69,7 @@ def _state_file_is_utf8(train_dir: Any) -> bool:
 class Resume(Job):
     """Takes everything. The user's options are about the pretrained source, so none applies."""
 
-    def __init__(self, graph: Any, train_dir: Any, checkpoint: Source, *, feed: bool) -> None:
+    def __init__(self, graph: Graph, train_dir: Path, checkpoint: Source, *, feed: bool) -> None:
         super().__init__(graph)
         self._checkpoint, self._feed = checkpoint, feed
         self._plan()
@@ -90,7 +90,7 @@ class Resume(Job):
                 theirs,
             )
 
-    def run(self, session: Any, feed_option: str) -> None:
+    def run(self, session: Session, feed_option: str) -> None:
         if self.late_variables() or self._stale or saveable_keys(self.graph) != self._tables.keys:
             self._plan()
         self.require_transfer().run(session, feed_option, lambda: self._tables.run(session))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Iterator
 
+from tf1_restore.core.argument_types import Graph, Session
 from tf1_restore.core.errors import CheckpointError
 from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.plan.rows import Problem, ProblemKind
@@ -16,7 +17,7 @@ from tf1_restore.storage.source import Source
 _EMPTY_TRAIN_DIR = "To start from the pretrained source again, choose an empty train_dir."
 
 
-def saveable_keys(graph: Any) -> list[str]:
+def saveable_keys(graph: Graph) -> list[str]:
     """The keys under which a Saver stores this state."""
     keys = []
     for item in graph.get_collection(tf.GraphKeys.SAVEABLE_OBJECTS):
@@ -28,7 +29,7 @@ def saveable_keys(graph: Any) -> list[str]:
     return list(dict.fromkeys(keys))
 
 
-def left_empty(graph: Any, plan: Plan) -> list[Problem]:
+def left_empty(graph: Graph, plan: Plan) -> list[Problem]:
     """A warning for a restore, which takes variables alone."""
     unused = set(plan.unused)
     keys = [key for key in saveable_keys(graph) if key in unused]
@@ -40,7 +41,7 @@ def left_empty(graph: Any, plan: Plan) -> list[Problem]:
 class SaveableLoading:
     """Loads it on a resume, through a Saver's ops: in a finalized graph, an earlier one's."""
 
-    def __init__(self, graph: Any, checkpoint: Source) -> None:
+    def __init__(self, graph: Graph, checkpoint: Source) -> None:
         self._checkpoint = checkpoint
         self.keys = saveable_keys(graph)
         items = graph.get_collection(tf.GraphKeys.SAVEABLE_OBJECTS)
@@ -78,7 +79,7 @@ class SaveableLoading:
             fix = "Create the Restorer, or a Saver, before the graph is finalized."
             yield Problem(ProblemKind.MISSING, message, fix, tuple(unreachable))
 
-    def run(self, session: Any) -> None:
+    def run(self, session: Session) -> None:
         if not self.keys:
             return
         paths = list({t.op.inputs[0].name: t.op.inputs[0] for t in self._stored.values()}.values())

@@ -6,6 +6,7 @@ import contextlib
 import os
 from typing import Any, Mapping, Sequence
 
+from tf1_restore.core.argument_types import Graph
 from tf1_restore.core.errors import Error
 from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.plan.rows import Assignment
@@ -43,7 +44,7 @@ def on_a_server(variable: ModelVariable) -> bool:
 
 
 def build_saver(
-    graph: Any, plan: Plan, model: Mapping[str, ModelVariable], sources: Sequence[Source]
+    graph: Graph, plan: Plan, model: Mapping[str, ModelVariable], sources: Sequence[Source]
 ) -> Any:
     if len(sources) != 1:
         raise _refusal("it needs exactly one source")

@@ -6,6 +6,7 @@ import logging
 import os.path
 from typing import Any, Callable, Mapping, Sequence
 
+from tf1_restore.core.argument_types import Graph, Session, Variable
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.names import bare
 from tf1_restore.core.wording import first_few
@@ -23,10 +24,10 @@ class RestoringScaffold(tf.train.Scaffold):  # type: ignore[misc]
 
     def __init__(
         self,
-        graph: Any,
-        start: Callable[[Any], None],
-        restored: Sequence[Any],
-        arguments: dict[str, Any],
+        graph: Graph,
+        start: Callable[[Session], None],
+        restored: Sequence[Variable],
+        arguments: Mapping[str, Any],
         redirects: Mapping[str, str],
     ) -> None:
         """`redirects` maps a path that TensorFlow would resume from to the right one."""
@@ -47,7 +48,7 @@ class RestoringScaffold(tf.train.Scaffold):  # type: ignore[misc]
         afterwards = arguments.get("init_fn")
         self._started = False
 
-        def init_fn(scaffold: Any, session: Any) -> None:
+        def init_fn(scaffold: Any, session: Session) -> None:
             if scaffold is not self:  # under a strategy, an Estimator copies it into its own
                 require_restore_lasts(scaffold, restored)
             self._started = True
@@ -65,7 +66,7 @@ class RestoringScaffold(tf.train.Scaffold):  # type: ignore[misc]
         saver = self.saver
         if "restore" not in vars(saver):
             # Calling its saver is the only sign that TensorFlow gives of skipping `init_fn`.
-            def restore(sess: Any, save_path: str) -> Any:
+            def restore(sess: Session, save_path: str) -> Any:
                 del saver.restore
                 if os.path.abspath(save_path) in self._redirects:
                     save_path = self._redirects[os.path.abspath(save_path)]
@@ -81,13 +82,13 @@ class RestoringScaffold(tf.train.Scaffold):  # type: ignore[misc]
         return self
 
 
-def require_restore_lasts(scaffold: Any, restored: Sequence[Any]) -> None:
+def require_restore_lasts(scaffold: Any, restored: Sequence[Variable]) -> None:
     trouble = _undoing(getattr(scaffold, "local_init_op", None), restored)
     if trouble:
         raise UsageError(trouble)
 
 
-def warn_unless_restore_lasts(graph: Any, restored: Sequence[Any]) -> None:
+def warn_unless_restore_lasts(graph: Graph, restored: Sequence[Variable]) -> None:
     """A Supervisor does not show its local_init_op to `init_fn`, so this takes the usual one."""
     keys = tf.GraphKeys
     local = in_collection(graph, keys.LOCAL_VARIABLES)
@@ -100,7 +101,7 @@ def warn_unless_restore_lasts(graph: Any, restored: Sequence[Any]) -> None:
         _log.warning("%s", trouble)
 
 
-def _undoing(local_init_op: Any, restored: Sequence[Any]) -> str | None:
+def _undoing(local_init_op: Any, restored: Sequence[Variable]) -> str | None:
     names = [bare(variable.name) for variable in initialized_by(local_init_op, restored)]
     if not names:
         return None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Mapping, Sequence
 
+from tf1_restore.core.argument_types import Graph, Session, Variable
 from tf1_restore.core.errors import CheckpointError
 from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.plan.rows import Assignment
@@ -19,7 +20,11 @@ class ServerReads:
     """Covers the assignments in `names`. The others must be fed."""
 
     def __init__(
-        self, graph: Any, plan: Plan, model: Mapping[str, ModelVariable], sources: Sequence[Source]
+        self,
+        graph: Graph,
+        plan: Plan,
+        model: Mapping[str, ModelVariable],
+        sources: Sequence[Source],
     ) -> None:
         self.names: set[str] = set()
         self._feeds: dict[Source, tuple[Any, Any]] = {}
@@ -67,7 +72,7 @@ class ServerReads:
                     assigns.append(part.assign(value, read_value=False))
         return tf.group(*assigns)
 
-    def run(self, session: Any, feed_option: str) -> None:
+    def run(self, session: Session, feed_option: str) -> None:
         feeds = {}
         for bundle, (path, planned_index) in self._feeds.items():
             feeds.update({path: bundle.prefix, planned_index: bundle.index_bytes()})
@@ -84,7 +89,7 @@ class ServerReads:
             ) from error
 
 
-def _host(variable: Any) -> str:
+def _host(variable: Variable) -> str:
     device = tf.DeviceSpec.from_string(variable.device)
     host = tf.DeviceSpec(device.job, device.replica, device.task, "CPU", 0)
     return str(host.to_string())

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import contextlib
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Callable, Iterator, Mapping, Sequence
+from typing import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from tf1_restore.core.argument_types import Graph, Session, Variable
 from tf1_restore.core.errors import Error
 from tf1_restore.core.plan.plan import Plan, require_sound
 from tf1_restore.core.plan.rows import Assignment, StepKind
 from tf1_restore.core.wording import counted, first_few
 from tf1_restore.operations.streaming.converting import convert
 from tf1_restore.operations.streaming.parallel import in_parallel
+from tf1_restore.runtime.compat import internals
 from tf1_restore.runtime.restore.server_reads import ServerReads
 from tf1_restore.runtime.session.assigning import Assigner, initial_value, make_feedable
 from tf1_restore.runtime.session.initializing import computing_initial_values
@@ -35,7 +37,7 @@ _Group = Sequence[Assignment]
 class Transfer:
     def __init__(
         self,
-        graph: Any,
+        graph: Graph,
         plan: Plan,
         model: Mapping[str, ModelVariable],
         sources: Sequence[Source],
@@ -47,14 +49,17 @@ class Transfer:
         self._server_reads = None if feed else ServerReads(graph, plan, model, sources)
         make_feedable(all_copies(self.variables(plan.assignments)))
 
-    def variables(self, assignments: Sequence[Assignment]) -> list[Any]:
+    def variables(self, assignments: Sequence[Assignment]) -> list[Variable]:
         return [part for item in assignments for part, _ in self.model[item.name].parts]
 
     def run(
-        self, session: Any, feed_option: str = "feed=True", first: Callable[[], None] | None = None
+        self,
+        session: Session,
+        feed_option: str = "feed=True",
+        first: Callable[[], None] | None = None,
     ) -> None:
         """`first` sets other state. It runs when only the assigning is left, and may still fail."""
-        servers = self._server_reads if session.sess_str else None
+        servers = self._server_reads if internals.server_address(session) else None
         served = servers.names if servers else set()
         fed = [item for item in self.plan.assignments if item.name not in served]
         groups = _grouped(fed)
@@ -79,7 +84,7 @@ class Transfer:
                         servers.run(session, feed_option)
                 assigner.assign(compiled, values)
 
-    def verify(self, session: Any) -> None:
+    def verify(self, session: Session) -> None:
         different = []
         for batch in self._batches(_grouped(self.plan.assignments)):
             items = [item for group in batch for item in group]
@@ -134,7 +139,7 @@ class Transfer:
             for _ in self._load(batch, fresh):
                 pass
 
-    def _fresh_values(self, session: Any, fed: Sequence[Assignment]) -> dict[str, np.ndarray]:
+    def _fresh_values(self, session: Session, fed: Sequence[Assignment]) -> dict[str, np.ndarray]:
         """What stays where the source has nothing: the live value, or else a new initial one."""
         partial = _partial(fed)
         if not partial:

@@ -7,6 +7,7 @@ from typing import Any, Callable, NamedTuple, Sequence
 
 import numpy as np
 
+from tf1_restore.core.argument_types import Session, Variable
 from tf1_restore.core.errors import Error
 from tf1_restore.core.index import Entry
 from tf1_restore.runtime.compat import internals
@@ -30,13 +31,13 @@ class _FeedableAssign(NamedTuple):
     value: Any
 
 
-def initializer_op(variable: Any) -> Any:
+def initializer_op(variable: Variable) -> Any:
     """After `init_from_checkpoint`, a ref variable's initializer is a tensor."""
     initializer = variable.initializer
     return initializer.op if isinstance(initializer, tf.Tensor) else initializer
 
 
-def initial_value(variable: Any) -> Any:
+def initial_value(variable: Variable) -> Any:
     """The tensor that the variable's initializer assigns; None if it is no plain assignment."""
     op = initializer_op(variable)
     if op is None or op.type not in ("Assign", "AssignVariableOp") or op.control_inputs:
@@ -45,7 +46,7 @@ def initial_value(variable: Any) -> Any:
     return value if target.op is variable.op else None
 
 
-def make_feedable(variables: Sequence[Any]) -> None:
+def make_feedable(variables: Sequence[Variable]) -> None:
     """For the rare variables whose initializers cannot be fed."""
     for variable in variables:
         graph = variable.graph
@@ -62,7 +63,7 @@ def make_feedable(variables: Sequence[Any]) -> None:
         _added_ops.setdefault(graph, {})[variable.name] = (assign.name, value.name)
 
 
-def _feedable_assign(variable: Any) -> _FeedableAssign:
+def _feedable_assign(variable: Variable) -> _FeedableAssign:
     names = _added_ops.get(variable.graph, {}).get(variable.name)
     if names:
         return _FeedableAssign(*map(variable.graph.as_graph_element, names))
@@ -72,7 +73,7 @@ def _feedable_assign(variable: Any) -> _FeedableAssign:
 class Assigner:
     """Sets these plain variables, in as few runs as memory allows."""
 
-    def __init__(self, session: Any, variables: Sequence[Any]) -> None:
+    def __init__(self, session: Session, variables: Sequence[Variable]) -> None:
         self._session = session
         self._runs: list[dict[str, tuple[Any, _FeedableAssign]]] = []
         sizes = [byte_size(Entry(static_shape(each), dtype_of(each))) for each in variables]
@@ -81,7 +82,7 @@ class Assigner:
         for variable, size in zip(variables, sizes):
             assign = _feedable_assign(variable)
             # A local resource variable adopts the array, so it takes no more memory.
-            if assign.op.type != "AssignVariableOp" or session.sess_str:
+            if assign.op.type != "AssignVariableOp" or internals.server_address(session):
                 if pending + size > limit:
                     batch_start, pending = len(self._runs), 0
                 pending += size

@@ -7,6 +7,7 @@ import logging
 import re
 from typing import Any, Iterable, Iterator, Mapping, Sequence
 
+from tf1_restore.core.argument_types import Session, Variable
 from tf1_restore.core.errors import Error
 from tf1_restore.core.names import bare
 from tf1_restore.core.wording import first_few
@@ -31,7 +32,7 @@ _log = logging.getLogger("tf1_restore")
 _TABLE_OP = re.compile("Table|Dataset$|^(VarHandleOp|ReadVariableOp|Variable|VariableV2|Assert)$")
 
 
-def initialize(session: Any, variables: Sequence[Any]) -> None:
+def initialize(session: Session, variables: Sequence[Variable]) -> None:
     """A variable whose initial value reads another goes after it; run together, they race."""
     # Replicas go in one run, or each would get a random draw of its own.
     groups = {group[0].op.name: group for group in map(copies, variables)}
@@ -50,7 +51,7 @@ def initialize(session: Any, variables: Sequence[Any]) -> None:
                 session.run(ops)
 
 
-def initialize_after_restore(session: Any, variables: Sequence[Any]) -> None:
+def initialize_after_restore(session: Session, variables: Sequence[Variable]) -> None:
     """An initial value may read restored ones, so this cannot go first. Its error says so."""
     try:
         initialize(session, variables)
@@ -65,7 +66,7 @@ def initialize_after_restore(session: Any, variables: Sequence[Any]) -> None:
 
 
 @contextlib.contextmanager
-def computing_initial_values(session: Any, ops: Sequence[Any]) -> Iterator[dict[Any, Any]]:
+def computing_initial_values(session: Session, ops: Sequence[Any]) -> Iterator[dict[Any, Any]]:
     """For running `ops`, which may depend on the initializer of a variable that has its value.
 
     Such a variable gets that value back afterwards. With the feeds, `ops` read that value too.
@@ -96,7 +97,9 @@ def computing_initial_values(session: Any, ops: Sequence[Any]) -> Iterator[dict[
         assigner.assign(assigner.compile(), {v.name: value for v, value in zip(exposed, values)})
 
 
-def fill_static_tables(session: Any, initializers: Sequence[Any], feeds: Mapping[str, str]) -> None:
+def fill_static_tables(
+    session: Session, initializers: Sequence[Any], feeds: Mapping[str, str]
+) -> None:
     """No checkpoint holds these. The rest of a model may run without one, so a failure warns."""
     for item in initializers:
         op = item if isinstance(item, tf.Operation) else item.op
@@ -117,7 +120,7 @@ def fill_static_tables(session: Any, initializers: Sequence[Any], feeds: Mapping
             )
 
 
-def initialized_by(fetches: Any, variables: Sequence[Any]) -> list[Any]:
+def initialized_by(fetches: Any, variables: Sequence[Variable]) -> list[Variable]:
     """Those of the variables whose initializers run when `fetches` does."""
     if not variables:
         return []

@@ -8,6 +8,7 @@ from typing import Any, Iterable, Mapping, Sequence
 
 import numpy as np
 
+from tf1_restore.core.argument_types import Session, Variable
 from tf1_restore.core.errors import Error, UsageError
 from tf1_restore.core.index import Entry
 from tf1_restore.core.names import bare
@@ -31,7 +32,7 @@ from tf1_restore.storage.tensors.slices import box_index, require_tiling
 _log = logging.getLogger("tf1_restore")
 
 
-def require_session(given: Any) -> Any:
+def require_session(given: object) -> Session:
     session = internals.raw_session(given)
     if session is None or internals.is_closed(session):
         found = f"{given!r:.100}" if session is None else "a closed one"
@@ -46,7 +47,7 @@ def open_any(source: Any, tensor_names: Iterable[str] = ()) -> Source:
     return SessionSource(require_session(source), tensor_names)
 
 
-def live_values(session: Any, tensors: Sequence[Any]) -> list[np.ndarray]:
+def live_values(session: Session, tensors: Sequence[Any]) -> list[np.ndarray]:
     """Raw arrays that nobody else holds."""
     elements = [session.graph.as_graph_element(tensor) for tensor in tensors]
     values = list(internals.runner(session, (), (), elements)()) if elements else []
@@ -56,7 +57,7 @@ def live_values(session: Any, tensors: Sequence[Any]) -> list[np.ndarray]:
 
 
 def fetch_copies(
-    session: Any, variables: Sequence[Any], stand_ins: Mapping[str, Any] | None = None
+    session: Session, variables: Sequence[Variable], stand_ins: Mapping[str, Any] | None = None
 ) -> list[list[np.ndarray]]:
     """A raw array for each replica. `stand_ins` are tensors to fetch in a variable's place."""
     stand_ins = stand_ins or {}
@@ -71,7 +72,7 @@ def fetch_copies(
 
 
 def fetch(
-    session: Any, variables: Sequence[ModelVariable], stand_ins: Mapping[str, Any] | None = None
+    session: Session, variables: Sequence[ModelVariable], stand_ins: Mapping[str, Any] | None = None
 ) -> list[np.ndarray]:
     """Raw arrays, with replicas combined and parts joined."""
     parts = [part for variable in variables for part, _ in variable.parts]
@@ -92,7 +93,9 @@ def joined(variable: ModelVariable, values: Sequence[Sequence[np.ndarray]]) -> n
 
 
 def require_initialized(
-    session: Any, variables: Sequence[Any], fix: str = "Initialize or restore that session first."
+    session: Session,
+    variables: Sequence[Variable],
+    fix: str = "Initialize or restore that session first.",
 ) -> None:
     names = [bare(variable.name) for variable in uninitialized(session, variables)]
     if names:
@@ -102,7 +105,7 @@ def require_initialized(
         ) from None
 
 
-def _pooled_across_workers(variable: Any) -> bool:
+def _pooled_across_workers(variable: Variable) -> bool:
     pooled = pooling(variable)
     return pooled is not None and pooled.replicas > len(copies(variable))
 
@@ -110,7 +113,7 @@ def _pooled_across_workers(variable: Any) -> bool:
 class SessionSource(Source):
     in_memory = True
 
-    def __init__(self, session: Any, tensor_names: Iterable[str] = ()) -> None:
+    def __init__(self, session: Session, tensor_names: Iterable[str] = ()) -> None:
         """`tensor_names` that are no global variables are looked up as tensors."""
         self.session = session
         self.prefix = "a session"

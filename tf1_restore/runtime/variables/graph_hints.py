@@ -4,20 +4,21 @@ from __future__ import annotations
 
 from typing import Any, Iterable, Sequence
 
+from tf1_restore.core.argument_types import Graph, Variable
 from tf1_restore.core.index import Hints
 from tf1_restore.planning.roles.by_ops import GraphRoles
 from tf1_restore.runtime.compat.tensorflow_v1 import tf
 from tf1_restore.storage.graphs.graph_nodes import node_name
 
 
-def consumers(variable: Any) -> list[Any]:
+def consumers(variable: Variable) -> list[Any]:
     """The ops that take the variable itself, as opposed to its value."""
     op = variable.op
     return list(op.outputs[0].consumers()) if isinstance(op, tf.Operation) else []
 
 
 class GraphHints(GraphRoles):
-    def __init__(self, graph: Any) -> None:
+    def __init__(self, graph: Graph) -> None:
         def names(collection: str) -> set[str]:
             items = graph.get_collection(collection)
             return {node_name(item.name) for item in items if hasattr(item, "name")}
@@ -30,7 +31,7 @@ class GraphHints(GraphRoles):
         )
         self._op = graph.get_operation_by_name
 
-    def of(self, variable: Any, alias: str | None, partitioned: bool) -> Hints:
+    def of(self, variable: Variable, alias: str | None, partitioned: bool) -> Hints:
         name = node_name(variable.name)
         trainable = name in self.trainable or bool(getattr(variable, "trainable", False))
         role = self.role(name, trainable=trainable, scalar=variable.shape.ndims == 0)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 from typing import Any, Iterable, Iterator, Mapping, NamedTuple
 
+from tf1_restore.core.argument_types import Graph, Variable, VarList
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.index import ANY_SHAPE, Entry, Shape
 from tf1_restore.core.roles import TRAINING_STATE, Role
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.runtime.compat import internals
-from tf1_restore.runtime.compat.tensorflow_v1 import Variable, tf
+from tf1_restore.runtime.compat.tensorflow_v1 import BaseVariable, tf
 from tf1_restore.runtime.variables.graph_hints import GraphHints
 from tf1_restore.runtime.variables.replicas import primary
 from tf1_restore.storage.tensors.slices import Box
@@ -18,19 +19,21 @@ from tf1_restore.storage.tensors.slices import Box
 
 class ModelVariable(NamedTuple):
     entry: Entry
-    parts: list[tuple[Any, Box | None]]  # each as its user knows it; the box is None for a whole
+    parts: list[
+        tuple[Variable, Box | None]
+    ]  # each as its user knows it; the box is None for a whole
 
 
-def full_name(variable: Any) -> str:
+def full_name(variable: Variable) -> str:
     info = internals.slice_info(variable)
     return str(info.full_name if info else primary(variable).op.name)
 
 
 def is_variable(item: Any) -> bool:
-    return isinstance(primary(item), Variable)
+    return isinstance(primary(item), BaseVariable)
 
 
-def flatten(variables: Any) -> Iterator[Any]:
+def flatten(variables: Any) -> Iterator[Variable]:
     """The TensorFlow variables inside lists, partitioned variables and Keras 3 wrappers."""
     inner: Any = getattr(variables, "value", None)
     if is_variable(variables) or is_variable(inner):
@@ -50,7 +53,7 @@ def flatten(variables: Any) -> Iterator[Any]:
         raise UsageError(f"Expected variables, found {variables!r:.100}.")
 
 
-def in_collection(graph: Any, collection: str) -> list[Any]:
+def in_collection(graph: Graph, collection: str) -> list[Variable]:
     """Old graphs hold tensors in some collections; each stands for its variable."""
     if not isinstance(collection, str):
         raise UsageError(f"A collection is named by a string, not by {collection!r}.")
@@ -63,13 +66,13 @@ def in_collection(graph: Any, collection: str) -> list[Any]:
     return list(flatten(item for item in found if item is not None))
 
 
-def global_and_local(graph: Any) -> list[Any]:
+def global_and_local(graph: Graph) -> list[Variable]:
     keys = (tf.GraphKeys.GLOBAL_VARIABLES, tf.GraphKeys.LOCAL_VARIABLES)
     listed = (item for key in keys for item in in_collection(graph, key))
     return list({item.name: item for item in listed if is_variable(item)}.values())
 
 
-def model_variables(graph: Any, chosen: Any = None) -> dict[str, ModelVariable]:
+def model_variables(graph: Graph, chosen: VarList | None = None) -> dict[str, ModelVariable]:
     """`chosen` is a list of variables, a mapping from source names to them, or None for all."""
     if chosen is None:
         chosen = in_collection(graph, tf.GraphKeys.GLOBAL_VARIABLES)
@@ -97,7 +100,7 @@ def model_variables(graph: Any, chosen: Any = None) -> dict[str, ModelVariable]:
     return model
 
 
-def with_followers(graph: Any, collection: str, training_state: bool) -> list[Any]:
+def with_followers(graph: Graph, collection: str, training_state: bool) -> list[Variable]:
     """A collection's variables and their moving averages; on request, the training state too."""
     chosen = in_collection(graph, collection)
     names, model = set(map(full_name, chosen)), model_variables(graph)
@@ -114,18 +117,18 @@ def index_of(model: Mapping[str, ModelVariable]) -> dict[str, Entry]:
     return {name: variable.entry for name, variable in model.items()}
 
 
-def static_shape(variable: Any) -> Shape:
+def static_shape(variable: Variable) -> Shape:
     if variable.shape.ndims is None:
         return ANY_SHAPE
     return tuple(-1 if size is None else size for size in variable.shape.as_list())
 
 
-def dtype_of(variable: Any) -> str:
+def dtype_of(variable: Variable) -> str:
     return str(primary(variable).dtype.base_dtype.name)
 
 
 @contextlib.contextmanager
-def building_in(graph: Any) -> Iterator[None]:
+def building_in(graph: Graph) -> Iterator[None]:
     """Adds ops to the graph, free of the scopes, devices and dependencies that the caller is in."""
     with graph.as_default(), graph.control_dependencies(None), graph.device(None):  # noqa: SIM117
         with graph.colocate_with(None, ignore_existing=True), graph.name_scope(None):
@@ -133,7 +136,7 @@ def building_in(graph: Any) -> Iterator[None]:
                 yield
 
 
-def graph_or_default(graph: Any) -> Any:
+def graph_or_default(graph: Graph | None) -> Graph:
     if graph is not None and not isinstance(graph, tf.Graph):
         raise UsageError(f"Expected a tf.Graph, found {graph!r:.80}.")
     return graph or tf.get_default_graph()

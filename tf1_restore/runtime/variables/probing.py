@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Sequence
 
+from tf1_restore.core.argument_types import Session, Variable
 from tf1_restore.runtime.compat.tensorflow_v1 import tf
 from tf1_restore.runtime.variables.graph_hints import consumers
 from tf1_restore.runtime.variables.model import building_in, is_variable
@@ -12,7 +13,7 @@ from tf1_restore.runtime.variables.replicas import copies
 _PROBES = ("VarIsInitializedOp", "IsVariableInitialized")
 
 
-def reading_op(variable: Any) -> Any:
+def reading_op(variable: Variable) -> Any:
     """An op that is in the graph already, and fails if the variable has no value."""
     if isinstance(variable, tf.Tensor):
         return variable.op
@@ -21,7 +22,7 @@ def reading_op(variable: Any) -> Any:
     return variable.graph.as_graph_element(variable).op
 
 
-def uninitialized(session: Any, variables: Sequence[Any]) -> list[Any]:
+def uninitialized(session: Session, variables: Sequence[Variable]) -> list[Variable]:
     """Those of which a replica has no value."""
     groups = [(variable, copies(variable)) for variable in variables if is_variable(variable)]
     plain = [copy for _, group in groups for copy in group]
@@ -33,7 +34,7 @@ def uninitialized(session: Any, variables: Sequence[Any]) -> list[Any]:
     return [each for each, group in groups if not all(has_value.get(c.name, True) for c in group)]
 
 
-def _probe(variable: Any) -> Any:
+def _probe(variable: Variable) -> Any:
     for op in consumers(variable):
         if op.type in _PROBES and not op.control_inputs:
             return op.outputs[0]
@@ -43,7 +44,7 @@ def _probe(variable: Any) -> Any:
         return tf.is_variable_initialized(variable)
 
 
-def _failing_reads(session: Any, variables: Sequence[Any]) -> list[Any]:
+def _failing_reads(session: Session, variables: Sequence[Variable]) -> list[Variable]:
     """A finalized graph takes no probes, so this tries reading, and halves the list on failure."""
     try:
         if variables:

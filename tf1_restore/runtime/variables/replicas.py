@@ -12,6 +12,7 @@ from typing import Any, Iterable, NamedTuple, Sequence
 
 import numpy as np
 
+from tf1_restore.core.argument_types import Graph, Variable
 from tf1_restore.operations.streaming.casting import cast
 from tf1_restore.runtime.compat import internals
 from tf1_restore.runtime.compat.tensorflow_v1 import tf
@@ -28,22 +29,22 @@ class Pooling(NamedTuple):
     replicas: int  # on all workers
 
 
-def primary(variable: Any) -> Any:
+def primary(variable: Variable) -> Any:
     """The plain variable that gives a distributed one its name; any other is its own."""
     return internals.components(variable)[0]
 
 
-def copies(variable: Any) -> list[Any]:
+def copies(variable: Variable) -> list[Any]:
     """The plain variable of each replica in this graph, the primary first."""
     components = internals.components(variable)
     return components if components[0] is not variable else [variable, *_imported(variable)]
 
 
-def all_copies(variables: Iterable[Any]) -> list[Any]:
+def all_copies(variables: Iterable[Variable]) -> list[Any]:
     return list({copy.name: copy for each in variables for copy in copies(each)}.values())
 
 
-def pooling(variable: Any) -> Pooling | None:
+def pooling(variable: Variable) -> Pooling | None:
     """None where the first replica stands for all."""
     first = primary(variable)
     if getattr(first, "synchronization", None) != tf.VariableSynchronization.ON_READ:
@@ -58,7 +59,7 @@ def pooling(variable: Any) -> Pooling | None:
     return Pooling(aggregation == "SUM", count) if pooled else None
 
 
-def share_of(variable: Any, value: np.ndarray) -> np.ndarray:
+def share_of(variable: Variable, value: np.ndarray) -> np.ndarray:
     """What each replica holds when the variable has this value: a sum is split, as a Saver does."""
     pooled = pooling(variable)
     if not (pooled and pooled.summed):
@@ -67,7 +68,7 @@ def share_of(variable: Any, value: np.ndarray) -> np.ndarray:
     return _divided(numbers(value, dtype), pooled.replicas, dtype, variable.name)
 
 
-def combined(variable: Any, values: Sequence[np.ndarray]) -> np.ndarray:
+def combined(variable: Variable, values: Sequence[np.ndarray]) -> np.ndarray:
     """The variable's value, given that of each of its copies. They stand for other workers' too."""
     pooled = pooling(variable)
     if not pooled or (not pooled.summed and all(same_bits(values[0], v) for v in values[1:])):
@@ -87,7 +88,7 @@ def _divided(values: np.ndarray, count: int, dtype: str, name: str) -> np.ndarra
     return cast(result, result.dtype.name, dtype, name)
 
 
-def _imported(variable: Any) -> list[Any]:
+def _imported(variable: Variable) -> list[Any]:
     """A meta graph lists only the primary. The other replicas are there as bare ops."""
     if isinstance(variable, tf.Tensor) or variable.op.type != "VarHandleOp":
         return []
@@ -112,7 +113,7 @@ def _name_length(op: Any) -> int:
     return len(op.name)
 
 
-def _listed(graph: Any) -> set[str]:
+def _listed(graph: Graph) -> set[str]:
     if _listed_names.get(graph, (None,))[0] != graph.version:
         keys = (tf.GraphKeys.GLOBAL_VARIABLES, tf.GraphKeys.LOCAL_VARIABLES)
         names = {getattr(item, "name", "") for key in keys for item in graph.get_collection(key)}
@@ -120,7 +121,7 @@ def _listed(graph: Any) -> set[str]:
     return _listed_names[graph][1]
 
 
-def _imported_aggregation(variable: Any) -> str:
+def _imported_aggregation(variable: Variable) -> str:
     """TensorFlow 1 does not record it, but the ops of the graph's saver show it."""
     if variable.aggregation != tf.VariableAggregation.NONE:
         return str(variable.aggregation.name)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from tf1_restore.core.argument_types import Graph, Patterns
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.options import FILTERS
+from tf1_restore.core.signatures import takes
 from tf1_restore.operations.arguments.accepting import select
 from tf1_restore.operations.arguments.keywords import parse_options
 from tf1_restore.planning.catalog import Catalog
@@ -16,17 +18,31 @@ from tf1_restore.runtime.variables.model import (
     model_variables,
 )
 
+if TYPE_CHECKING:
+    from typing_extensions import Literal
 
+
+@takes("include", "exclude", "match", "on_unmatched")
 def select_variables(
-    graph: Any = None,
-    include: Any = None,
-    exclude: Any = None,
+    graph: Graph | None = None,
+    include: Patterns = None,
+    exclude: Patterns = None,
     collection: str = "trainable_variables",
     *,
-    match: str = "auto",
-    on_unmatched: str = "error",
+    match: Literal["auto", "slim"] = "auto",
+    on_unmatched: Literal["error", "warn"] = "error",
 ) -> list[Any]:
-    """The variables of a collection that the patterns take: an optimizer's `var_list`, say."""
+    """Gives the list of variables that the patterns take, such as an optimizer's `var_list`.
+
+    Args:
+        graph: The graph, if it is not the default one.
+        collection: The collection to choose from.
+
+    Example:
+        >>> build_model()
+        >>> [variable.name for variable in tr.select_variables(include="head")]
+        ['head/w:0']
+    """
     graph = graph_or_default(graph)
     keywords = dict(zip(FILTERS, (include, exclude, match, on_unmatched)))
     model = model_variables(graph, in_collection(graph, collection))

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import os
-from typing import IO, Any, Iterator, Sequence
+from typing import IO, Iterator, Sequence
 
+from tf1_restore.core.argument_types import Path
 from tf1_restore.core.errors import CheckpointError, UsageError
 from tf1_restore.storage.atomic import exchange
 from tf1_restore.storage.atomic.signals import uninterrupted
@@ -88,7 +89,7 @@ def refuse_to_replace(existing: Sequence[str], inputs: Sequence[str], overwrite:
         )
 
 
-def names_a_directory(given: Any) -> bool:
+def names_a_directory(given: Path) -> bool:
     """Whether an output is a directory, is spelt as one, or is a bucket."""
     path = files.absolute(given)
     if path.startswith("file://") and files.is_bucket(path):  # TensorFlow would write into `/`
@@ -100,7 +101,7 @@ def names_a_directory(given: Any) -> bool:
     return files.is_dir(path)
 
 
-def output_file(given: Any, example: str) -> str:
+def output_file(given: Path, example: str) -> str:
     path = files.absolute(given)
     if names_a_directory(given):
         raise DirectoryAsOutputError(

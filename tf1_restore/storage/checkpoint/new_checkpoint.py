@@ -8,6 +8,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Iterator, Sequence
 
+from tf1_restore.core.argument_types import Path
 from tf1_restore.core.errors import CheckpointError, UsageError
 from tf1_restore.storage.atomic import exchange
 from tf1_restore.storage.atomic.signals import uninterrupted
@@ -21,7 +22,7 @@ from tf1_restore.storage.fs import files
 from tf1_restore.storage.source import Source
 
 
-def output_prefix(given: Any, default_name: str = "model.ckpt") -> str:
+def output_prefix(given: Path, default_name: str = "model.ckpt") -> str:
     """A directory gets `default_name` inside it."""
     path = files.absolute(given)
     if names_a_directory(given):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Mapping
+from typing import TYPE_CHECKING, Mapping
 
 import numpy as np
 
@@ -11,11 +11,14 @@ from tf1_restore.core.index import Entry
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.arrays import from_caller, owned_copy
 
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
 
 class ArraySource(Source):
     in_memory = True
 
-    def __init__(self, values: Mapping[str, Any]) -> None:
+    def __init__(self, values: Mapping[str, ArrayLike]) -> None:
         self.prefix = "a dict of arrays"
         self._arrays: dict[str, np.ndarray] = {}
         index = {}

@@ -10,6 +10,7 @@ import stat
 import time
 from typing import IO, Any, Callable, Iterator
 
+from tf1_restore.core.argument_types import Path
 from tf1_restore.core.errors import CheckpointError, UsageError
 from tf1_restore.storage.fs import limits
 
@@ -80,7 +81,7 @@ def file_system(path: str) -> FileSystem:
     return _url_file_system() if is_url(path) else _LOCAL
 
 
-def absolute(path: Any) -> str:
+def absolute(path: Path) -> str:
     """The path as text that stays right when the working directory changes."""
     try:
         text = os.fsdecode(path)

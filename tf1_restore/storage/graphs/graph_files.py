@@ -9,6 +9,7 @@ from typing import Any, Callable, NamedTuple
 
 from google.protobuf import message
 
+from tf1_restore.core.argument_types import Path, Tags
 from tf1_restore.core.errors import CheckpointError, NoCheckpointError, UsageError
 from tf1_restore.core.wording import first_few
 from tf1_restore.planning.filters.patterns import split_list
@@ -38,7 +39,7 @@ def is_graph_file(path: str) -> bool:
     return path.endswith((".meta", ".pb", ".pbtxt")) and files.is_file(path)
 
 
-def find_graph(given: Any) -> GraphFile:
+def find_graph(given: Path) -> GraphFile:
     path = files.absolute(given)
     stem = re.sub(r"\.meta$", "", path)
     if not (files.is_file(stem + ".index") or files.is_dir(path)):
@@ -98,7 +99,7 @@ def _is_text(data: bytes) -> bool:
     return bool(_TEXT.match(data, 3 if data.startswith(codecs.BOM_UTF8) else 0))
 
 
-def read_graph(file: GraphFile, tags: Any = None, new: Callable[[str], Any] = MESSAGES.new) -> Any:
+def read_graph(file: GraphFile, tags: Tags = None, new: Callable[[str], Any] = MESSAGES.new) -> Any:
     """A MetaGraphDef, also for a bare GraphDef. `new` makes empty messages by their names."""
     data = files.read_whole(file.path, limits.MAX_GRAPH_BYTES)
     if file.is_saved_model:
@@ -157,7 +158,7 @@ def _not_a_graph(path: str, why: str) -> CheckpointError:
     return CheckpointError(f"{path} is truncated or damaged, or is not a graph: {why}.")
 
 
-def _with_tags(meta_graphs: Any, tags: Any, path: str) -> Any:
+def _with_tags(meta_graphs: Any, tags: Tags, path: str) -> Any:
     by_tags = {frozenset(meta.meta_info_def.tags): meta for meta in meta_graphs}
     if not by_tags or not all(map(_has_nodes, by_tags.values())):
         raise _not_a_graph(path, "it has no nodes")

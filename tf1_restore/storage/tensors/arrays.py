@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tf1_restore.core.errors import MissingDependencyError, UsageError
 from tf1_restore.core.index import Shape, element_count
 from tf1_restore.storage.tensors.dtypes import DTYPES, needs_ml_dtypes, raw_code
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
 _ALIGNMENT = 64
 
@@ -90,7 +93,7 @@ def ml_dtype(dtype: str) -> Any:
         ) from None
 
 
-def from_caller(value: Any, name: str) -> tuple[np.ndarray, str]:
+def from_caller(value: ArrayLike, name: str) -> tuple[np.ndarray, str]:
     """A raw array, which may share the value's memory, and its dtype's name."""
     try:
         array = np.asarray(value)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import csv
 import os
 import re
-from typing import Any, Iterator, Sequence
+from typing import Iterator, Sequence
 
+from tf1_restore.core.argument_types import Path
 from tf1_restore.core.errors import CheckpointError
 from tf1_restore.core.names import bare
 from tf1_restore.planning.renames.rules import Table
@@ -18,7 +19,7 @@ _OLD_HEADINGS = ("old", "from", "source", "src", "checkpoint", "ckpt", "original
 _NEW_HEADINGS = ("new", "to", "target", "dst", "dest", "destination", "model", "renamed", "after")
 
 
-def read_mapping(given: Any) -> Table:
+def read_mapping(given: Path) -> Table:
     """Old name to new name. A row that is not clearly two names is an error."""
     path = files.absolute(given)
     lines = [re.sub("[\ufeff\u200b]", "", re.sub("[“”]", '"', line)) for line in read_lines(path)]
@@ -114,7 +115,7 @@ def _columns(cells: Sequence[str]) -> tuple[int, int] | None:
     return (old[0], new[0]) if len(old) == len(new) == 1 else None
 
 
-def read_vocabulary(given: Any) -> tuple[str, ...]:
+def read_vocabulary(given: Path) -> tuple[str, ...]:
     """One token on each line, as exact text. A line's number is its row."""
     path = files.absolute(given)
     tokens = read_lines(path)

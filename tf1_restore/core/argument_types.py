@@ -1,0 +1,85 @@
+"""The types of what callers pass in.
+
+TensorFlow ships no types, so each protocol lists the members that this package relies on. What a
+caller gets back from TensorFlow stays `Any`, so that all its other members can be used.
+"""
+
+from __future__ import annotations
+
+from os import PathLike
+from typing import TYPE_CHECKING, Any, ContextManager, Iterable, Mapping, Sequence
+
+if TYPE_CHECKING:
+    from typing_extensions import Protocol, TypeAlias
+else:
+    Protocol = object  # Python 3.7 has none
+
+Path: TypeAlias = "str | bytes | PathLike[str] | PathLike[bytes]"
+Patterns: TypeAlias = "str | Iterable[str] | None"
+Tags: TypeAlias = "str | Iterable[str] | None"
+
+
+class Graph(Protocol):
+    """A `tf.Graph`."""
+
+    @property
+    def finalized(self) -> bool: ...
+    @property
+    def version(self) -> int: ...
+    def as_default(self) -> ContextManager[Any]: ...
+    def as_graph_element(self, obj: Any) -> Any: ...
+    def colocate_with(self, op: Any, ignore_existing: bool = ...) -> ContextManager[Any]: ...
+    def control_dependencies(self, control_inputs: Any) -> ContextManager[Any]: ...
+    def device(self, device_name_or_function: Any) -> ContextManager[Any]: ...
+    def get_collection(self, name: str) -> list[Any]: ...
+    def get_operation_by_name(self, name: str) -> Any: ...
+    def get_operations(self) -> list[Any]: ...
+    def get_tensor_by_name(self, name: str) -> Any: ...
+    def name_scope(self, name: str | None) -> ContextManager[Any]: ...
+    def unique_name(self, name: str, mark_as_used: bool = ...) -> str: ...
+
+
+class Session(Protocol):
+    """A `tf.Session`, an `InteractiveSession` or a `MonitoredSession`."""
+
+    @property
+    def graph(self) -> Graph: ...
+    def run(self, fetches: Any, feed_dict: Any = ..., options: Any = ...) -> Any: ...
+
+
+class Named(Protocol):
+    """A tensor, an op or a `tf.VariableScope`, which stands for its name."""
+
+    @property
+    def name(self) -> str: ...
+
+
+class TensorLike(Named, Protocol):
+    """A tensor or any kind of variable, be it partitioned, distributed or Keras's."""
+
+    @property
+    def dtype(self) -> Any: ...
+    @property
+    def shape(self) -> Any: ...
+
+
+class Variable(TensorLike, Protocol):
+    """One `tf.Variable` of a graph."""
+
+    @property
+    def device(self) -> str: ...
+    @property
+    def graph(self) -> Graph: ...
+    @property
+    def initializer(self) -> Any: ...
+    @property
+    def op(self) -> Any: ...
+    @property
+    def aggregation(self) -> Any: ...
+    def assign(self, value: Any, *, read_value: bool = ...) -> Any: ...
+    def value(self) -> Any: ...
+
+
+Names: TypeAlias = "str | Named | Sequence[str | Named] | None"
+Variables: TypeAlias = "TensorLike | Iterable[TensorLike | Iterable[TensorLike]]"
+VarList: TypeAlias = "Variables | Mapping[str, Variables]"

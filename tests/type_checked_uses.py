@@ -30,7 +30,8 @@ def restoring(path: Path) -> None:
     tr.select_variables(include="logits")[0].assign(0)
     assert_type(restore_flags.restorer(train_dir="new_run/"), tr.Restorer)
     tr.restore_flags.from_bert_flags(train_dir=path, argv=["train.py"])
-    slim.assign_from_checkpoint_fn(path, slim.get_variables_to_restore(exclude=["logits"]))
+    variables = slim.get_variables_to_restore(exclude=["logits"])
+    slim.assign_from_checkpoint_fn(path, variables)(session)
 
 
 def importing(path: Path) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from tf1_restore.runtime.compat.tensorflow_v1 import gist, tf
 from tf1_restore.runtime.convert.inference_graph import TABLE_INITIALIZER, InferenceGraph
 from tf1_restore.storage.graphs import graph_nodes
 from tf1_restore.storage.tensors.arrays import from_caller, numbers, peak
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
 _RANDOM_OPS = (
     "RandomUniform",
@@ -56,8 +59,8 @@ def compare(
     model: InferenceGraph,
     session: Session,
     reset: Callable[[], None],
-    kept: Mapping[str, Any],
-    sample: Mapping[str, Any],
+    kept: Mapping[str, np.ndarray],
+    sample: Mapping[str, ArrayLike],
 ) -> tuple[bool, str]:
     """Whether the two were compared, and a sentence on it. Raises if they differ.
 
@@ -116,8 +119,8 @@ def compare(
 def _run_frozen(
     graph: Graph,
     outputs: Sequence[str],
-    feeds: Mapping[str, Any],
-    kept: Mapping[str, Any],
+    feeds: Mapping[str, ArrayLike],
+    kept: Mapping[str, np.ndarray],
     options: Any,
 ) -> list[Any]:
     with graph.as_default(), tf.Session(config=unoptimized(tf.ConfigProto())) as session:
@@ -134,7 +137,9 @@ def _run_frozen(
         return list(session.run(outputs, feeds, options))
 
 
-def _trials(model: InferenceGraph, sample: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+def _trials(
+    model: InferenceGraph, sample: Mapping[str, ArrayLike]
+) -> Iterator[dict[str, ArrayLike]]:
     graph = model.original
     tensors = [graph.get_tensor_by_name(name) for name in (*model.inputs, *model.placeholders)]
     for batch, side, scalar in _TRIALS:

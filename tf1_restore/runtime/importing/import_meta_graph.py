@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Callable, Mapping
 
 import numpy as np
 
-from tf1_restore.core.argument_types import Graph, Path, Session, Tags, TensorLike
+from tf1_restore.core.argument_types import Graph, Path, Session, Tags, TensorLike, Variable
 from tf1_restore.core.errors import CheckpointError, Error, UsageError
 from tf1_restore.core.names import bare
 from tf1_restore.core.options import RESTORE_OPTIONS
@@ -182,7 +182,8 @@ class ImportedModel:
 
         Example:
             >>> build_model()
-            >>> teacher = tr.import_meta_graph("run/", graph=tf.get_default_graph(), scope="teacher")
+            >>> graph = tf.get_default_graph()
+            >>> teacher = tr.import_meta_graph("run/", graph=graph, scope="teacher")
             >>> with tf.Session() as session:
             ...     len(teacher.restore(session).restored)
             2
@@ -247,7 +248,7 @@ class ImportedModel:
         scoped = self._prefix + node_name(name) not in self._own_nodes
         return name[len(self._prefix) :] if scoped and name.startswith(self._prefix) else name
 
-    def _collection(self, key: str) -> list[Any]:
+    def _collection(self, key: str) -> list[Variable]:
         return [v for v in in_collection(self._graph, key) if bare(v.name) in self._own_nodes]
 
 

@@ -28,7 +28,7 @@ class ServerReads:
     ) -> None:
         self.names: set[str] = set()
         self._feeds: dict[Source, tuple[Any, Any]] = {}
-        groups: dict[tuple[Source, str], list[tuple[Assignment, Any]]] = {}
+        groups: dict[tuple[Source, str], list[tuple[Assignment, Variable]]] = {}
         for assignment in plan.assignments:
             variable, source = model[assignment.name], sources[assignment.source]
             if graph.finalized or not source.shard_count or not on_a_server(variable):
@@ -43,7 +43,7 @@ class ServerReads:
             with building_in(graph):
                 self._assign_all = self._build(groups)
 
-    def _build(self, groups: Mapping[tuple[Source, str], list[tuple[Assignment, Any]]]) -> Any:
+    def _build(self, groups: Mapping[tuple[Source, str], list[tuple[Assignment, Variable]]]) -> Any:
         reads, checks = [], []
         for (bundle, host), members in groups.items():
             # The path is fed, so that it does not end up in an exported graph.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from typing import TYPE_CHECKING, Any, Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Callable, Iterable, Mapping, overload
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from tf1_restore.storage.tensors.slices import box_index
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
+    from typing_extensions import Literal
 
 _log = logging.getLogger("tf1_restore")
 
@@ -190,6 +191,17 @@ def assign_from_checkpoint(
     return _assign_op(pairs)
 
 
+@overload
+def assign_from_checkpoint_fn(
+    model_path: Path,
+    var_list: VarList,
+    ignore_missing_vars: Literal[False] = ...,
+    reshape_variables: bool = ...,
+) -> Callable[[Session], None]: ...
+@overload
+def assign_from_checkpoint_fn(
+    model_path: Path, var_list: VarList, ignore_missing_vars: bool, reshape_variables: bool = ...
+) -> Callable[[Session], None] | None: ...
 def assign_from_checkpoint_fn(
     model_path: Path,
     var_list: VarList,
@@ -238,7 +250,7 @@ def assign_from_checkpoint_fn(
 def _by_key(var_list: VarList) -> dict[str, Any]:
     if isinstance(var_list, Mapping):
         return dict(var_list)
-    groups: dict[str, list[Any]] = {}
+    groups: dict[str, list[Variable]] = {}
     for variable in flatten(var_list):
         groups.setdefault(full_name(variable), []).append(variable)
     return groups

@@ -7,7 +7,7 @@ from typing import Any, Callable, NamedTuple, Sequence
 
 import numpy as np
 
-from tf1_restore.core.argument_types import Session, Variable
+from tf1_restore.core.argument_types import Graph, Session, Variable
 from tf1_restore.core.errors import Error
 from tf1_restore.core.index import Entry
 from tf1_restore.runtime.compat import internals
@@ -21,7 +21,9 @@ _MAX_BATCH_BYTES = 256 << 20
 _BATCHES = 12
 
 # Names, not ops: an op would keep its graph, and so its own entry here, alive.
-_added_ops: weakref.WeakKeyDictionary[Any, dict[str, tuple[str, str]]] = weakref.WeakKeyDictionary()
+_added_ops: weakref.WeakKeyDictionary[Graph, dict[str, tuple[str, str]]] = (
+    weakref.WeakKeyDictionary()
+)
 
 
 class _FeedableAssign(NamedTuple):
@@ -75,7 +77,7 @@ class Assigner:
 
     def __init__(self, session: Session, variables: Sequence[Variable]) -> None:
         self._session = session
-        self._runs: list[dict[str, tuple[Any, _FeedableAssign]]] = []
+        self._runs: list[dict[str, tuple[Variable, _FeedableAssign]]] = []
         sizes = [byte_size(Entry(static_shape(each), dtype_of(each))) for each in variables]
         limit = min(max(sum(sizes) // _BATCHES, _MIN_BATCH_BYTES), _MAX_BATCH_BYTES)
         batch_start = pending = 0

@@ -19,7 +19,7 @@ from tf1_restore.runtime.compat.tensorflow_v1 import tf
 from tf1_restore.storage.tensors.arrays import numbers, same_bits
 from tf1_restore.storage.tensors.dtypes import raw_code
 
-_listed_names: weakref.WeakKeyDictionary[Any, tuple[int, set[str]]] = weakref.WeakKeyDictionary()
+_listed_names: weakref.WeakKeyDictionary[Graph, tuple[int, set[str]]] = weakref.WeakKeyDictionary()
 
 
 class Pooling(NamedTuple):
@@ -29,18 +29,18 @@ class Pooling(NamedTuple):
     replicas: int  # on all workers
 
 
-def primary(variable: Variable) -> Any:
+def primary(variable: Variable) -> Variable:
     """The plain variable that gives a distributed one its name; any other is its own."""
     return internals.components(variable)[0]
 
 
-def copies(variable: Variable) -> list[Any]:
+def copies(variable: Variable) -> list[Variable]:
     """The plain variable of each replica in this graph, the primary first."""
     components = internals.components(variable)
     return components if components[0] is not variable else [variable, *_imported(variable)]
 
 
-def all_copies(variables: Iterable[Variable]) -> list[Any]:
+def all_copies(variables: Iterable[Variable]) -> list[Variable]:
     return list({copy.name: copy for each in variables for copy in copies(each)}.values())
 
 
@@ -88,7 +88,7 @@ def _divided(values: np.ndarray, count: int, dtype: str, name: str) -> np.ndarra
     return cast(result, result.dtype.name, dtype, name)
 
 
-def _imported(variable: Variable) -> list[Any]:
+def _imported(variable: Variable) -> list[Variable]:
     """A meta graph lists only the primary. The other replicas are there as bare ops."""
     if isinstance(variable, tf.Tensor) or variable.op.type != "VarHandleOp":
         return []

@@ -6,6 +6,7 @@ import importlib
 import logging
 import sys
 import traceback
+from types import ModuleType
 from typing import Sequence
 
 from tf1_restore import __version__
@@ -13,10 +14,13 @@ from tf1_restore.cli.streams import guarded_streams
 from tf1_restore.core.errors import Error, UsageError
 from tf1_restore.core.plan.plan import PlanError
 from tf1_restore.core.plan.rows import Action
+from tf1_restore.core.spelling import COMMAND as SPELLING
 from tf1_restore.core.wording import did_you_mean, printable_lines
+from tf1_restore.flag_parsing.parser import Parser
 
 FINE, FINDING, FAILED = 0, 1, 2
 
+# Each has a file in commands/, with `add_arguments(parser)` and `run(args)`.
 COMMANDS = {
     "ls": "List tensors, with shape, dtype, size and role",
     "show": "Print values and their statistics",
@@ -82,12 +86,30 @@ def _dispatch(arguments: list[str]) -> int:
     if not arguments:
         print(_overview(), file=sys.stderr)
         return FAILED
-    name = arguments[0]
+    name, *words = arguments
+    parser = parser_for(name)
+    if {"--help", "-h", "-help"}.intersection(words):
+        print(parser.format_help(), end="")
+        return FINE
+    args = parser.read(words)
+    args.options["_spell"] = SPELLING
+    return int(_command(name).run(args))
+
+
+def parser_for(name: str) -> Parser:
+    """The command's `ArgumentParser`. No other command is imported for it."""
+    parser = Parser(f"tf1-restore {name}")
+    _command(name).add_arguments(parser)
+    parser.add_switch("--json", "Print JSON.")
+    parser.description = f"{COMMANDS[name]}."
+    return parser
+
+
+def _command(name: str) -> ModuleType:
     if name not in COMMANDS:
         advice = did_you_mean({"list": "ls"}.get(name, name), COMMANDS)
         raise UsageError(f"There is no command {name!r}.{advice or ' See tf1-restore --help.'}")
-    command = importlib.import_module(f"tf1_restore.cli.commands.{name}").COMMAND
-    return int(command.invoke(name, arguments[1:]))
+    return importlib.import_module(f"tf1_restore.cli.commands.{name}")
 
 
 def _overview() -> str:

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 from tf1_restore.cli import screen
-from tf1_restore.cli.command import JSON, Call, Command
 from tf1_restore.cli.main import FINDING, FINE
+from tf1_restore.core.options import FILTERS
 from tf1_restore.core.wording import counted, fold, printable
+from tf1_restore.flag_parsing.parser import Arguments, Parser
 from tf1_restore.operations.check import CheckReport, check
 
 
-def run(call: Call) -> int:
+def add_arguments(parser: Parser) -> None:
+    parser.add_paths("PATH", 1, "run/model.ckpt-90000")
+    parser.add_options(*FILTERS)
+
+
+def run(args: Arguments) -> int:
     with screen.progress_bar("Checking") as progress:
-        report = check(call.paths[0], progress=progress, **call.options)
-    if call.flags.json:
+        report = check(args.paths[0], progress=progress, **args.options)
+    if args.json:
         screen.print_json(report)
     else:
         _print(report)
@@ -34,6 +40,3 @@ def _print(report: CheckReport) -> None:
     outcome = counted(len(report.findings), "finding") if report.findings else "all fine"
     summary = f"{report.prefix}: {counted(report.checked, 'tensor')} checked, {outcome}"
     screen.print_summary(summary, "red" if report.findings else "green")
-
-
-COMMAND = Command(run, "PATH", "run/model.ckpt-90000", own_flags=JSON)

@@ -5,23 +5,32 @@ from __future__ import annotations
 from collections import Counter
 
 from tf1_restore.cli import screen
-from tf1_restore.cli.command import JSON, Call, Command, Flag
 from tf1_restore.cli.main import FINDING, FINE
 from tf1_restore.core.names import natural_key
 from tf1_restore.core.options import FILTERS, RENAMES
 from tf1_restore.core.wording import shape_text
+from tf1_restore.flag_parsing.parser import Arguments, Parser
 from tf1_restore.operations.diff import Changed, Difference, diff
 
 _STYLES = {"added": "green", "removed": "red", "reshaped": "magenta", "changed": "yellow"}
 _MAX_SCOPES = 24
 
 
-def run(call: Call) -> int:
-    old, new = call.paths
+def add_arguments(parser: Parser) -> None:
+    parser.add_paths("OLD NEW", 2, "pretrained/ run/ --include=resnet --exclude=logits")
+    parser.add_argument("--atol", type=float, default=0.0, help="Ignore changes up to this size.")
+    parser.add_argument(
+        "--rtol", type=float, default=0.0, help="Ignore changes up to this share of the old value."
+    )
+    parser.add_options(*FILTERS, *RENAMES)
+
+
+def run(args: Arguments) -> int:
+    old, new = args.paths
     with screen.progress_bar("Comparing") as progress:
-        tolerances = {"atol": call.flags.atol, "rtol": call.flags.rtol}
-        difference = diff(old, new, progress=progress, **tolerances, **call.options)
-    if call.flags.json:
+        tolerances = args.keywords("atol", "rtol")
+        difference = diff(old, new, progress=progress, **tolerances, **args.options)
+    if args.json:
         screen.print_json(difference)
     else:
         _print(difference)
@@ -72,16 +81,3 @@ def _print_scopes(different: list[str], same: tuple[str, ...]) -> None:
     totals, moved = (Counter(scope(name, depth) for name in group) for group in (names, different))
     rows = [(s, f"{moved[s]:,} of {n:,}", screen.bar(moved[s] / n)) for s, n in totals.items()]
     screen.print_table(("scope", ">differ", ""), rows, ["" if moved[s] else "dim" for s in totals])
-
-
-COMMAND = Command(
-    run,
-    "OLD NEW",
-    "pretrained/ run/ --include=resnet --exclude=logits",
-    (*FILTERS, *RENAMES),
-    {
-        "atol": Flag("float", "Pass over changes up to this size.", 0.0),
-        "rtol": Flag("float", "Pass over changes up to this share of the old value.", 0.0),
-        **JSON,
-    },
-)

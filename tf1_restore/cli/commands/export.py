@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 from tf1_restore.cli import screen
-from tf1_restore.cli.command import JSON, OVERWRITE, Call, Command
 from tf1_restore.cli.main import FINE
+from tf1_restore.core.options import FILTERS
 from tf1_restore.core.wording import counted, printable
+from tf1_restore.flag_parsing.parser import Arguments, Parser
 from tf1_restore.operations.export import export
 
 
-def run(call: Call) -> int:
-    source, output = call.paths
+def add_arguments(parser: Parser) -> None:
+    parser.add_paths("PATH OUT", 2, "pretrained/ weights.npz --include=resnet")
+    parser.add_switch("--overwrite", "Replace an existing output.")
+    parser.add_options(*FILTERS)
+
+
+def run(args: Arguments) -> int:
+    source, output = args.paths
     with screen.progress_bar("Exporting") as progress:
-        names = export(
-            source, output, overwrite=call.flags.overwrite, progress=progress, **call.options
-        )
-    if call.flags.json:
+        names = export(source, output, overwrite=args.overwrite, progress=progress, **args.options)
+    if args.json:
         screen.print_json({"output": output, "tensors": names})
     else:
         print(printable(f"Wrote {counted(len(names), 'tensor')} to {output}"))
     return FINE
-
-
-COMMAND = Command(
-    run, "PATH OUT", "pretrained/ weights.npz --include=resnet", own_flags={**OVERWRITE, **JSON}
-)

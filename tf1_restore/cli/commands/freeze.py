@@ -7,34 +7,40 @@ import os
 from typing import Any
 
 from tf1_restore.cli import screen
-from tf1_restore.cli.command import JSON, OVERWRITE, Call, Command, Flag, switch
-from tf1_restore.cli.commands.graph import TAGS
 from tf1_restore.cli.main import FINE
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.wording import printable
+from tf1_restore.flag_parsing.parser import Arguments, Parser
 
-_PASSED_ON = {
-    "outputs": Flag("multi_string", "The tensors to keep, comma-separated."),
-    "checkpoint": Flag("string", "The weights, if they do not lie beside the graph."),
-    "inputs": Flag("multi_string", "Tensors to turn into placeholders."),
-    "ema": switch("Freeze the moving averages."),
-    "keep_variables": Flag("multi_string", "Patterns: variables that stay variables."),
-    "convert_variables": Flag("multi_string", "Patterns: the only variables to convert."),
-    "initializer_nodes": Flag("multi_string", "Ops to run before freezing."),
-    "clear_devices": switch("Keep the device pins.", default=True),
-    **TAGS,
-    **OVERWRITE,
+_REPEATABLE = {
+    "outputs": "The tensors to keep, comma-separated.",
+    "inputs": "Tensors to turn into placeholders.",
+    "constant": "NAME=VALUE: pin a tensor, and drop the dead branches.",
+    "keep_variables": "Patterns: variables that stay variables.",
+    "convert_variables": "Patterns: the only variables to convert.",
+    "initializer_nodes": "Ops to run before freezing.",
 }
 
 
-def run(call: Call) -> int:
-    constants = dict(map(_constant, call.flags.constant or ()))
+def add_arguments(parser: Parser) -> None:
+    parser.add_paths("PATH OUT", 2, "run/ model.pb --outputs=y --constant=is_training=false")
+    for name, text in _REPEATABLE.items():
+        parser.add_argument(f"--{name}", action="append", help=text)
+    parser.add_argument("--checkpoint", help="The weights, if they do not lie beside the graph.")
+    parser.add_switch("--ema", "Freeze the moving averages.")
+    parser.add_switch("--clear_devices", "The default. --noclear_devices keeps device pins.", True)
+    parser.add_argument("--tags", help="Which graph of a SavedModel, comma-separated.")
+    parser.add_switch("--overwrite", "Replace an existing output.")
+
+
+def run(args: Arguments) -> int:
+    options = args.keywords(*_REPEATABLE, "checkpoint", "ema", "clear_devices", "tags", "overwrite")
+    constants = dict(map(_constant, options.pop("constant") or ()))
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     from tf1_restore.runtime.convert.freeze import freeze
 
-    options = {name: getattr(call.flags, name) for name in _PASSED_ON}
-    frozen = freeze(*call.paths, constants=constants, **options)
-    if call.flags.json:
+    frozen = freeze(*args.paths, constants=constants, **options)
+    if args.json:
         screen.print_json({key: value for key, value in vars(frozen).items() if key != "graph_def"})
         return FINE
     for line in (
@@ -42,7 +48,7 @@ def run(call: Call) -> int:
         f"Inputs: {', '.join(frozen.inputs) or 'none'}",
         f"Outputs: {', '.join(frozen.outputs)}",
         frozen.comparison,
-        f"Wrote {call.paths[1]}",
+        f"Wrote {args.paths[1]}",
     ):
         print(printable(line))
     return FINE
@@ -56,16 +62,3 @@ def _constant(text: str) -> tuple[str, Any]:
         return name, json.loads(value.lower() if value in ("True", "False") else value)
     except ValueError:
         return name, value
-
-
-COMMAND = Command(
-    run,
-    "PATH OUT",
-    "run/ model.pb --outputs=y --constant=is_training=false",
-    (),
-    {
-        **_PASSED_ON,
-        "constant": Flag("multi_string", "NAME=VALUE: pin a tensor, and drop the dead branches."),
-        **JSON,
-    },
-)

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from tf1_restore.cli import screen
-from tf1_restore.cli.command import JSON, Call, Command, Flag
 from tf1_restore.cli.main import FINE
 from tf1_restore.core.wording import counted, fold, printable, shape_text
+from tf1_restore.flag_parsing.parser import Arguments, Parser
 from tf1_restore.operations.describe_graph import Input, describe_graph
 
-TAGS = {"tags": Flag("string", "Which graph of a SavedModel, comma-separated.")}
+
+def add_arguments(parser: Parser) -> None:
+    parser.add_paths("PATH", 1, "pretrained/model.ckpt.meta")
+    parser.add_argument("--tags", help="Which graph of a SavedModel, comma-separated.")
 
 
-def run(call: Call) -> int:
-    graph = describe_graph(call.paths[0], tags=call.flags.tags)
-    if call.flags.json:
+def run(args: Arguments) -> int:
+    graph = describe_graph(args.paths[0], tags=args.tags)
+    if args.json:
         screen.print_json(graph)
         return FINE
     version = graph.tensorflow_version or "unknown"
@@ -50,6 +53,3 @@ def _kind(item: Input) -> str:
         return f"from {item.op}"
     shape = "of any shape" if item.shape is None else shape_text(item.shape)
     return f"{item.dtype} {shape}" + (", has a default" if "Default" in item.op else "")
-
-
-COMMAND = Command(run, "PATH", "pretrained/model.ckpt.meta", (), {**TAGS, **JSON})

@@ -5,28 +5,37 @@ from __future__ import annotations
 from typing import Sequence
 
 from tf1_restore.cli import screen
-from tf1_restore.cli.command import JSON, Call, Command, Flag, switch
 from tf1_restore.cli.main import FINE
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.index import element_count
+from tf1_restore.core.options import FILTERS
 from tf1_restore.core.roles import TRAINING_STATE, Role
 from tf1_restore.core.wording import counted, shape_text, size_text
+from tf1_restore.flag_parsing.parser import Arguments, Parser
 from tf1_restore.operations.list_tensors import Tensor, list_tensors
 from tf1_restore.storage.opening import open_checkpoint
 
 
-def run(call: Call) -> int:
-    depth = call.flags.depth
+def add_arguments(parser: Parser) -> None:
+    parser.add_paths("PATH", 1, "pretrained/ --depth=2 --exclude=logits")
+    parser.add_switch("--tree", "Fold by scope, with each scope's share.")
+    parser.add_argument("--depth", type=int, help="Fold at this many levels of scope.")
+    parser.add_switch("--trainable", "List only what the saved graph marks as trainable.")
+    parser.add_options(*FILTERS)
+
+
+def run(args: Arguments) -> int:
+    depth = args.depth
     if depth is not None and depth < 1:
         raise UsageError("--depth must be at least 1.")
-    checkpoint = open_checkpoint(call.paths[0])
-    tensors = list_tensors(checkpoint, trainable=call.flags.trainable, **call.options)
-    if call.flags.json:
+    checkpoint = open_checkpoint(args.paths[0])
+    tensors = list_tensors(checkpoint, trainable=args.trainable, **args.options)
+    if args.json:
         keys = ("name", "shape", "dtype", "role")
         rows = [{key: getattr(tensor, key) for key in keys} for tensor in tensors]
         screen.print_json({"prefix": checkpoint.prefix, "tensors": rows})
         return FINE
-    if call.flags.tree or depth:
+    if args.tree or depth:
         _print_tree(tensors, depth)
     elif screen.on_terminal():
         screen.print_table(
@@ -76,16 +85,3 @@ def _print_tree(tensors: Sequence[Tensor], depth: int | None) -> None:
         )
     if rows:
         screen.print_table(("scope", ">tensors", ">size", ">share", ""), rows)
-
-
-COMMAND = Command(
-    run,
-    "PATH",
-    "pretrained/ --depth=2 --exclude=logits",
-    own_flags={
-        "tree": switch("Fold by scope, with each scope's share."),
-        "depth": Flag("integer", "Fold at this many levels of scope."),
-        "trainable": switch("List only what the saved graph marks as trainable."),
-        **JSON,
-    },
-)

@@ -2,31 +2,24 @@
 
 from __future__ import annotations
 
-from tf1_restore.cli.command import JSON, Call, Command, Flag
-from tf1_restore.cli.commands.rewrite import EDITS, WRITING, keywords
+from tf1_restore.cli.commands.rewrite import EDITS, add_edits
 from tf1_restore.cli.plan_output import print_plan
 from tf1_restore.core.options import REWRITE_OPTIONS
+from tf1_restore.core.spelling import COMMAND
+from tf1_restore.flag_parsing.option_flags import sources_of
+from tf1_restore.flag_parsing.parser import Arguments, Parser
 from tf1_restore.operations.rewrite import rewrite
 
 
-def run(call: Call) -> int:
-    sources, options = call.sources(call.paths, REWRITE_OPTIONS)
-    options.update(keywords(call, EDITS, WRITING))
-    output = call.flags.output
-    return print_plan(
-        lambda bar: rewrite(sources, output, progress=bar, **options), call.flags.json
-    )
+def add_arguments(parser: Parser) -> None:
+    example = "a/ --include=encoder --output=both/model.ckpt \\\n    --also='b/ --include=decoder'"
+    parser.add_paths("SOURCE [SOURCE...]", "+", example)
+    parser.add_argument("--output", required=True, help="The checkpoint to write.")
+    add_edits(parser)
+    parser.add_options(*REWRITE_OPTIONS, "also")
 
 
-COMMAND = Command(
-    run,
-    "SOURCE [SOURCE...]",
-    "a/ --include=encoder --output=both/model.ckpt \\\n    --also='b/ --include=decoder'",
-    (*REWRITE_OPTIONS, "also"),
-    {
-        "output": Flag("string", "The checkpoint to write.", required=True),
-        **EDITS,
-        **WRITING,
-        **JSON,
-    },
-)
+def run(args: Arguments) -> int:
+    sources = sources_of(args, args.paths, REWRITE_OPTIONS)
+    options = {**args.keywords(*EDITS), "_spell": COMMAND}
+    return print_plan(lambda bar: rewrite(sources, args.output, progress=bar, **options), args.json)

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from tf1_restore.cli.command import JSON, Call, Command
+from typing import Any
+
 from tf1_restore.cli.plan_output import print_plan
 from tf1_restore.core.options import RESTORE_OPTIONS
+from tf1_restore.core.spelling import COMMAND
+from tf1_restore.flag_parsing.option_flags import sources_of
+from tf1_restore.flag_parsing.parser import Arguments, Parser
 from tf1_restore.operations.plan_restore import plan_restore
 
 
-def run(call: Call) -> int:
-    sources, options = call.sources(call.paths[:1], RESTORE_OPTIONS)
-    return print_plan(lambda _: plan_restore(sources, call.paths[1], **options), call.flags.json)
+def add_arguments(parser: Parser) -> None:
+    parser.add_paths("SOURCE TARGET", 2, "pretrained/ model.meta --include=resnet --exclude=logits")
+    parser.add_options(*RESTORE_OPTIONS, "also")
 
 
-COMMAND = Command(
-    run,
-    "SOURCE TARGET",
-    "pretrained/ model.meta --include=resnet --exclude=logits",
-    (*RESTORE_OPTIONS, "also"),
-    JSON,
-)
+def run(args: Arguments) -> int:
+    options: dict[str, Any] = {"_spell": COMMAND}
+    sources = sources_of(args, args.paths[:1], RESTORE_OPTIONS)
+    return print_plan(lambda _: plan_restore(sources, args.paths[1], **options), args.json)

@@ -3,27 +3,44 @@
 from __future__ import annotations
 
 from tf1_restore.cli import screen
-from tf1_restore.cli.command import JSON, Call, Command, Flag
-from tf1_restore.cli.commands.rewrite import LINK, WRITING, keywords
 from tf1_restore.cli.plan_output import print_plan
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.wording import printable
+from tf1_restore.flag_parsing.parser import Arguments, Parser
 from tf1_restore.operations.rename import rename
 
 
-def run(call: Call) -> int:
-    flags = call.flags
-    paths = [*filter(None, [flags.ckpt_path]), *call.paths, *filter(None, [flags.save_path])]
+def add_arguments(parser: Parser) -> None:
+    example = "--ckpt_path=run/ --save_path=new/model.ckpt \\\n    "
+    example += "--rename_var_src=gamma,moving_mean --rename_var_dst=scale,mean"
+    parser.add_paths("[IN] [OUT]", "*", example)
+    parser.add_argument("--ckpt_path", help="The input, in place of IN.")
+    parser.add_argument("--save_path", help="The output, in place of OUT.")
+    parser.add_argument(
+        "--rename_var_src",
+        action="append",
+        help="Substrings to replace, comma-separated, in order.",
+    )
+    parser.add_argument("--rename_var_dst", action="append", help="Their replacements.")
+    parser.add_argument("--add_prefix", default="", help="Text to put before every name, last.")
+    parser.add_switch("--link", "Hard-link the data files instead of copying them.")
+    parser.add_switch("--dry_run", "Print the plan, and write nothing.")
+    parser.add_switch("--overwrite", "Replace an existing output.")
+    parser.add_options("rename_file", "rename_preset", "on_unmatched")
+
+
+def run(args: Arguments) -> int:
+    paths = [*filter(None, [args.ckpt_path]), *args.paths, *filter(None, [args.save_path])]
     if len(paths) != 2:
         raise UsageError("Give the input and the output: --ckpt_path=DIR --save_path=OUT.")
     old, new = (
-        ",".join(texts) if texts else () for texts in (flags.rename_var_src, flags.rename_var_dst)
+        ",".join(texts) if texts else () for texts in (args.rename_var_src, args.rename_var_dst)
     )
-    options = {"add_prefix": flags.add_prefix, **keywords(call, WRITING, LINK), **call.options}
+    options = {**args.keywords("add_prefix", "link", "dry_run", "overwrite"), **args.options}
     return print_plan(
         lambda bar: rename(paths[0], paths[1], old, new, progress=bar, **options),
-        flags.json,
+        args.json,
         _list_names,
     )
 
@@ -36,22 +53,3 @@ def _list_names(plan: Plan) -> None:
             screen.print_fields(old, new)
     for note in plan.notes:
         screen.print_summary(note)
-
-
-COMMAND = Command(
-    run,
-    "[IN] [OUT]",
-    "--ckpt_path=run/ --save_path=new/model.ckpt \\\n"
-    "    --rename_var_src=gamma,moving_mean --rename_var_dst=scale,mean",
-    ("rename_file", "rename_preset", "on_unmatched"),
-    {
-        "ckpt_path": Flag("string", "The input, in place of IN."),
-        "save_path": Flag("string", "The output, in place of OUT."),
-        "rename_var_src": Flag("multi_string", "Substrings to replace, comma-separated, in order."),
-        "rename_var_dst": Flag("multi_string", "Their replacements."),
-        "add_prefix": Flag("string", "Text to put in front of every name, afterwards.", ""),
-        **LINK,
-        **WRITING,
-        **JSON,
-    },
-)

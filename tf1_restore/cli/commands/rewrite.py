@@ -2,35 +2,29 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from tf1_restore.cli.command import JSON, OVERWRITE, Call, Command, Flag, switch
 from tf1_restore.cli.plan_output import print_plan
 from tf1_restore.core.options import REWRITE_OPTIONS
+from tf1_restore.flag_parsing.parser import Arguments, Parser
 from tf1_restore.operations.rewrite import FLOAT_DTYPES, rewrite
 
-WRITING = {"dry_run": switch("Print the plan, and write nothing."), **OVERWRITE}
-EDITS = {
-    "strip_training_state": switch("Drop optimizer state and the step."),
-    "reset_step": switch("Set the step to 0."),
-    "dtype": Flag("string", f"Cast the floats to one of {', '.join(FLOAT_DTYPES)}."),
-}
-LINK = {"link": switch("Hard-link the data files instead of copying them.")}
+EDITS = ("strip_training_state", "reset_step", "dtype", "dry_run", "overwrite")
 
 
-def keywords(call: Call, *groups: dict[str, Flag]) -> dict[str, Any]:
-    return {name: getattr(call.flags, name) for group in groups for name in group}
+def add_arguments(parser: Parser) -> None:
+    parser.add_paths("IN OUT", 2, "run/ release/model.ckpt --ema --strip_training_state")
+    add_edits(parser)
+    parser.add_switch("--link", "Hard-link the data files instead of copying them.")
+    parser.add_options(*REWRITE_OPTIONS)
 
 
-def run(call: Call) -> int:
-    options = {**keywords(call, WRITING, EDITS, LINK), **call.options}
-    return print_plan(lambda bar: rewrite(*call.paths, progress=bar, **options), call.flags.json)
+def add_edits(parser: Parser) -> None:
+    parser.add_switch("--strip_training_state", "Drop optimizer state and the step.")
+    parser.add_switch("--reset_step", "Set the step to 0.")
+    parser.add_argument("--dtype", help=f"Cast the floats to one of {', '.join(FLOAT_DTYPES)}.")
+    parser.add_switch("--dry_run", "Print the plan, and write nothing.")
+    parser.add_switch("--overwrite", "Replace an existing output.")
 
 
-COMMAND = Command(
-    run,
-    "IN OUT",
-    "run/ release/model.ckpt --ema --strip_training_state",
-    REWRITE_OPTIONS,
-    {**EDITS, **LINK, **WRITING, **JSON},
-)
+def run(args: Arguments) -> int:
+    options = {**args.keywords("link", *EDITS), **args.options}
+    return print_plan(lambda bar: rewrite(*args.paths, progress=bar, **options), args.json)

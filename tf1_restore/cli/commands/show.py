@@ -9,28 +9,36 @@ from typing import Iterable, cast
 import numpy as np
 
 from tf1_restore.cli import screen
-from tf1_restore.cli.command import JSON, Call, Command, Flag, switch
 from tf1_restore.cli.main import FINE
+from tf1_restore.core.options import FILTERS
 from tf1_restore.core.wording import printable, shape_text
+from tf1_restore.flag_parsing.parser import Arguments, Parser
 from tf1_restore.operations.summarize import Statistics, Summary, summarize
 from tf1_restore.storage.encoding.plain_json import plain
 
 _ABRIDGE_ABOVE = 100
 
 
-def run(call: Call) -> int:
-    options = dict(call.options)
-    options["include"] = [*call.paths[1:], *options.get("include", ())] or None
-    summaries = summarize(call.paths[0], slice=call.flags.slice, **options)
-    if call.flags.json:
-        _print_json(summaries, call.flags.full)
+def add_arguments(parser: Parser) -> None:
+    parser.add_paths("PATH [PATTERN...]", "+", "pretrained/ logits/weights --slice='..., :5'")
+    parser.add_switch("--full", "Print every value, exactly.")
+    parser.add_argument("--slice", help="A part of each tensor, as in NumPy: '0, :3'.")
+    parser.add_options(*FILTERS)
+
+
+def run(args: Arguments) -> int:
+    options = dict(args.options)
+    options["include"] = [*args.paths[1:], *options.get("include", ())] or None
+    summaries = summarize(args.paths[0], slice=args.slice, **options)
+    if args.json:
+        _print_json(summaries, args.full)
         return FINE
     for summary in summaries:
         print(
             screen.paint(printable(summary.name), "bold"), summary.dtype, shape_text(summary.shape)
         )
         if summary.values is not None:
-            print(_values_text(summary.values, call.flags.full))
+            print(_values_text(summary.values, args.full))
         if summary.statistics and summary.values is not None and summary.values.size > 1:
             _print_statistics(summary.statistics)
         print()
@@ -81,15 +89,3 @@ def _print_statistics(statistics: Statistics) -> None:
         print(
             f"{edge:11.4g} {count:>12,} {screen.paint(screen.bar(count / max(counts), 40), 'cyan')}"
         )
-
-
-COMMAND = Command(
-    run,
-    "PATH [PATTERN...]",
-    "pretrained/ logits/weights --slice='..., :5'",
-    own_flags={
-        "full": switch("Print every value, exactly."),
-        "slice": Flag("string", "A part of each tensor, as in NumPy: '0, :3'."),
-        **JSON,
-    },
-)

@@ -64,8 +64,7 @@ def test_a_flag_file_counts_where_it_stands(tmp_path):
 
 def test_a_further_source_takes_the_same_spellings():
     (text,) = read("plan a b --also=\"-cast=t 'my run' --restore_scopes -x\"").options["also"]
-    assert further_part(text) == further_part("'my run' --cast --include=-x")
-    assert further_part(text) != further_part("'my run' --include=-x")
+    assert repr(further_part(text)) == "Part('my run', include=['-x'], cast=True)"
 
 
 @pytest.mark.parametrize(

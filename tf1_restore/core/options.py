@@ -24,6 +24,7 @@ class Group(enum.Enum):
 
     FILTER = enum.auto()  # every call that reads tensors
     RENAME = enum.auto()  # also diff and rewrite
+    PAIRING = enum.auto()  # also diff
     REWRITE = enum.auto()  # also rewrite
     RESTORE = enum.auto()
     FLAG = enum.auto()  # a flag whose keyword, if it has one, is no option of a source
@@ -65,6 +66,9 @@ _ROWS = (
            "A file with an old and a new whole name on each line."),
     Option("rename_preset", Group.RENAME, Form.CHOICE,
            "A built-in set of renames.", ("old_rnn",)),
+    _choice("pair_by", Group.PAIRING,
+            "How variables find their tensors: by name, by their place in the two graphs, or by "
+            "their order.", "names", "structure", "order"),
     _choice("on_missing", Group.REWRITE,
             "What to do about a variable that the source lacks.", "error", "skip"),
     _choice("on_mismatch", Group.RESTORE,
@@ -103,7 +107,8 @@ def _in(*groups: Group) -> tuple[str, ...]:
 FILTERS = _in(Group.FILTER)
 RENAMES = _in(Group.RENAME)
 REWRITE_OPTIONS = _in(Group.FILTER, Group.RENAME, Group.REWRITE)
-RESTORE_OPTIONS = _in(Group.FILTER, Group.RENAME, Group.REWRITE, Group.RESTORE)
+DIFF_OPTIONS = _in(Group.FILTER, Group.RENAME, Group.PAIRING)
+RESTORE_OPTIONS = _in(Group.FILTER, Group.RENAME, Group.PAIRING, Group.REWRITE, Group.RESTORE)
 
 if TYPE_CHECKING:
     from typing_extensions import Literal, TypedDict
@@ -121,11 +126,14 @@ if TYPE_CHECKING:
         rename_file: Path | None
         rename_preset: Literal["old_rnn"] | None
 
+    class DiffKeywords(RenameKeywords, total=False):
+        pair_by: Literal["names", "structure", "order"] | None
+
     class RewriteKeywords(RenameKeywords, total=False):
         on_missing: Literal["error", "skip"] | None
         ema: bool | None
 
-    class RestoreKeywords(RewriteKeywords, total=False):
+    class RestoreKeywords(RewriteKeywords, DiffKeywords, total=False):
         on_mismatch: Literal["error", "skip"] | None
         cast: bool | None
         training_state: bool | None

@@ -15,8 +15,8 @@ from tf1_restore.storage.graphs.graph_nodes import attribute, node_name, shape_o
 from tf1_restore.storage.graphs.saver_ops import RESTORE_OPS, SAVE_OPS
 from tf1_restore.storage.graphs.variables import GraphVariables
 from tf1_restore.storage.tensors.dtypes import dtype_name
+from tf1_restore.structure.op_kinds import PIPELINE_OP
 
-PIPELINE_OP = re.compile(r"QueueDequeue|IteratorGetNext|ReaderRead|Unstage|MapUnstage")
 _MAX_OUTPUTS = 10
 _GRADIENT = re.compile(r"(^|/)gradients(_\d+)?/")
 _SIDE_EFFECT_OP = re.compile(

@@ -5,21 +5,25 @@ from __future__ import annotations
 import itertools
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Iterator
+from typing import TYPE_CHECKING, Iterator, Mapping
 
 import numpy as np
 
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.index import Shape, element_count, is_number
 from tf1_restore.core.names import natural_key
-from tf1_restore.core.options import FILTERS, RENAMES
+from tf1_restore.core.options import DIFF_OPTIONS
 from tf1_restore.core.signatures import takes
 from tf1_restore.operations.arguments.accepting import accept_findings, select
 from tf1_restore.operations.arguments.keywords import parse_options
+from tf1_restore.operations.arguments.parts import catalog_of
 from tf1_restore.operations.streaming.parallel import in_parallel
 from tf1_restore.operations.streaming.progress import Meter, Progress
 from tf1_restore.planning.catalog import Catalog
+from tf1_restore.planning.filters.include_exclude import left_out
 from tf1_restore.planning.findings import Findings
+from tf1_restore.planning.pairing import methods
+from tf1_restore.planning.pairing.pairs import Request
 from tf1_restore.planning.renames.new_names import Renaming
 from tf1_restore.storage.opening import StoredSource, open_source
 from tf1_restore.storage.source import Source
@@ -29,7 +33,7 @@ from tf1_restore.storage.tensors.dtypes import raw_code
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from tf1_restore.core.options import RenameKeywords
+    from tf1_restore.core.options import DiffKeywords
 
 
 @dataclass(frozen=True)
@@ -108,7 +112,7 @@ class Difference:
         return bool(self.added or self.removed or self.reshaped or self.changed)
 
 
-@takes("progress", *FILTERS, *RENAMES)
+@takes("progress", *DIFF_OPTIONS)
 def diff(
     old: StoredSource,
     new: StoredSource,
@@ -116,12 +120,12 @@ def diff(
     atol: float = 0.0,
     rtol: float = 0.0,
     progress: Progress = None,
-    **options: Unpack[RenameKeywords],
+    **options: Unpack[DiffKeywords],
 ) -> Difference:
     """Compares two sources, and gives their `Difference`.
 
     An element differs if it moved by more than `atol + rtol * abs(old)`. NaN equals NaN. Renames
-    apply to the names of `old`, and filters then see the names of both sides.
+    and `pair_by` apply to the names of `old`, and filters then see those of both sides.
 
     Args:
         old: A path, an opened checkpoint or a dict of arrays.
@@ -135,10 +139,18 @@ def diff(
     """
     if not (atol >= 0 and rtol >= 0):
         raise UsageError(f"Tolerances cannot be negative: atol={atol}, rtol={rtol}.")
-    parsed = parse_options(options, (*FILTERS, *RENAMES))
+    parsed = parse_options(options, DIFF_OPTIONS)
     first, second = open_source(old), open_source(new)
-    before, after, findings = Catalog(first.index), Catalog(second.index), Findings(parsed)
-    origins = Renaming(before, findings, after.entries).origin
+    findings, by_names = Findings(parsed), parsed.settings["pair_by"] == "names"
+    before, after = (Catalog(x.index) if by_names else catalog_of(x) for x in (first, second))
+
+    def paired(renamed: Mapping[str, str]) -> dict[str, str]:
+        anchors = {new: old for old, new in renamed.items() if new in after.entries}
+        wanted = after.entries.keys() - left_out(after, Findings(parsed)).keys()
+        pairs = methods.pair(Request(before, after, wanted, anchors), renamed, findings)
+        return {old: name for name, old in pairs.origins.items()}
+
+    origins = Renaming(before, findings, after.entries, (), None if by_names else paired).origin
     accept_findings(first.prefix, findings)
     both = Catalog({**{name: before.entries[o] for name, o in origins.items()}, **after.entries})
     added, removed, reshaped, pairs = [], [], [], []

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
-from typing import TYPE_CHECKING, cast
+from functools import partial
+from typing import TYPE_CHECKING, Callable, cast
 
 from tf1_restore.core.argument_types import Path
 from tf1_restore.core.errors import NoCheckpointError
@@ -12,13 +13,19 @@ from tf1_restore.core.index import OBJECT_GRAPH_KEY, Index
 from tf1_restore.core.options import RESTORE_OPTIONS
 from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.signatures import takes
-from tf1_restore.operations.arguments.parts import StoredSources, index_source, open_parts
+from tf1_restore.operations.arguments.parts import (
+    StoredSources,
+    catalog_of,
+    index_source,
+    open_parts,
+)
 from tf1_restore.planning import restore_planner as planner
-from tf1_restore.planning.catalog import Catalog
 from tf1_restore.storage.fs import files
 from tf1_restore.storage.graphs.graph_files import GraphFile, find_graph, is_graph_file, read_graph
+from tf1_restore.storage.graphs.structures import saved_structure
 from tf1_restore.storage.graphs.variables import GraphVariables, with_graph_hints
 from tf1_restore.storage.opening import StoredSource, open_source
+from tf1_restore.structure.layers import Structure
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -41,27 +48,30 @@ def plan_restore(
         ('body/w',)
     """
     indexed_sources = [index_source(*part) for part in open_parts(source, options, open_source)]
-    return planner.plan_restore(_target_index(target), indexed_sources)
+    index, structure = _target(target)
+    return planner.plan_restore(index, indexed_sources, structure=structure)
 
 
-def _target_index(target: StoredSource) -> Index:
+def _target(target: StoredSource) -> tuple[Index, Callable[[], Structure]]:
     path = files.absolute(target) if isinstance(target, (str, bytes, os.PathLike)) else None
     if path and is_graph_file(path) and not GraphFile(path, None).is_saved_model:
-        index = _graph_index(path)
+        index, structure = _graph_target(path)
         if index:  # a frozen graph has none, and stands for its constants
-            return index
+            return index, structure
     try:
         opened = open_source(target)
     except NoCheckpointError:
-        return _graph_index(cast("Path", target))  # only a path can lead nowhere
-    catalog = Catalog(with_graph_hints(opened) or opened.planning_index(), by_alias=True)
+        return _graph_target(cast("Path", target))  # only a path can lead nowhere
+    catalog = catalog_of(opened, with_graph_hints(opened))
     return {
         name: replace(entry, hints=replace(entry.hints, alias=None))
         for name, entry in catalog.entries.items()
         if name != OBJECT_GRAPH_KEY
-    }
+    }, catalog.structure
 
 
-def _graph_index(path: Path) -> Index:
+def _graph_target(path: Path) -> tuple[Index, Callable[[], Structure]]:
     file = find_graph(path)
-    return GraphVariables(read_graph(file), file.path).index()
+    meta = read_graph(file)
+    structure = partial(saved_structure, meta, file.path, by_key=False)
+    return GraphVariables(meta, file.path).index(), structure

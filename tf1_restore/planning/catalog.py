@@ -3,17 +3,36 @@
 from __future__ import annotations
 
 from collections import Counter
+from functools import lru_cache
+from typing import Callable
 
+from tf1_restore.core.errors import Error
 from tf1_restore.core.index import Entry, Index
 from tf1_restore.core.names import bare
 from tf1_restore.planning.roles.classify import classify
+from tf1_restore.structure.layers import Structure
+
+
+def _no_graph() -> Structure:
+    raise Error("It holds tensors alone.")
 
 
 class Catalog:
     """Names without `:0`, each with its stored key, its entry and its role."""
 
-    def __init__(self, index: Index, *, by_alias: bool = False, literal: bool = False) -> None:
-        """With `by_alias`, an object-based key goes by its variable's name, if that is unique."""
+    def __init__(
+        self,
+        index: Index,
+        *,
+        by_alias: bool = False,
+        literal: bool = False,
+        structure: Callable[[], Structure] | None = None,
+    ) -> None:
+        """With `by_alias`, an object-based key goes by its variable's name, if that is unique.
+
+        `structure` reads the graph, which most plans never need, or raises `Error`.
+        """
+        self.structure = lru_cache(maxsize=None)(structure or _no_graph)
         aliases = Counter(entry.hints.alias for entry in index.values()) if by_alias else Counter()
         self.keys: dict[str, str] = {}
         self.entries: dict[str, Entry] = {}

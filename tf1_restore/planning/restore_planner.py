@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from typing import Container, Iterable, Iterator, Mapping, Sequence
+from typing import Callable, Container, Iterable, Iterator, Mapping, Sequence
 
 from tf1_restore.core.index import OBJECT_GRAPH_KEY, Index
 from tf1_restore.core.plan.plan import Plan
@@ -23,28 +22,29 @@ from tf1_restore.planning.filters.include_exclude import NOT_INCLUDED, Why
 from tf1_restore.planning.fixes import advice
 from tf1_restore.planning.fixes.layouts import layout_doubts
 from tf1_restore.planning.pairing.matching import IndexedSource, Matching
+from tf1_restore.planning.pairing.swap_guard import check_numbered_names
 from tf1_restore.planning.pairing.unlisted import (
     left_behind,
     left_behind_warning,
     stale_averages,
 )
-
-_AUTOMATIC_NAME = re.compile(
-    r"(?:^|/)((?:Variable|Conv|Conv2d_transpose|SeparableConv2d|BatchNorm|LayerNorm|fully_connected"
-    r"|dense|conv[123]d|conv[123]d_transpose|separable_conv2d|depthwise_conv2d|embedding|lstm|gru"
-    r"|batch_normalization|layer_normalization)_\d+)(?=/|$)"
-)
+from tf1_restore.structure.layers import Structure
 
 
 def plan_restore(
-    index: Index, indexed_sources: Sequence[IndexedSource], *, unlisted: Index | None = None
+    index: Index,
+    indexed_sources: Sequence[IndexedSource],
+    *,
+    unlisted: Index | None = None,
+    structure: Callable[[], Structure] | None = None,
 ) -> Plan:
     """The plan that gives the variables of `index` their values. It may have problems.
 
     `unlisted` holds the model's other variables, which the caller left out of `index`.
+    `structure` reads the model's graph, if the plan comes to need it.
     """
     unlisted = {name: entry for name, entry in (unlisted or {}).items() if name not in index}
-    target = Catalog(index)
+    target = Catalog(index, structure=structure)
     matchings = [
         Matching(target, indexed, number) for number, indexed in enumerate(indexed_sources)
     ]
@@ -67,6 +67,9 @@ def plan_restore(
     warnings = _unless_alive([w for m in matchings for w in m.findings.warnings], matchings)
     warnings += [doubt for matching in matchings for doubt in layout_doubts(matching)]
     warnings += left_behind_warning(stranded) + stale_averages(unlisted, index, claims)
+    verdicts = [] if problems else list(map(check_numbered_names, matchings))
+    warnings += [warning for verdict in verdicts for warning in verdict.warnings]
+    unchecked = sorted({segment for verdict in verdicts for segment in verdict.unchecked})
     if not problems:
         warnings += advice.skipped(matchings, claims)
     leftovers = (it for number, m in enumerate(matchings) for it in _leftovers(number, m, unlisted))
@@ -79,7 +82,10 @@ def plan_restore(
         numbered([matching.findings.rules for matching in matchings]),
         tuple(dict.fromkeys(problems)),
         tuple(dict.fromkeys(warnings)),
-        (*numbered([m.findings.notes for m in matchings]), *_notes(assignments, matchings)),
+        (
+            *numbered([m.findings.notes for m in matchings]),
+            *_notes(assignments, matchings, unchecked),
+        ),
     )
 
 
@@ -185,16 +191,12 @@ def _leftovers(number: int, matching: Matching, unlisted: Container[str]) -> Ite
         yield Leftover(number, key, reason)
 
 
-def _notes(assignments: Sequence[Assignment], matchings: Sequence[Matching]) -> Iterator[str]:
-    automatic = {
-        segment: None
-        for item in assignments
-        for name in {item.name, item.key}
-        for segment in _AUTOMATIC_NAME.findall(name)
-    }
+def _notes(
+    assignments: Sequence[Assignment], matchings: Sequence[Matching], automatic: Sequence[str]
+) -> Iterator[str]:
     if automatic:
         yield (
-            f"Automatic names ({first_few(sorted(automatic), 3)}) depend on build order. Check "
+            f"Automatic names ({first_few(automatic, 3)}) depend on build order. Check "
             "that the model builds its layers in the same order as the source's did."
         )
     scalars = [

@@ -22,6 +22,8 @@ from tf1_restore.storage.tensors.slices import (
 if TYPE_CHECKING:
     import numpy as np
 
+    from tf1_restore.structure.layers import Structure
+
 
 class Piece(NamedTuple):
     """The stored bytes of a whole tensor, or of one slice."""
@@ -104,6 +106,10 @@ class Source(abc.ABC):
 
     def byte_size(self, name: str) -> int:
         return byte_size(self.index[name])
+
+    def own_structure(self) -> Structure | None:
+        """For a source that is a graph itself. A checkpoint's graph lies beside it."""
+        return None
 
     def planning_index(self) -> Index:
         """The index, with any hints that take more than opening to find."""

@@ -7,7 +7,7 @@ from collections import Counter
 from tf1_restore.cli import screen
 from tf1_restore.cli.main import FINDING, FINE
 from tf1_restore.core.names import natural_key
-from tf1_restore.core.options import FILTERS, RENAMES
+from tf1_restore.core.options import DIFF_OPTIONS
 from tf1_restore.core.wording import shape_text
 from tf1_restore.flag_parsing.parser import Arguments, Parser
 from tf1_restore.operations.diff import Changed, Difference, diff
@@ -22,7 +22,7 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument(
         "--rtol", type=float, default=0.0, help="Ignore changes up to this share of the old value."
     )
-    parser.add_options(*FILTERS, *RENAMES)
+    parser.add_options(*DIFF_OPTIONS)
 
 
 def run(args: Arguments) -> int:

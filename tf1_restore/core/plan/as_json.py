@@ -34,11 +34,15 @@ def rows_to_json(plan: PlanRows) -> str:
         "warnings": plan.warnings,
         "notes": plan.notes,
         "rules": plan.rules,
-        "restored": plan.assignments,
+        "restored": [_without_empty_why(row) for row in plan.assignments],
         "skipped": [_with_reason_as_text(row) for row in plan.omissions],
         "unused": [_with_reason_as_text(row) for row in plan.leftovers],
     }
     return json.dumps(document, default=vars)
+
+
+def _without_empty_why(row: Assignment) -> dict[str, object]:
+    return {key: value for key, value in vars(row).items() if key != "why" or value is not None}
 
 
 def _with_reason_as_text(row: Omission | Leftover) -> dict[str, object]:
@@ -99,6 +103,10 @@ def _reasoned(build: Callable[..., Any], **fields: Callable[[Any], Any]) -> Call
     return _record(row, **fields, reason=_text)
 
 
+def _optional_text(value: Any) -> Any:
+    return None if value is None else _text(value)
+
+
 _text, _number = _exactly(str), _exactly(int)
 _texts, _numbers = _many(_text), _many(_number)
 _problem = _record(
@@ -117,13 +125,14 @@ _assignment = _record(
     source_dtype=_text,
     role=_member(Role),
     steps=_many(_step),
-    seeded_from=lambda value: None if value is None else _text(value),
+    seeded_from=_optional_text,
+    why=_optional_text,
 )
 _plan: Callable[[Any], PlanRows] = _record(
     PlanRows,
     action=_member(Action),
     sources=_texts,
-    restored=_many(_assignment),
+    restored=_many(lambda row: _assignment({"why": None, **row})),
     skipped=_many(_reasoned(Omission, name=_text, shape=_numbers, role=_member(Role))),
     unused=_many(_reasoned(Leftover, source=_number, key=_text)),
     rules=_texts,

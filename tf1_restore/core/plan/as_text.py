@@ -23,6 +23,7 @@ from tf1_restore.core.wording import counted, fold, printable
 _WIDTH = 80
 _LINES_PER_GROUP = 4
 _GROUPS = 6
+_PAIRS = 40
 
 
 class Emphasis(enum.Enum):
@@ -69,6 +70,7 @@ def _sources(plan: PlanRows) -> Iterator[str]:
 
 def _outcomes(plan: PlanRows) -> Iterator[str]:
     yield from (f"  {line}" for line in fold(plan.restored, _LINES_PER_GROUP + 2))
+    yield from _pairs(plan)
     changes = [(change, item.name) for item in plan.assignments for change in _changes(item)]
     yield from _grouped("Changed on the way", changes, len({name for _, name in changes}))
     skipped = [(reason_text(item), item.name) for item in plan.omissions]
@@ -83,6 +85,17 @@ def _outcomes(plan: PlanRows) -> Iterator[str]:
             break_long_words=False,
             break_on_hyphens=False,
         )
+
+
+def _pairs(plan: PlanRows) -> Iterator[str]:
+    # A pair that the names would have made too is of less interest.
+    rows = [row for row in plan.assignments if row.why]
+    rows.sort(key=lambda row: bare(row.key) == row.name)
+    if rows:
+        yield f"Pairs: {len(rows):,}"
+    yield from (f"  {bare(row.key)} -> {row.name} ({row.why})" for row in rows[:_PAIRS])
+    if rows[_PAIRS:]:
+        yield f"  and {len(rows) - _PAIRS:,} more; to_mapping() and --write_mapping list them all"
 
 
 def _headline(plan: PlanRows) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from tf1_restore.core.errors import Error
 from tf1_restore.core.plan.as_json import rows_from_json, rows_to_json
+from tf1_restore.core.plan.as_mapping import rows_to_mapping
 from tf1_restore.core.plan.as_text import report
 from tf1_restore.core.plan.rows import PlanRows
 
@@ -59,6 +60,20 @@ class Plan(PlanRows):
             True
         """
         return Plan(**vars(rows_from_json(text)))
+
+    def to_mapping(self, source: int | None = None) -> str:
+        """Gives the pairs as the text of a mapping file, to review and to pass as `rename_file`.
+
+        Args:
+            source: In a plan of several sources, the position of the one that is meant.
+
+        Example:
+            >>> print(tr.plan_restore({"a": [1.0]}, {"b": [0.0]}, rename="a=b").to_mapping())
+            old,new
+            a,b
+            <BLANKLINE>
+        """
+        return rows_to_mapping(self, source)
 
     def __str__(self) -> str:
         return "\n".join(line.text for line in report(self))

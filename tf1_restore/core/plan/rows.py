@@ -47,6 +47,8 @@ class ProblemKind(StringEnum):
     SKIPPED = "skipped"
     UNLISTED = "unlisted"
     LAYOUT = "layout"
+    PAIRING = "pairing"
+    SWAPPED = "swapped"
     VOCABULARY = "vocabulary"
 
 
@@ -81,6 +83,7 @@ class Reason(StringEnum):
     TRAINING_STATE = "training state"
     MISSING = "missing from the source"
     MISMATCH = "shape or dtype mismatch"
+    UNDECIDED = "its tensor could not be told"
     NOT_LISTED = "not among the listed variables"
     WEIGHT_NOT_RESTORED = "follows a weight that is not restored"
     NOT_A_DESTINATION = "nothing is copied onto it"
@@ -165,6 +168,7 @@ class Assignment:
         role: The variable's `Role`.
         steps: Each `Step` that changes the value on its way.
         seeded_from: For a moving average that the source lacks, the weight whose value it takes.
+        why: Under `pair_by`, what the variable is used as and why it takes this tensor.
 
     Example:
         >>> row = tr.plan_restore({"old": [1.0]}, {"new": [0.0]}, rename="old=new").assignments[0]
@@ -181,6 +185,7 @@ class Assignment:
     role: Role
     steps: tuple[Step, ...] = ()
     seeded_from: str | None = None
+    why: str | None = None
 
     @property
     def verbatim(self) -> bool:

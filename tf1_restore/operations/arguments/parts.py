@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Callable, Iterator, Mapping, Sequence
 
 from tf1_restore.core.argument_types import Session
 from tf1_restore.core.errors import UsageError
+from tf1_restore.core.index import Index
 from tf1_restore.core.options import RESTORE_OPTIONS
 from tf1_restore.core.signatures import takes
 from tf1_restore.operations.arguments.keywords import parse_options, parse_patterns, require_known
@@ -16,6 +17,7 @@ from tf1_restore.planning.options import Options
 from tf1_restore.planning.pairing.matching import IndexedSource
 from tf1_restore.storage.opening import StoredSource
 from tf1_restore.storage.source import Source
+from tf1_restore.structure.layers import Structure
 
 if TYPE_CHECKING:
     from typing_extensions import TypeAlias, Unpack
@@ -84,9 +86,16 @@ def open_parts(
 
 def index_source(source: Source, options: Options, *, is_target: bool = False) -> IndexedSource:
     """The source as a restore sees it: object-based keys go by their variables' names."""
-    return IndexedSource(
-        source.prefix, Catalog(source.planning_index(), by_alias=True), options, is_target
-    )
+    return IndexedSource(source.prefix, catalog_of(source), options, is_target)
+
+
+def catalog_of(source: Source, index: Index | None = None) -> Catalog:
+    def structure() -> Structure:
+        from tf1_restore.storage.graphs.structures import structure_of  # `ls` starts sooner
+
+        return structure_of(source)
+
+    return Catalog(index or source.planning_index(), by_alias=True, structure=structure)
 
 
 def _reusable(keywords: Mapping[str, object]) -> dict[str, Any]:

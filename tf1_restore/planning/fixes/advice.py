@@ -9,7 +9,8 @@ from tf1_restore.core.plan.rows import Problem, ProblemKind
 from tf1_restore.core.roles import TRAINING_STATE, Role
 from tf1_restore.core.wording import counted, did_you_mean, first_few, fold
 from tf1_restore.planning.fixes.layouts import offer_transposes, permutation, reshape_is_plausible
-from tf1_restore.planning.fixes.suggestions import suggest_exclude, suggest_renames
+from tf1_restore.planning.fixes.other_pairings import suggest_pairing_or_renames
+from tf1_restore.planning.fixes.suggestions import suggest_exclude
 from tf1_restore.planning.fixes.towers import suggest_parts
 from tf1_restore.planning.pairing.matching import Matching
 from tf1_restore.planning.roles.classify import OTHER_SHADOWS
@@ -125,7 +126,7 @@ def _is_new_head(matching: Matching, names: Sequence[str]) -> bool:
 
 
 def _cure(matching: Matching, names: Sequence[str]) -> str:
-    return suggest_parts(matching, names) or suggest_renames(matching, names)
+    return suggest_parts(matching, names) or suggest_pairing_or_renames(matching, names)
 
 
 def nothing_restored(matching: Matching, claimed: Container[str]) -> Problem:

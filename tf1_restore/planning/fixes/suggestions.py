@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
-from typing import NamedTuple, Sequence
+from typing import Mapping, NamedTuple, Sequence
 
 from tf1_restore.core.names import natural_key
 from tf1_restore.core.roles import TRAINING_STATE
@@ -24,9 +24,15 @@ class _Reading(NamedTuple):
     pairs: dict[str, str]  # the missing variables that the rules match, with their source names
 
 
-def suggest_renames(matching: Matching, missing: Sequence[str]) -> str:
-    """Lines that offer the fewest renames that would match `missing`; empty if none is found."""
+def suggest_renames(
+    matching: Matching, missing: Sequence[str], known: Mapping[str, str] | None = None
+) -> str:
+    """Lines that offer the fewest renames that would match `missing`; empty if none is found.
+
+    A reading that contradicts the `known` pairs is not offered.
+    """
     readings, certain = _readings(matching, missing)
+    readings = [each for each in readings if not known or each.pairs.items() <= known.items()]
     if not readings:
         return ""
     matched = len(readings[0].pairs)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Mapping, NamedTuple
 
 from tf1_restore.core.index import Entry, is_number, shape_accepts
 from tf1_restore.core.names import bare
@@ -14,6 +14,9 @@ from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.filters.include_exclude import Why, left_out, resolve
 from tf1_restore.planning.findings import Findings
 from tf1_restore.planning.options import Options, ShapeRule
+from tf1_restore.planning.pairing.automatic_names import AutomaticNames
+from tf1_restore.planning.pairing.methods import pair
+from tf1_restore.planning.pairing.pairs import Pairs, Request
 from tf1_restore.planning.renames.new_names import Renaming
 from tf1_restore.planning.renames.rules import Replace
 from tf1_restore.planning.roles.classify import SHADOW_SUFFIX
@@ -47,13 +50,20 @@ class Matching:
             name: bare(entry.hints.alias or name) for name, entry in target.entries.items()
         }
         variables = set(self.wanted.values())
-        self.renaming = Renaming(self.source, self.findings, variables)
+        self.pairs = Pairs()
+        self._unnamed: set[str] = set()  # variables whose names do not count
+        by_names = self.options.settings["pair_by"] == "names"
+        self.renaming = Renaming(
+            self.source, self.findings, variables, (), None if by_names else self._pair
+        )
         self.passed_over = left_out(
             target,
             self.findings,
             training_state=bool(self.options.settings["training_state"]),
             elsewhere=self._renamed_source,
         )
+        for name in self.pairs.undecided:
+            self.passed_over.setdefault(name, Why(Reason.UNDECIDED))
         self._followers: dict[str, list[str]] = {}
         for old, new in self.renaming.new.items():
             # What looked like a name scope in front may belong to a variable that the source lacks.
@@ -62,6 +72,23 @@ class Matching:
             if new.owner and old not in self.renaming.displaced and not another_owns_it:
                 self._followers.setdefault(new.owner, []).append(old)
         self._match_all()
+
+    def _pair(self, renamed: Mapping[str, str]) -> dict[str, str]:
+        source, target, wanted = self.source, self.target, self.wanted
+        arrivals = {new: old for old, new in renamed.items()}
+        # A variable that was listed under a key has been paired by hand too.
+        arrivals.update(
+            {key: key for n, key in wanted.items() if key != n and key in source.entries}
+        )
+        anchors = {n: arrivals[wanted[n]] for n in target.leaders if wanted[n] in arrivals}
+        dropped = left_out(target, Findings(self.options), training_state=False)
+        taken = target.entries.keys() - dropped.keys()
+        request = Request(source, target, taken, anchors, self.indexed.is_target)
+        self.pairs = pair(request, renamed, self.findings)
+        automatic = AutomaticNames((*source.leaders, *target.leaders))
+        unpaired = self.pairs.considered - self.pairs.why.keys() - target.followers.keys()
+        self._unnamed = {name for name in unpaired if name in automatic}
+        return {old: wanted[name] for name, old in self.pairs.origins.items()}
 
     def _renamed_source(self) -> Catalog:
         origins = self.renaming.origin
@@ -73,9 +100,11 @@ class Matching:
             for rule in self.options.shape_rules
         }
         self._idle_rules = {rule for rule, names in self._reach.items() if names}
-        for name in (*self.target.leaders, *self.target.followers):
-            if name not in self.passed_over:
-                self._match(name)
+        for names in (self.target.leaders, self.target.followers):
+            for name in names:
+                if name not in self.passed_over:
+                    self._match(name)
+            self._refuse_unlike_layers()
         for rule in self.options.shape_rules:
             self.findings.warnings += vocabulary_doubts(rule)
             # The other kinds may have nothing to do because the shapes already agree.
@@ -85,11 +114,28 @@ class Matching:
                     "Check the filters, and that a transpose lists one number for each axis.",
                 )
 
+    def _refuse_unlike_layers(self) -> None:
+        """A layer that merely stands in another's place takes it only through a shape rule."""
+        settings = self.options.settings
+        as_missing = (settings["on_missing"], settings["on_mismatch"]) == ("skip", "error")
+        for layer in self.pairs.unlike:
+            kernel = self.assigned.get(layer[0])
+            for name in () if kernel and kernel.steps else filter(self.found.__contains__, layer):
+                self.assigned.pop(name, None)
+                sides = self.mismatched.pop(
+                    name, f"its layer differs from that of {self.found[name]}"
+                )
+                if as_missing:
+                    self.missing[name] = sides
+                    del self.found[name]
+                else:
+                    self.mismatched[name] = sides
+
     def _match(self, name: str) -> None:
         role, owner, _ = self.target.classified[name]
         if self.target.entries[name].hints.alias:
             owner = None  # its key was given, so nothing is inferred
-        if owner in self.missing or owner in self.mismatched:
+        if owner in self.missing or owner in self.mismatched or owner in self.pairs.undecided:
             self.passed_over[name] = Why(Reason.WEIGHT_NOT_RESTORED)
             return
         candidates = self._candidates(name, owner)
@@ -118,6 +164,8 @@ class Matching:
     def _candidates(self, name: str, owner: str | None) -> list[str]:
         role, _, suffix = self.target.classified[name]
         wanted = self.wanted[name]
+        if name in self._unnamed:
+            return []
         if self.options.settings["ema"] and name not in self.target.followers:
             shadows = self._shadows(wanted)
             if shadows or self._needs_shadow(name):
@@ -150,6 +198,8 @@ class Matching:
 
     def _remark(self, name: str) -> str:
         wanted = self.wanted[name]
+        if name in self._unnamed:
+            return "the source has nothing like it in its place"
         if wanted in self.renaming.origin:
             self.unaveraged.add(name)
             return "has no moving average there"
@@ -171,8 +221,9 @@ class Matching:
             self.mismatched[name] = _both_sides(stored, variable) + after
             return
         key, role = self.source.keys[old], self.target.classified[name].role
+        why = self.pairs.why.get(name)
         self.assigned[name] = Assignment(
-            name, self._number, key, shape, variable.dtype, stored.dtype, role, steps
+            name, self._number, key, shape, variable.dtype, stored.dtype, role, steps, why=why
         )
 
     def _steps(self, name: str, stored: Entry, variable: Entry) -> tuple[Step, ...]:
@@ -197,7 +248,7 @@ class Matching:
             self.mismatched[name] = f"{shadow.dtype}, and its weight is {weight.dtype}"
         else:
             self.assigned[name] = replace(
-                weight, name=name, role=Role.MOVING_AVERAGE, seeded_from=weight.name
+                weight, name=name, role=Role.MOVING_AVERAGE, seeded_from=weight.name, why=None
             )
 
 

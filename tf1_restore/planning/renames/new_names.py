@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Container, Iterable, NamedTuple
+from typing import Callable, Container, Iterable, Mapping, NamedTuple
 
 from tf1_restore.core.plan.rows import Problem, ProblemKind
 from tf1_restore.core.wording import counted, did_you_mean, first_few
@@ -27,8 +27,12 @@ class Renaming:
         findings: Findings,
         target: Container[str] | None = None,
         ignore: Container[str] = (),
+        pair: Callable[[Mapping[str, str]], Mapping[str, str]] | None = None,
     ) -> None:
-        """Names in `ignore` will be dropped, so they cannot collide."""
+        """Names in `ignore` will be dropped, so they cannot collide.
+
+        `pair` is told the new name of each that a rule matched, and gives new names for others.
+        """
         self._findings = findings
         self._source = source
         self.new = {
@@ -36,6 +40,8 @@ class Renaming:
         }
         self._touched: set[str] = set()
         self._apply_all(findings.options.renames, target)
+        if pair:
+            self._apply_pairs(pair({old: self.new[old].name for old in sorted(self._touched)}))
         self.displaced: dict[str, str] = {}
         self.origin: dict[str, str] = {}
         self._settle(ignore, may_displace=target is not None)
@@ -74,6 +80,12 @@ class Renaming:
                 self._findings.warnings.append(
                     Problem(ProblemKind.UNMATCHED, message, "Check NEW.")
                 )
+
+    def _apply_pairs(self, pairs: Mapping[str, str]) -> None:
+        for old, owner in self._source.followers.items():
+            if owner in pairs and self.new[old].owner:
+                self.new[old] = _following(self.new[old], "", pairs[owner])
+        self.new.update({old: NewName(new, None, "") for old, new in pairs.items()})
 
     def _with_first_line(self, table: Table, names: list[str]) -> Table:
         """What reads like a heading is a row if it names a tensor that no other row does."""

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import abc
-import re
 from typing import Container, Iterable, Iterator, Sequence
 
 from tf1_restore.core.roles import Role
-
-# The ops by which an optimizer updates its first input. Its other variable inputs are slots.
-_UPDATE_OP = re.compile(r"(Resource)?(Sparse)?Apply")
+from tf1_restore.structure.op_kinds import OPTIMIZER_STEP
 
 
 class GraphRoles(abc.ABC):
@@ -41,7 +38,7 @@ class GraphRoles(abc.ABC):
         if trainable:
             return None
         for op, kind, taken in self._uses(variable):
-            if _UPDATE_OP.match(kind) and self.first_input(op) != taken:
+            if OPTIMIZER_STEP.match(kind) and self.first_input(op) != taken:
                 return Role.OPTIMIZER
             # Sparse updates have no op of their own, but lie in the optimizer's "update_" scope.
             if "Scatter" in kind and "/update_" in op and _above(variable, self.trainable):

@@ -8,11 +8,11 @@ import numpy as np
 
 from tf1_restore.core.argument_types import Graph, Session
 from tf1_restore.core.errors import Error, UsageError
-from tf1_restore.operations.describe_graph import PIPELINE_OP
 from tf1_restore.runtime.compat.tensorflow_v1 import gist, tf
 from tf1_restore.runtime.convert.inference_graph import TABLE_INITIALIZER, InferenceGraph
 from tf1_restore.storage.graphs import graph_nodes
 from tf1_restore.storage.tensors.arrays import from_caller, numbers, peak
+from tf1_restore.structure.op_kinds import PIPELINE_OP
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

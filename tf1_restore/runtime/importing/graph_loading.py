@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, Mapping, Sequence
 
 from tf1_restore.core.argument_types import Graph, Session, Variable
@@ -20,7 +21,9 @@ from tf1_restore.runtime.compat import internals
 from tf1_restore.runtime.importing.repairing import RepairedGraph
 from tf1_restore.runtime.restore.transfer import Transfer
 from tf1_restore.runtime.session.assigning import feedable
+from tf1_restore.runtime.variables.live_structure import structure_under
 from tf1_restore.runtime.variables.model import ModelVariable, index_of, model_variables
+from tf1_restore.storage.graphs.graph_files import graph_beside
 from tf1_restore.storage.graphs.saver_ops import Loader
 from tf1_restore.storage.source import Source
 
@@ -55,7 +58,14 @@ class GraphLoading:
             for loader in self._loaders
             for stored in loader.inputs
         }
-        plan = plan_restore({**others, **index_of(model)}, [index_source(source, options)])
+        beside = graph_beside(source.prefix) if source.saver_path else None
+        # With its own checkpoint, a graph has no names to doubt.
+        own = beside and beside.path == repaired.label and options.settings["pair_by"] == "names"
+        plan = plan_restore(
+            {**others, **index_of(model)},
+            [index_source(source, options)],
+            structure=None if own else partial(structure_under, graph, everything),
+        )
         if quiet:
             plan = replace(
                 plan, warnings=tuple(w for w in plan.warnings if w.kind != ProblemKind.SKIPPED)

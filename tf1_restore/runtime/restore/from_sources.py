@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from dataclasses import replace
+from functools import partial
 from typing import Mapping
 
 from tf1_restore.core.argument_types import Graph, Session, Variable, VarList
@@ -18,6 +19,7 @@ from tf1_restore.runtime.restore.job import Job
 from tf1_restore.runtime.restore.saveables import left_empty
 from tf1_restore.runtime.restore.transfer import Transfer
 from tf1_restore.runtime.session.reading import SessionSource, open_any
+from tf1_restore.runtime.variables.live_structure import live_structure
 from tf1_restore.runtime.variables.model import index_of, model_variables
 
 _log = logging.getLogger("tf1_restore")
@@ -52,7 +54,9 @@ class FromSources(Job):
                 "chose them, or pass variables=None for all the global variables."
             )
         everything = {} if variables is None else index_of(model_variables(graph))
-        plan = plan_restore(index_of(model), indexed, unlisted=everything)
+        plan = plan_restore(
+            index_of(model), indexed, unlisted=everything, structure=partial(live_structure, graph)
+        )
         plan = accept(replace(plan, warnings=(*plan.warnings, *left_empty(graph, plan))))
         self.transfer = Transfer(graph, plan, model, [opened for opened, _ in parts], feed=feed)
 

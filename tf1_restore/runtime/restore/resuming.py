@@ -5,16 +5,20 @@ from __future__ import annotations
 import logging
 import os.path
 from dataclasses import replace
+from functools import partial
 
 from tf1_restore.core.argument_types import Graph, Path, Session
 from tf1_restore.core.errors import CheckpointError, NoCheckpointError, UsageError
 from tf1_restore.core.plan.plan import with_fix
+from tf1_restore.core.plan.rows import ProblemKind
+from tf1_restore.operations.arguments.accepting import accept
 from tf1_restore.operations.arguments.keywords import parse_options
 from tf1_restore.operations.arguments.parts import index_source
 from tf1_restore.planning.restore_planner import plan_restore
 from tf1_restore.runtime.restore.job import Job
 from tf1_restore.runtime.restore.saveables import SaveableLoading, saveable_keys
 from tf1_restore.runtime.restore.transfer import Transfer
+from tf1_restore.runtime.variables.live_structure import live_structure
 from tf1_restore.runtime.variables.model import index_of, model_variables
 from tf1_restore.storage.checkpoint import locating
 from tf1_restore.storage.checkpoint.state_file import STATE_FILE, named_checkpoints
@@ -103,13 +107,21 @@ class Resume(Job):
             "The run resumes from train_dir, so the model must match the checkpoint there. To "
             "start from the pretrained source again, choose an empty train_dir."
         )
-        plan = with_fix(plan_restore(index_of(model), [indexed]), fix)
+        structure = partial(live_structure, self.graph)
+        plan = with_fix(plan_restore(index_of(model), [indexed], structure=structure), fix)
+        swaps = "Build the layers in the order that the run began with, or start a new train_dir."
+        warnings = tuple(
+            replace(w, fix=swaps) for w in plan.warnings if w.kind == ProblemKind.SWAPPED
+        )
         tables = self._tables = SaveableLoading(self.graph, self._checkpoint)
         plan = replace(
             plan,
             problems=(*plan.problems, *tables.problems()),
+            warnings=warnings,
             leftovers=tuple(item for item in plan.leftovers if item.key not in tables.keys),
             notes=("The run resumes from train_dir, so the source and its options are not used.",),
         )
-        self.transfer = Transfer(self.graph, plan, model, [self._checkpoint], feed=self._feed)
+        self.transfer = Transfer(
+            self.graph, accept(plan), model, [self._checkpoint], feed=self._feed
+        )
         self._stale = False

@@ -15,6 +15,7 @@ from tf1_restore.core.names import bare
 from tf1_restore.core.wording import counted, first_few
 from tf1_restore.runtime.compat import internals
 from tf1_restore.runtime.compat.tensorflow_v1 import gist, tf
+from tf1_restore.runtime.variables.live_structure import live_structure
 from tf1_restore.runtime.variables.model import (
     ModelVariable,
     dtype_of,
@@ -28,6 +29,7 @@ from tf1_restore.storage.opening import open_source
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.arrays import from_caller, owned_copy
 from tf1_restore.storage.tensors.slices import box_index, require_tiling
+from tf1_restore.structure.layers import Structure
 
 _log = logging.getLogger("tf1_restore")
 
@@ -139,6 +141,9 @@ class SessionSource(Source):
             return  # the plan reports it as missing
         entry = Entry(static_shape(found), dtype_of(found))
         self._model[bare(name)] = ModelVariable(entry, [(found, None)])
+
+    def own_structure(self) -> Structure:
+        return live_structure(self.session.graph)
 
     def read(self, name: str) -> np.ndarray:
         return self.read_many([name])[0]

@@ -10,11 +10,13 @@ from tf1_restore.core.errors import CheckpointError
 from tf1_restore.core.index import Entry, element_count
 from tf1_restore.core.wording import printable
 from tf1_restore.storage.fs import limits
+from tf1_restore.storage.graphs.dataflow import graph_structure
 from tf1_restore.storage.graphs.graph_files import GraphFile, read_graph
 from tf1_restore.storage.graphs.graph_nodes import VARIABLE_OPS, attribute
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.arrays import allocate
 from tf1_restore.storage.tensors.dtypes import byte_size, dtype_name, raw_code
+from tf1_restore.structure.layers import Structure
 
 _FIELDS = {
     "float32": "float_val",
@@ -34,7 +36,8 @@ _FIELDS = {
 class FrozenGraph(Source):
     def __init__(self, path: str) -> None:
         self.prefix, self.paths = path, [path]
-        nodes = read_graph(GraphFile(path, None)).graph_def.node
+        self._graph_def = read_graph(GraphFile(path, None)).graph_def
+        nodes = self._graph_def.node
         ops = {node.op for node in nodes}
         if ops.intersection(VARIABLE_OPS) and ops.intersection(("Assign", "AssignVariableOp")):
             raise CheckpointError(
@@ -50,6 +53,9 @@ class FrozenGraph(Source):
             )
             for name, tensor in self._tensors.items()
         }
+
+    def own_structure(self) -> Structure:
+        return graph_structure(self._graph_def, {}, self.prefix)
 
     def read(self, name: str) -> np.ndarray:
         entry = self.decodable(name)

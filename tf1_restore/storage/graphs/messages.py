@@ -21,13 +21,18 @@ MESSAGES = Schema(
         "9 float* scomplex_val, 10 int64* int64_val, 11 bool* bool_val,"
         "12 double* dcomplex_val, 13 int32* half_val, 16 uint32* uint32_val,"
         "17 uint64* uint64_val",
-        "ListValue": "2 bytes* s, 6 DataType* type, 7 Shape* shape",
-        "AttrValue": "1 ListValue list, 2 bytes s, 5 bool b, 6 DataType type, 7 Shape shape,"
-        "8 Tensor tensor",
+        "ListValue": "2 bytes* s, 3 int64* i, 4 float* f, 6 DataType* type, 7 Shape* shape,"
+        "9 FunctionName* func",
+        "AttrValue": "1 ListValue list, 2 bytes s, 3 int64 i, 4 float f, 5 bool b,"
+        "6 DataType type, 7 Shape shape, 8 Tensor tensor, 10 FunctionName func",
         "Attr": "1 string key, 2 AttrValue value",
         "NodeDef": "1 string name, 2 string op, 3 string* input, 4 string device, 5 Attr* attr",
         "Versions": "1 int32 producer",
-        "FunctionDef": "3 NodeDef* node_def",
+        "FunctionName": "1 string name",
+        "Argument": "1 string name",
+        "FunctionSignature": "1 string name, 2 Argument* input_arg, 3 Argument* output_arg",
+        "Result": "1 string key, 2 string value",
+        "FunctionDef": "1 FunctionSignature signature, 3 NodeDef* node_def, 4 Result* ret",
         "Library": "1 FunctionDef* function",
         "GraphDef": "1 NodeDef* node, 2 Library library, 4 Versions versions",
         "MetaInfo": "4 string* tags, 5 string tensorflow_version",

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, Iterable, Mapping, Sequence
 
 from tf1_restore.core.errors import Error
-from tf1_restore.core.index import ANY_SHAPE, Entry, Hints, Index
+from tf1_restore.core.index import ANY_SHAPE, Entry, Hints, Index, Shape
 from tf1_restore.planning.roles.by_ops import GraphRoles
 from tf1_restore.storage.fs import files
 from tf1_restore.storage.graphs.graph_files import graph_beside, read_graph
@@ -70,6 +70,13 @@ class GraphVariables:
     def full_name(self, node: str) -> str:
         return self._slices[node].full_name if node in self._slices else node
 
+    def shape(self, node: str) -> Shape:
+        """Of the whole variable, where the node is a part of one."""
+        if node in self._slices:
+            return tuple(self._slices[node].full_shape)
+        shape = attribute(self._nodes[node], "shape")
+        return ANY_SHAPE if shape is None else shape_of(shape.shape)
+
     def nodes(self, collection: str) -> list[str]:
         return self._members.get(collection, [])
 
@@ -90,17 +97,15 @@ class GraphVariables:
         roles = _SavedRoles(self._meta.graph_def, self._members)
         index = {}
         for name in self._members["variables"]:
-            shape, dtype = (attribute(self._nodes[name], key) for key in ("shape", "dtype"))
-            sliced = self._slices.get(name)
-            whole = ANY_SHAPE if shape is None else shape_of(shape.shape)
+            shape, dtype = self.shape(name), attribute(self._nodes[name], "dtype")
             trainable = name in roles.trainable
             index[self.full_name(name)] = Entry(
-                tuple(sliced.full_shape) if sliced else whole,
+                shape,
                 dtype_name(0 if dtype is None else dtype.type),
                 Hints(
                     trainable=trainable if self.has_collections else None,
-                    role=roles.role(name, trainable=trainable, scalar=whole == ()),
-                    partitioned=sliced is not None,
+                    role=roles.role(name, trainable=trainable, scalar=shape == ()),
+                    partitioned=name in self._slices,
                 ),
             )
         return index

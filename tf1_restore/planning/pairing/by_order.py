@@ -1,0 +1,87 @@
+"""`pair_by="order"`: among like tensors, the source's first goes to the model's first."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Hashable, Iterator, Sequence
+
+from tf1_restore.core.names import natural_key
+from tf1_restore.core.roles import TRAINING_STATE
+from tf1_restore.planning.catalog import Catalog
+from tf1_restore.planning.pairing.automatic_names import AutomaticNames
+from tf1_restore.planning.pairing.pairs import Pairs, Request, Tie
+
+# What a last segment says, in the order in which layers usually create their variables.
+_LEAVES = (
+    "kernel weights weight w",
+    "recurrent_kernel",
+    "bias biases b",
+    "gamma scale",
+    "beta offset",
+    "moving_mean running_mean mean",
+    "moving_variance running_var variance",
+)
+_KINDS = {leaf: kind for kind, leaves in enumerate(_LEAVES) for leaf in leaves.split()}
+
+
+def pair_by_order(request: Request) -> Pairs:
+    source, target = request.source, request.target
+    olds, news = _in_order(source), _in_order(target)
+    if request.same_graph:
+        olds = [name for name in olds if name not in request.wanted]
+        news = [name for name in news if name in request.wanted]
+    pairs = Pairs(considered=set(news))
+    automatic, available = AutomaticNames((*olds, *news)), set(olds)
+    renamed = set(request.anchors.values())
+    for name in news:
+        if name in available and name not in renamed and name not in automatic:
+            pairs.add(name, name, "has the same name")
+    settled = {**pairs.origins, **request.anchors}
+    taken = set(settled.values())
+    like: dict[Hashable, tuple[list[str], list[str]]] = {}
+    for side, (catalog, names, done) in enumerate(((source, olds, taken), (target, news, settled))):
+        for name in (name for name in names if name not in done):
+            entry = catalog.entries[name]
+            like.setdefault((entry.shape, "float" in entry.dtype), ([], []))[side].append(name)
+    for tensors, variables in (part for each in like.values() for part in _by_kind(*each)):
+        if len(tensors) != len(variables):  # a variable that is left out may be a new one
+            variables = [name for name in variables if name in request.wanted]
+        if len(tensors) == len(variables):
+            for number, (variable, tensor) in enumerate(zip(variables, tensors), 1):
+                pairs.add(variable, tensor, f"number {number} of {len(tensors)} like tensors")
+        elif tensors and variables:
+            pairs.ties.append(Tie(tuple(variables), tuple(tensors)))
+    return pairs
+
+
+def _kind(name: str) -> int | None:
+    return _KINDS.get(name.replace(".", "/").rpartition("/")[2].lower())
+
+
+def _by_kind(tensors: list[str], variables: list[str]) -> Iterator[tuple[list[str], list[str]]]:
+    """Layers create gamma and beta in either order, so where the names tell, each kind is apart."""
+    old, new = (Counter(map(_kind, names)) for names in (tensors, variables))
+    if None in old or None in new or (old.keys() != new.keys() and len(tensors) == len(variables)):
+        yield tensors, variables
+        return
+    for kind in new:
+        yield [n for n in tensors if _kind(n) == kind], [n for n in variables if _kind(n) == kind]
+
+
+def _in_order(catalog: Catalog) -> list[str]:
+    """A checkpoint sorts its keys, which says nothing and puts `dense_10` before `dense_2`."""
+    names = [
+        name for name in catalog.leaders if catalog.classified[name].role not in TRAINING_STATE
+    ]
+    by_dtype: dict[str, list[str]] = {}
+    for name, key in catalog.keys.items():
+        by_dtype.setdefault(catalog.entries[name].dtype, []).append(key)
+    if not all(keys == sorted(keys) for keys in by_dtype.values()):
+        return names
+
+    def natural(name: str) -> Sequence[object]:
+        kind = _kind(name)
+        layer = name if kind is None else name[: max(name.rfind("/"), name.rfind("."), 0)]
+        return natural_key(layer), kind or 0
+
+    return sorted(names, key=natural)  # type: ignore[arg-type]

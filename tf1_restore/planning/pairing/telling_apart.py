@@ -1,0 +1,137 @@
+"""Splits layers that are alike into smaller groups, by what surrounds them on both sides.
+
+Only what both sides have counts. So a loss, a new head or an extra layer hides nothing.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Callable, Container, Hashable, Iterable, Iterator, Mapping, NamedTuple
+
+from tf1_restore.planning.pairing.automatic_names import AutomaticNames
+from tf1_restore.structure.layers import Layer, Link
+
+Features = Iterable[Hashable]
+
+
+class Group(NamedTuple):
+    sources: list[Layer]
+    targets: list[Layer]
+    told_by: str = ""  # the last clue that narrowed it
+
+    @property
+    def is_pair(self) -> bool:
+        return len(self.sources) == len(self.targets) == 1
+
+
+class Clue(NamedTuple):
+    name: str
+    describe: Callable[[Layer, Iterable[Link]], Features]  # a layer, and the links that led to it
+    # Fine-tuning may change it, so it counts only if one side has nothing that the other lacks.
+    fragile: bool = False
+
+
+def weaker_clues(
+    names: Iterable[str], inputs: Iterable[str], stored: Container[Layer]
+) -> list[Clue]:
+    """What breaks the ties that position leaves, best first. Automatic names break none."""
+    automatic = AutomaticNames(names)
+    numbered_inputs = AutomaticNames(name.partition(":")[0] for name in inputs)
+
+    def input_names(layer: Layer, _: object) -> Features:
+        nodes = (each.tensor.partition(":")[0] for each in layer.inputs if each.dtype)
+        return [
+            node.rpartition("/")[2]
+            for node in nodes
+            if not numbered_inputs.ends_automatically(node)
+        ]
+
+    def last_segments(layer: Layer, _: object) -> Features:
+        chosen = (
+            each.name for each in layer.members if not automatic.ends_automatically(each.name)
+        )
+        return [name.rpartition("/")[2] for name in chosen]
+
+    def ops(layer: Layer, links: Iterable[Link]) -> Features:
+        from_inputs = (link for each in layer.inputs.values() for link in each)
+        between = (link.ops for link in (*links, *from_inputs) if link.ops)
+        return [*layer.activations, *layer.settings, *between]
+
+    return [
+        Clue("where its output goes", lambda layer, _: layer.paths),
+        Clue("being no copy of another", lambda layer, _: [] if layer.is_copy else [True]),
+        Clue("being in the checkpoint", lambda layer, _: [True] if layer in stored else []),
+        Clue("its input", lambda layer, _: [each[1:] for each in layer.inputs], fragile=True),
+        Clue("the name of its input", input_names),
+        Clue("the last segment of its name", last_segments),
+        Clue("its name", lambda layer, _: [] if layer.name in automatic else [layer.name]),
+        Clue("the ops around it", ops, fragile=True),
+    ]
+
+
+def narrow(group: Group, clues: Iterable[Clue], reach: int) -> list[Group]:
+    """Each clue is tried on the layers, then on what comes before them, then on what follows."""
+    groups = [group]
+    for clue in clues:
+        for upstream in (True, False):
+            if all(each.is_pair for each in groups):
+                return groups
+            groups = [part for each in groups for part in _by_walking(each, clue, upstream, reach)]
+    return groups
+
+
+def _by_walking(group: Group, clue: Clue, upstream: bool, reach: int) -> list[Group]:
+    walks = {layer: _rings(layer, upstream) for layer in (*group.sources, *group.targets)}
+    finished: list[Group] = []
+    pending = [group]
+    for _ in range(reach + 1):
+        current, pending = pending, []
+        for each in current:
+            sides = (each.sources, each.targets)
+            rings = {} if each.is_pair else {x: next(walks[x]) for side in sides for x in side}
+            features = {layer: _described(ring, clue) for layer, ring in rings.items()}
+            # Once the walks of each side have met or ended, nothing further can differ.
+            met = all(
+                rings[x].keys() == rings[side[0]].keys() for side in sides for x in side if rings
+            )
+            (finished if met else pending).extend(_split(each, features, clue) if rings else [each])
+        if not pending:
+            break
+    return finished + pending
+
+
+def _rings(start: Layer, upstream: bool) -> Iterator[dict[Layer, list[Link]]]:
+    """The layers at each distance, with the links that lead to them."""
+    ring: dict[Layer, list[Link]] = {start: []}
+    seen = {start}
+    while True:
+        yield ring
+        further: dict[Layer, list[Link]] = {}
+        for layer in ring:
+            for neighbour, links in (layer.before if upstream else layer.after).items():
+                if neighbour not in seen:
+                    further.setdefault(neighbour, []).extend(links)
+        seen.update(further)
+        ring = further
+
+
+def _described(ring: Mapping[Layer, list[Link]], clue: Clue) -> frozenset[Hashable]:
+    counts = Counter(
+        each for layer, links in ring.items() for each in set(clue.describe(layer, links))
+    )
+    return frozenset((each, n) for each, count in counts.items() for n in range(count))
+
+
+def _split(group: Group, features: Mapping[Layer, frozenset[Hashable]], clue: Clue) -> list[Group]:
+    sides = (group.sources, group.targets)
+    old, new = (frozenset().union(*(features[layer] for layer in side)) for side in sides)
+    if clue.fragile and not (old <= new or new <= old):
+        return [group]
+    shared = old & new
+    parts: dict[frozenset[Hashable], Group] = {}
+    for number, side in enumerate(sides):
+        for layer in side:
+            part = parts.setdefault(features[layer] & shared, Group([], [], clue.name))
+            (part.targets if number else part.sources).append(layer)
+    on_both_sides = [part for part in parts.values() if part.sources and part.targets]
+    return on_both_sides if len(parts) > 1 and on_both_sides else [group]

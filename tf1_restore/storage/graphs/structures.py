@@ -1,0 +1,37 @@
+"""Reads the structure of a saved graph, under the names that its variables or its keys have."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tf1_restore.core.errors import NoCheckpointError
+from tf1_restore.core.names import bare
+from tf1_restore.storage.graphs.dataflow import graph_structure
+from tf1_restore.storage.graphs.graph_files import graph_beside, read_graph
+from tf1_restore.storage.graphs.variables import GraphVariables
+from tf1_restore.storage.source import Source
+from tf1_restore.structure.dataflow import Variable
+from tf1_restore.structure.layers import Structure
+
+
+def saved_structure(meta: Any, path: str, *, by_key: bool) -> Structure:
+    variables = GraphVariables(meta, path)
+    keys = variables.keys() if by_key else {}
+    known = {
+        node: Variable(bare(keys.get(node) or variables.full_name(node)), variables.shape(node))
+        for node in (*variables.nodes("variables"), *keys)
+    }
+    return graph_structure(meta.graph_def, known, path)
+
+
+def structure_of(source: Source) -> Structure:
+    """Raises `Error` if the source has no graph, or one that cannot be read."""
+    own = source.own_structure()
+    if own is not None:
+        return own
+    if not source.saver_path:
+        raise NoCheckpointError(f"{source.prefix} holds tensors alone.")
+    file = graph_beside(source.prefix)
+    if file is None:
+        raise NoCheckpointError(f"There is no {source.prefix}.meta.")
+    return saved_structure(read_graph(file), file.path, by_key=True)

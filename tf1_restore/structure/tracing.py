@@ -1,0 +1,183 @@
+"""Follows the data through the forward pass, to find which layer feeds which."""
+
+from __future__ import annotations
+
+from typing import Dict, Iterable, Mapping, Sequence
+
+from tf1_restore.core.index import ANY_SHAPE
+from tf1_restore.structure import op_kinds
+from tf1_restore.structure.companions import find_companions
+from tf1_restore.structure.dataflow import Dataflow, Node, Ref, listed, numbers_in
+from tf1_restore.structure.forward_pass import ForwardPass
+from tf1_restore.structure.grouping import group_into_layers
+from tf1_restore.structure.layers import COPY, Companion, Input, Layer, Link, Member, Structure
+from tf1_restore.structure.uses import Usage, Use, operand_places, usages
+
+# For a tensor, the nearest places that it comes from, by their numbers in `_Tracer._places`.
+_Flow = Dict[int, Link]
+
+_DIRECT = Link((), ())
+_MAX_STEPS = 3  # of a link; a long chain of ops must not make a long description
+_USE_ORDER = list(Use)
+
+
+def read_structure(graph: Dataflow) -> Structure:
+    forward = ForwardPass(graph)
+    companions = find_companions(forward)
+    copies = {name for name, companion in companions.items() if companion.kind == COPY}
+    layers = [
+        _layer(group, normalizes, all(usage.variable.name in copies for usage in group))
+        for group, normalizes in group_into_layers(forward, usages(forward))
+    ]
+    return _Tracer(forward, layers).run(companions)
+
+
+def _layer(group: Sequence[Usage], normalizes: bool, is_copy: bool) -> Layer:
+    def rank(usage: Usage) -> tuple[object, ...]:
+        return _USE_ORDER.index(usage.use), -len(usage.variable.shape), usage.route, usage.variable
+
+    ordered = sorted(group, key=rank)
+    settings = {
+        (key, tuple(n for n in listed(site, key) if n != 1))
+        for site in ordered[0].sites
+        for key in ("strides", "dilations")
+    }
+    return Layer(
+        tuple(Member(*usage.variable, usage.use, usage.route) for usage in ordered),
+        tuple({site.name: None for usage in ordered for site in usage.sites}),
+        normalizes,
+        is_copy,
+        tuple(sorted(setting for setting in settings if setting[1])),
+    )
+
+
+class _Tracer:
+    def __init__(self, forward: ForwardPass, layers: Iterable[Layer]) -> None:
+        self._forward = forward
+        self._layers_at: dict[str, list[Layer]] = {}
+        for layer in layers:
+            for name in layer.nodes:
+                self._layers_at.setdefault(name, []).append(layer)
+        self._places: list[Layer | Input] = []
+        self._earlier: list[int] = []  # for each place, a bit for each place that leads to it
+        self._flows: dict[str, _Flow] = {}
+        self._input_flows: dict[Ref, _Flow] = {}
+
+    def run(self, companions: Mapping[str, Companion]) -> Structure:
+        forward, inputs = self._forward, set(self._forward.inputs)
+        for name, node in forward.nodes.items():
+            if name in forward.activations and name not in inputs:
+                flow = self._through(node, [self._flow(ref, inputs) for ref in node.inputs])
+                layers = self._layers_at.get(name)
+                self._flows[name] = self._enter(layers, flow) if layers else flow
+        layers = list(dict.fromkeys(each for each in self._places if isinstance(each, Layer)))
+        ends = (name for name, flow in self._flows.items() if name not in forward.consumers)
+        return Structure(
+            tuple(layers),
+            tuple(dict.fromkeys(each for layer in layers for each in layer.inputs)),
+            tuple(name for name in ends if any(map(self._is_layer, self._flows[name]))),
+            companions,
+        )
+
+    def _is_layer(self, place: int) -> bool:
+        return isinstance(self._places[place], Layer)
+
+    def _new_place(self, place: Layer | Input, earlier: int) -> int:
+        self._places.append(place)
+        self._earlier.append(earlier)
+        return len(self._places) - 1
+
+    def _flow(self, ref: Ref, inputs: set[str]) -> _Flow:
+        name, output = ref
+        node = self._forward.nodes[name]
+        if name in inputs:
+            if ref not in self._input_flows:
+                self._input_flows[ref] = {self._new_place(_input(node, output), 0): _DIRECT}
+            return self._input_flows[ref]
+        flow = self._flows.get(name, {})
+        if node.op in op_kinds.SPLITS:
+            return {place: _with_step(link, ("part", output)) for place, link in flow.items()}
+        return flow
+
+    def _enter(self, layers: Sequence[Layer], flow: _Flow) -> _Flow:
+        earlier = 0
+        for place, link in flow.items():
+            earlier |= self._earlier[place] | 1 << place
+            source = self._places[place]
+            for layer in layers:
+                if isinstance(source, Input):
+                    layer.inputs.setdefault(source, set()).add(link)
+                elif source not in layers:
+                    layer.before.setdefault(source, set()).add(link)
+                    source.after[layer] = layer.before[source]
+        return {self._new_place(layer, earlier): _DIRECT for layer in layers}
+
+    def _through(self, node: Node, operands: list[_Flow]) -> _Flow:
+        filled = [flow for flow in operands if flow]
+        flow = self._joined(node, operands) if filled[1:] else filled[0] if filled else {}
+        activation = op_kinds.ACTIVATIONS.get(node.op)
+        for place, link in flow.items() if activation else ():
+            layer = self._places[place]
+            if activation and isinstance(layer, Layer) and not link.ops:
+                layer.activations.add(activation)
+        op = activation or self._resampling(node)
+        if op is None:
+            return flow
+        return {at: Link(link.path, (*link.ops, op)[:_MAX_STEPS]) for at, link in flow.items()}
+
+    def _resampling(self, node: Node) -> str | None:
+        kind = op_kinds.RESAMPLING.get(node.op)
+        if kind == "slice" and node.inputs[1:]:
+            return f"slice from {numbers_in(self._forward.operands(node)[1])}"
+        return kind
+
+    def _joined(self, node: Node, operands: list[_Flow]) -> _Flow:
+        superseded = 0
+        for flow in operands:
+            for place in flow:
+                superseded |= self._earlier[place]
+        kind = op_kinds.ORDERED.get(node.op)
+        positions = operand_places(node, self._forward) if kind else [0] * len(operands)
+        arrivals: dict[int, list[tuple[int, Link]]] = {}
+        for position, flow in zip(positions, operands):
+            for place, link in flow.items():
+                if not superseded >> place & 1:
+                    arrivals.setdefault(place, []).append((position, link))
+        # A rate or a mask may be an input in one spelling, and a constant in another.
+        counted = [at for at in arrivals if kind in ("product", "concat") or self._is_layer(at)]
+        ordered = len({position for at in counted for position, _ in arrivals[at]}) > 1
+        joined = {}
+        for place, each in arrivals.items():
+            joined[place] = link = _common([link for _, link in each])
+            if kind and ordered and len(each) == 1:
+                joined[place] = link = _with_step(link, (kind, each[0][0]))
+                layer = self._places[place]
+                if isinstance(layer, Layer):
+                    layer.paths.add(link.path)
+        return joined
+
+
+def _with_step(link: Link, step: tuple[str, int]) -> Link:
+    return Link((*link.path, step)[:_MAX_STEPS], link.ops)
+
+
+def _common(links: list[Link]) -> Link:
+    """For a value that arrives in several ways, as in x * sigmoid(x)."""
+    if not links[1:]:
+        return links[0]
+    shared = 0
+    for steps in zip(*(link.path for link in links)):
+        if len(set(steps)) > 1:
+            break
+        shared += 1
+    return Link(links[0].path[:shared], max(link.ops for link in links))
+
+
+def _input(node: Node, output: int) -> Input:
+    dtype, shape = node.attribute("dtype"), node.attribute("shape")
+    known = isinstance(shape, tuple) and shape != ANY_SHAPE
+    return Input(
+        f"{node.name}:{output}",
+        dtype if isinstance(dtype, str) else None,
+        tuple(map(int, shape)) if known and isinstance(shape, tuple) else None,
+    )

@@ -26,6 +26,7 @@ class Node(NamedTuple):
     inputs: tuple[Ref, ...]  # data alone, no control inputs
     # Gives text, a number, a `Constant`, a tuple of these, or None. Few are ever asked for.
     attribute: Callable[[str], object] = _no_attributes
+    next_value: Ref | None = None  # of a loop's state: what it becomes in the next round
 
 
 class Function(NamedTuple):

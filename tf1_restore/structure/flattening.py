@@ -38,7 +38,7 @@ def _inline_calls(nodes: dict[str, Node], functions: Mapping[str, Function]) -> 
         if call.op.endswith("While"):
             arguments = _loop_states(call, functions[names[0]], added)
         results = [
-            _copy_body(functions[name], f"{call.name}//{number}/", arguments, added)
+            _copy_body(functions[name], _inside(call, number, ""), arguments, added)
             for number, name in enumerate(names)
         ]
         merges = [
@@ -50,6 +50,10 @@ def _inline_calls(nodes: dict[str, Node], functions: Mapping[str, Function]) -> 
         pending += [(node, (*callers, *names)) for node in added]
         if len(nodes) > _MAX_NODES:
             raise Error(f"its function calls unfold to over {_MAX_NODES:,} nodes")
+
+
+def _inside(call: Node, function: int, name: str) -> str:
+    return f"{call.name}//{function}/{name}"
 
 
 def _callees(node: Node, functions: Mapping[str, Function]) -> tuple[list[str], Sequence[Ref]]:
@@ -92,7 +96,8 @@ def _loop_states(loop: Node, body: Function, added: list[Node]) -> list[Ref]:
         if dtype == "resource" or argument in (result[0], passed_on.get(result[0], ("",))[0]):
             arguments.append(start)
         else:
-            added.append(Node(f"{loop.name}//state{len(arguments)}", LOOP_STATE, (start,)))
+            name, next_value = f"{loop.name}//state{len(arguments)}", _inside(loop, 0, result[0])
+            added.append(Node(name, LOOP_STATE, (start,), next_value=(next_value, result[1])))
             arguments.append((added[-1].name, 0))
     return arguments
 
@@ -105,7 +110,7 @@ def _open_v1_loops(nodes: dict[str, Node]) -> None:
         if back:
             last_values[node.name] = back[0]
             starts = tuple(ref for ref in node.inputs if ref[0] not in returning)
-            nodes[node.name] = Node(node.name, LOOP_STATE, starts)
+            nodes[node.name] = Node(node.name, LOOP_STATE, starts, next_value=back[0])
     for node in [node for node in nodes.values() if last_values and node.op.endswith("Exit")]:
         switch = nodes.get(node.inputs[0][0]) if node.inputs else None
         if switch and switch.inputs and switch.inputs[0][0] in last_values:

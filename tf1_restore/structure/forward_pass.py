@@ -29,7 +29,7 @@ class ForwardPass:
         self._bundles: dict[str, tuple[Ref, ...]] = {}
         backward: set[str] = set()
         for node in flatten(graph):
-            inputs = tuple(map(self._origin, node.inputs))
+            inputs = tuple(map(self.origin, node.inputs))
             if node.op == "IdentityN":  # a call: some of its results may be gradients, and some not
                 self._bundles[node.name] = inputs
             elif "Apply" in node.op and op_kinds.OPTIMIZER_STEP.match(node.op) and inputs:
@@ -65,7 +65,7 @@ class ForwardPass:
             ring = [node for name, node in reached.items() if name not in seen]
             seen.update(reached)
 
-    def _origin(self, ref: Ref) -> Ref:
+    def origin(self, ref: Ref) -> Ref:
         bundle = self._bundles.get(ref[0])
         return bundle[ref[1]] if bundle and ref[1] < len(bundle) else self._origins.get(ref[0], ref)
 
@@ -86,7 +86,7 @@ class ForwardPass:
             self._origins[name] = inputs[0]
             return
         inputs = tuple(ref for ref in inputs if ref[0] in self.nodes)
-        node = self.nodes[name] = Node(name, op, inputs, node.attribute)
+        node = self.nodes[name] = node._replace(inputs=inputs)
         has_weights = has_activations = False
         for source, _ in inputs:
             self.consumers.setdefault(source, []).append(node)

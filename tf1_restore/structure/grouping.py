@@ -67,12 +67,18 @@ def _heart(site: Node, use: Use, forward: ForwardPass, kernels: set[str]) -> tup
                 n.name for n in ring if n.name in kernels and op_kinds.KERNELS.get(n.op) != "table"
             }
             if own:
-                return distance, own
+                return distance, set() if _is_shared_by_a_sum(site, forward, kernels) else own
     starts = [site]
     if use in (Use.MEAN, Use.SCALE):  # in (x - mean) * scale / root, the root comes afterwards
         for _ in range(2):
             starts += [u for s in starts for u in forward.users(s) if u.op in op_kinds.PRODUCTS]
     return _nearest_norms(forward.rings(starts, forward.operands, op_kinds.ARITHMETIC, _REACH))
+
+
+def _is_shared_by_a_sum(bias: Node, forward: ForwardPass, kernels: set[str]) -> bool:
+    """In (x @ w + b) + h @ u it is no more w's than it is in (x @ w + h @ u) + b."""
+    sums = (user for user in forward.users(bias) if user.op in op_kinds.SUMS)
+    return any(operand.name in kernels for each in sums for operand in forward.operands(each))
 
 
 def _is_norm(node: Node) -> bool:

@@ -58,9 +58,10 @@ class _Tracer:
         for layer in layers:
             for name in layer.nodes:
                 self._layers_at.setdefault(name, []).append(layer)
-        self._places: list[Layer | Input] = []
+        self._places: list[Layer | Input | Node] = []  # a node is a loop's state
         self._earlier: list[int] = []  # for each place, a bit for each place that leads to it
         self._flows: dict[str, _Flow] = {}
+        self._recurrences: list[tuple[Node, Layer]] = []
         self._input_flows: dict[Ref, _Flow] = {}
 
     def run(self, companions: Mapping[str, Companion]) -> Structure:
@@ -68,8 +69,15 @@ class _Tracer:
         for name, node in forward.nodes.items():
             if name in forward.activations and name not in inputs:
                 flow = self._through(node, [self._flow(ref, inputs) for ref in node.inputs])
+                if node.next_value:
+                    flow = {**flow, self._new_place(node, 0): _DIRECT}
                 layers = self._layers_at.get(name)
                 self._flows[name] = self._enter(layers, flow) if layers else flow
+        for state, layer in self._recurrences:
+            for place, link in self._flows.get(
+                forward.origin(state.next_value or ("", 0))[0], {}
+            ).items():
+                _connect(self._places[place], layer, link)
         layers = list(dict.fromkeys(each for each in self._places if isinstance(each, Layer)))
         ends = (name for name, flow in self._flows.items() if name not in forward.consumers)
         return Structure(
@@ -82,7 +90,7 @@ class _Tracer:
     def _is_layer(self, place: int) -> bool:
         return isinstance(self._places[place], Layer)
 
-    def _new_place(self, place: Layer | Input, earlier: int) -> int:
+    def _new_place(self, place: Layer | Input | Node, earlier: int) -> int:
         self._places.append(place)
         self._earlier.append(earlier)
         return len(self._places) - 1
@@ -107,9 +115,10 @@ class _Tracer:
             for layer in layers:
                 if isinstance(source, Input):
                     layer.inputs.setdefault(source, set()).add(link)
+                elif isinstance(source, Node):
+                    self._recurrences.append((source, layer))
                 elif source not in layers:
-                    layer.before.setdefault(source, set()).add(link)
-                    source.after[layer] = layer.before[source]
+                    _connect(source, layer, link)
         return {self._new_place(layer, earlier): _DIRECT for layer in layers}
 
     def _through(self, node: Node, operands: list[_Flow]) -> _Flow:
@@ -155,6 +164,12 @@ class _Tracer:
                 if isinstance(layer, Layer):
                     layer.paths.add(link.path)
         return joined
+
+
+def _connect(source: object, layer: Layer, link: Link) -> None:
+    if isinstance(source, Layer) and source is not layer:
+        layer.before.setdefault(source, set()).add(link)
+        source.after[layer] = layer.before[source]
 
 
 def _with_step(link: Link, step: tuple[str, int]) -> Link:

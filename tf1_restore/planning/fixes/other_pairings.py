@@ -18,10 +18,12 @@ _LEADS = {
 
 def suggest_pairing_or_renames(matching: Matching, missing: Sequence[str]) -> str:
     """The graphs outweigh a rename's guess. The order outweighs it only among automatic names."""
+    if not matching.pairs.considered.isdisjoint(missing):
+        return ""  # the method has found nothing in their place, and names would only guess
     method, pairs = _passing_method(matching, missing)
     automatic = AutomaticNames((*matching.source.leaders, *matching.target.leaders))
     trusted = method == "structure" or all(name in automatic for name in pairs)
-    renames = suggest_renames(matching, missing, pairs if trusted else None)
+    renames = suggest_renames(matching, missing, pairs if trusted else {}, method == "structure")
     if not method or (renames and not trusted):
         return renames
     offer = f"{_LEADS[method]} {matching.options.spell('pair_by', method)}"

@@ -25,14 +25,17 @@ class _Reading(NamedTuple):
 
 
 def suggest_renames(
-    matching: Matching, missing: Sequence[str], known: Mapping[str, str] | None = None
+    matching: Matching, missing: Sequence[str], known: Mapping[str, str], sure: bool
 ) -> str:
     """Lines that offer the fewest renames that would match `missing`; empty if none is found.
 
-    A reading that contradicts the `known` pairs is not offered.
+    A reading that contradicts the `known` pairs is offered only if they are not `sure`, and then
+    only behind one that agrees.
     """
     readings, certain = _readings(matching, missing)
-    readings = [each for each in readings if not known or each.pairs.items() <= known.items()]
+    agreeing = [each for each in readings if not known or each.pairs.items() <= known.items()]
+    if sure or agreeing[:1] != readings[:1]:
+        readings = agreeing
     if not readings:
         return ""
     matched = len(readings[0].pairs)

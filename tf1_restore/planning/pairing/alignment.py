@@ -138,6 +138,8 @@ class Alignment:
             old, new = (set(self._nearest_pairs(layer, upstream)) for layer in (source, target))
             if old and new and old.isdisjoint(new):
                 return  # they hang on different parts of the model
+            if old and new:
+                break  # what follows a layer changes more freely than what feeds it
         told = f", told from its like by {group.told_by}" if group.told_by else ""
         self._record(target, Pair(source, why + told, self._alike))
 

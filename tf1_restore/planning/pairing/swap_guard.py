@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections import Counter
 from typing import NamedTuple
 
@@ -13,8 +12,6 @@ from tf1_restore.planning.pairing.automatic_names import AutomaticNames
 from tf1_restore.planning.pairing.by_structure import pair_by_structure
 from tf1_restore.planning.pairing.matching import Matching
 from tf1_restore.planning.pairing.pairs import Request
-
-_log = logging.getLogger("tf1_restore")
 
 
 class Verdict(NamedTuple):
@@ -66,8 +63,7 @@ def _by_structure(matching: Matching) -> dict[str, str]:
     request = Request(source, target, target.entries.keys() - matching.passed_over.keys(), {})
     try:
         pairs = pair_by_structure(request, source.structure(), target.structure())
-    except Error as error:
-        _log.debug("The names are not checked against the structure: %s", error)
+    except Error:  # the plan's note on automatic names stands
         return {}
     unlike = {name for layer in pairs.unlike for name in layer}
     return {name: old for name, old in pairs.origins.items() if name not in unlike}

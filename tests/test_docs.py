@@ -1,61 +1,50 @@
-"""Runs every Python block and every `tf1-restore` line of the manual."""
+"""Runs every example of the manual, and holds each quoted message to what is really printed."""
 
-import os
 import re
 import shlex
 import shutil
-import subprocess
 import sys
 
+import numpy as np
 import pytest
 
+import tf1_restore as tr
+from tests.support.manual import PAGES, as_script, as_snippet, blocks, build_model, quotes, run
+from tests.support.mistakes import MISTAKES, PREFIX, five_classes
 from tests.support.places import ROOT
 from tests.support.shapes import resnet_50
-from tests.support.stock import declare, tf
+from tests.support.stock import TF1, declare, tf
 from tf1_restore.cli.main import main
 
-PAGES = {
-    path.name: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-}
-PREAMBLE = """
-import tensorflow.compat.v1 as tf, tf1_restore as tr
-from tests.test_docs import build_model
-default_graph = tf.Graph().as_default()
-default_graph.__enter__()
-"""
-
-
-def blocks(text, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
-
-
-def build_model(classes=10):
-    x = tf.placeholder_with_default(tf.ones([2, 4]), [None, 4], name="images")
-    training = tf.placeholder_with_default(True, [], name="is_training")
-    x = tf.cond(training, lambda: tf.nn.dropout(x, rate=0.5), lambda: x)
-    for scope, width in (("conv1", 4), ("block1", 4), ("logits", classes)):
-        x = tf.matmul(x, tf.get_variable(f"resnet_v1_50/{scope}/weights", [4, width]))
-        x += tf.get_variable(f"resnet_v1_50/{scope}/biases", [width])
-    tf.train.get_or_create_global_step()
-    return tf.reduce_mean(tf.square(tf.identity(x, name="logits")))
-
-
-@pytest.fixture
-def workplace(tmp_path, monkeypatch, session):
-    build_model()
-    session.run(tf.global_variables_initializer())
-    saver = tf.train.Saver(save_relative_paths=True)
-    for step in (1, 2, 3):
-        saver.save(session, str(tmp_path / "run/model.ckpt"), step)
-    shutil.copytree(tmp_path / "run", tmp_path / "pretrained")
-    monkeypatch.chdir(tmp_path)
-
-
+(TRAIN_PY,) = blocks(PAGES["guide.md"], "python")
 EXAMPLES = {
     f"{page}-{n}": code
     for page, text in PAGES.items()
     for n, code in enumerate(blocks(text, "python"))
+    if code != TRAIN_PY  # the guide's own test runs it
 }
+ERROR_SECTIONS = dict(
+    section.split("\n", 1) for section in re.split(r"(?m)^#+ ", PAGES["errors.md"])[1:]
+)
+
+
+@pytest.fixture(scope="module")
+def saved_run(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("run")
+    with tf.Graph().as_default(), tf.Session() as session:
+        build_model()
+        session.run(tf.global_variables_initializer())
+        saver = tf.train.Saver(save_relative_paths=True)
+        for step in (1, 2, 3):
+            saver.save(session, str(directory / "model.ckpt"), step)
+    return directory
+
+
+@pytest.fixture
+def workplace(saved_run, tmp_path, monkeypatch):
+    for name in ("run", "pretrained"):
+        shutil.copytree(saved_run, tmp_path / name)
+    monkeypatch.chdir(tmp_path)
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
@@ -63,17 +52,50 @@ def test_a_python_example_runs(workplace, name):
     code = EXAMPLES[name]
     if "tf.estimator" in code and tf.__version__ >= "2.16":
         pytest.skip("Estimator ends at TensorFlow 2.15")
-    command = [
-        sys.executable,
-        "-c",
-        PREAMBLE + code,
-        "--restore_from=pretrained/",
-        "--exclude=logits",
-    ]
-    done = subprocess.run(
-        command, env={**os.environ, "PYTHONPATH": str(ROOT)}, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr[-3000:]
+    argv = ["train.py", "--restore_from=pretrained/", "--exclude=logits"]
+    status, output = run(as_snippet, code, argv)
+    assert status == 0, output[-3000:]
+
+
+def test_the_guide_shows_what_a_terminal_does(workplace, capsys, monkeypatch):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setenv("NO_COLOR", "1")
+    transcript = "".join(blocks(PAGES["guide.md"], "console")).replace("\\\n", "")
+    steps = [step.split("\n", 1) for step in re.split(r"(?m)^\$ ", transcript)[1:]]
+    assert len(steps) > 5
+    for command, shown in steps:
+        program, *arguments = shlex.split(command)
+        if program == "python":
+            status, output = run(as_script, TRAIN_PY, arguments)
+        else:
+            status, output = main(arguments), capsys.readouterr().out
+        assert shown and quotes(shown, output), f"{command}\n{output}"
+        assert status == (1 if "so nothing is changed" in shown else 0), f"{command}\n{output}"
+
+
+@pytest.mark.parametrize("heading", ERROR_SECTIONS)
+def test_a_quoted_error_is_what_is_raised(workplace, heading):
+    stock, ours = [], []
+    for mistake in MISTAKES[heading]:
+        with tf.Graph().as_default(), pytest.raises(Exception) as raised:
+            mistake()
+        messages = ours if isinstance(raised.value, tr.Error) else stock
+        messages.append(f"{raised.typename}: {raised.value}")
+    mine, other = ("1.15: ", "2.x: ") if TF1 else ("2.x: ", "1.15: ")
+    (quoted,) = blocks(ERROR_SECTIONS[heading], "text")
+    for line in quoted.replace(mine, "").splitlines():
+        assert line.startswith(other) or any(quotes(line, each) for each in stock), (line, stock)
+    for block in blocks(ERROR_SECTIONS[heading], "output"):
+        assert quotes(block.replace("\n", " ... "), "\n".join(ours)), "\n".join([block, *ours])
+
+
+def test_a_saver_puts_a_wrong_shape_into_a_resource_variable_as_the_manual_warns(
+    workplace, session
+):
+    five_classes(resource=True)
+    tf.train.Saver().restore(session, PREFIX)
+    (biases,) = tf.global_variables("resnet_v1_50/logits/biases")
+    assert session.run(biases).shape == (10,)
 
 
 def test_the_commands_run(workplace):
@@ -84,10 +106,6 @@ def test_the_commands_run(workplace):
 
 
 def test_the_readmes_plan_is_what_is_printed(graph):
-    import numpy as np
-
-    import tf1_restore as tr
-
     def zeros(shapes):
         return {name: np.broadcast_to(np.float32(0), shape) for name, shape in shapes.items()}
 

@@ -19,6 +19,6 @@ repos:
         entry: mypy
         language: python
         # The others bring the types of what the source imports.
-        additional_dependencies: ["mypy==2.5.*", types-protobuf, numpy, absl-py, ml_dtypes]
+        additional_dependencies: ["mypy==2.5.*", types-protobuf, protobuf, numpy, absl-py, ml_dtypes]
         types: [python]
         pass_filenames: false

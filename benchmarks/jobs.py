@@ -181,6 +181,22 @@ def suggest(way, model, prefix):
     return lambda: texts.append(str(planning.plan(target, source))), lambda: fix in texts[0]
 
 
+def pair(way, model, prefix):
+    """Both graphs are read from their files, as for `tf1-restore plan`."""
+    import tf1_restore
+
+    plans, plan_restore = [], tf1_restore.plan_restore
+
+    def work():
+        plans.append(plan_restore(prefix, prefix + ".meta", pair_by="structure", on_missing="skip"))
+
+    def is_right():
+        by_name = plan_restore(prefix, prefix + ".meta", on_missing="skip")
+        return plans[0].origins == by_name.origins and not plans[0].problems
+
+    return work, is_right
+
+
 def slowest_refusal():
     """Each runs in a process of its own under a 1 GB cap, and times itself."""
     from tests.storage.test_damage import HOSTILE, refusal
@@ -202,7 +218,7 @@ def main(job, way, model, prefix):
     if job == "refuse":
         print(json.dumps([slowest_refusal(), 0]))
         return
-    if job not in ("check", "diff", "read", "suggest"):
+    if job not in ("check", "diff", "read", "suggest", "pair"):
         tensorflow().disable_eager_execution()
     work, is_right = globals()[job](way, model, prefix)
     warm_memory(model)

@@ -1,10 +1,17 @@
 """The benchmarks' models, and their checkpoints."""
 
+import functools
 import os
 
 import numpy as np
 
 from tests.support import shapes
+
+
+def _deep_shapes(layers):
+    leaves = {"w": (8, 8), "b": (8,)}
+    return {f"layer_{n}/{leaf}": shape for n in range(layers) for leaf, shape in leaves.items()}
+
 
 SHAPES = {
     "resnet": shapes.resnet_50,
@@ -14,6 +21,7 @@ SHAPES = {
     "many": lambda: shapes.many_small(50_000),
     "towers": lambda: {f"t{n}/{name}": s for n in range(10) for name, s in shapes.bert().items()},
     "huge": lambda: {"embedding": (600_000, 1000)},
+    **{f"deep_{n}": functools.partial(_deep_shapes, n) for n in (300, 3000)},
 }
 _WITHOUT_A_GRAPH = ("many", "towers", "huge")
 
@@ -44,6 +52,10 @@ def declare(model):
         logits = _resnet_layers({v.op.name.partition("/")[2]: v for v in variables})
         loss = tf.losses.sparse_softmax_cross_entropy(tf.placeholder(tf.int32, [None]), logits)
         tf.train.MomentumOptimizer(0.1, 0.9).minimize(loss)
+    if model.startswith("deep"):  # equal residual blocks, which only their position tells apart
+        x = tf.placeholder(tf.float32, [None, 8])
+        for kernel, bias in zip(variables[::2], variables[1::2]):
+            x += tf.nn.relu(tf.matmul(x, kernel) + bias)
     return variables
 
 
@@ -77,7 +89,7 @@ def write(model, prefix):
     tf = tensorflow()
     with tf.Graph().as_default(), tf.Session() as session:
         variables = declare(model)
-        if model != "resnet_training":
+        if model != "resnet_training" and not model.startswith("deep"):
             tf.add_n([tf.reduce_sum(variable) for variable in variables], name="output")
         session.run(tf.global_variables_initializer())
         saver = tf.train.Saver(save_relative_paths=True)

@@ -5,6 +5,7 @@ import sys
 from typing import NamedTuple
 
 from benchmarks.processes import inside, whole
+from tests.support.places import CORPUS
 
 _COMMAND = [sys.executable, "-m", "tf1_restore"]
 _SIZES = {
@@ -43,6 +44,7 @@ class Rows:
         yield self._job("diff BERT-large", "diff", "bert", "load_checkpoint")
         yield self._rename("rename BERT-large", "bert", stock=True)
         yield self._rename("rename --link BERT-large", "bert", "--link")
+        yield from self._pairings()
 
     def at_scale(self):
         """Each size beside a tenth of it. 13 GB and its twin fit no page cache, so neither may."""
@@ -70,6 +72,19 @@ class Rows:
         ):
             prefix = self._prefix("resnet")
             yield Row(title, "resnet", prefix, {"ours": inside(job, "ours", "resnet", prefix)})
+
+    def _pairings(self):
+        sizes = {"resnet_training": _SIZES["resnet_training"]}
+        sizes.update({f"deep_{n}": f"{n:,} equal layers" for n in (300, 3000)})
+        for model, size in sizes.items():
+            prefix = self._prefix(model)
+            yield Row(
+                f"pair {size}", model, prefix, {"ours": inside("pair", "ours", model, prefix)}
+            )
+        indigo = CORPUS / "indigo_lstm/model"
+        if indigo.parent.exists():
+            ways = {"ours": inside("pair", "ours", "resnet", str(indigo))}
+            yield Row("pair indigo_lstm, 22,507 nodes", "resnet", self._prefix("resnet"), ways)
 
     def _prefix(self, model):
         return os.path.join(self._directory, model, "model")

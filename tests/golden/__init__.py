@@ -1,0 +1,1 @@
+"""Files that the release wrote, which every later version must read."""

@@ -1,0 +1,1 @@
+"""Mutation testing, which `make mutate` runs."""

@@ -41,6 +41,7 @@ setup(
             'tensorflow>=2.13; python_version >= "3.8"',
         ],
         "test": [
+            "hypothesis",
             "packaging",
             "pytest>=7",
             "pytest-xdist",

@@ -125,3 +125,20 @@ def test_many_stars_do_not_backtrack():
 def test_bad_options_name_the_cause(options, message):
     with pytest.raises(tr.Error, match=message):
         plan("a", **options)
+
+
+@pytest.mark.parametrize(
+    ("model", "typo", "offer"),
+    [
+        ("a/logits/w b/w", "logitz", "Did you mean logits?"),
+        ("a/b/logits/w c/logits/w", "logitz", "Did you mean c/logits or **/logits?"),
+        ("p,qrs/w b/w", "pxqrs", "Did you mean re:(^|/)p,qrs(/|$)?"),
+    ],
+)
+def test_the_pattern_offered_for_a_typo_can_be_used_as_it_is(model, typo, offer):
+    assert problem(model, include=typo).endswith(offer)
+
+
+def test_the_plan_says_which_scopes_a_prefix_took():
+    result = plan("net/fc_a/w net/fc_a/b net/fc_b/w net/conv/w", include="net/fc")
+    assert result.rules == ("include net/fc: net/fc_a, net/fc_b (3 variables)",)

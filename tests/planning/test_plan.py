@@ -5,7 +5,7 @@ import pickle
 import pytest
 
 import tf1_restore as tr
-from tests.support.planning import plan, problem, taken
+from tests.support.planning import plan, plan_of_parts, problem, taken
 from tests.support.shapes import resnet_50
 from tf1_restore.core.index import Entry, Hints
 
@@ -133,3 +133,22 @@ def test_a_step_of_another_name_is_noted_and_never_goes_to_two():
     assert "taken from warmup/step" in str(result)
     two = {"global_step": step, "disc/global_step": step}
     assert "disc/global_step" in problem(two, {"global_step": step}, training_state=True)
+
+
+def test_each_unused_tensor_has_its_reason():
+    source = f"w w/Adam head online target old old/{EMA} _CHECKPOINTABLE_OBJECT_GRAPH"
+    result = plan("w head target", source, exclude="head", rename="online=target")
+    assert {row.key: row.reason for row in result.leftovers} == {
+        "w/Adam": "training state",
+        "head": "its variable is skipped",
+        "target": "displaced by a rename",
+        "old": "not in the model",
+        f"old/{EMA}": "moving average",
+        "_CHECKPOINTABLE_OBJECT_GRAPH": "bookkeeping",
+    }
+    assert plan("w", f"w w/{EMA}", ema=True).leftovers[0].reason == "its moving average is taken"
+
+
+def test_two_different_sources_that_claim_one_variable_are_not_called_the_same():
+    (conflict,) = plan_of_parts("a b", ("a b", {}), ("b", {})).problems
+    assert conflict.details == ("b: sources 1 and 2",) and "the same" not in conflict.fix

@@ -1,6 +1,7 @@
 import pytest
 
-from tests.support.planning import plan, problem
+from tests.support.planning import plan, problem, rewrite_plan
+from tf1_restore.planning.renames.rules import Substring
 
 EMA = "ExponentialMovingAverage"
 
@@ -70,3 +71,13 @@ def test_the_rows_of_a_file_apply_at_once(tmp_path):
 
 def test_a_swap_without_a_third_name_is_a_collision():
     assert "third name" in problem("a/w", "a/w b/w", rename={"a": "b", "b": "a"})
+
+
+def test_a_slot_that_a_rule_names_still_follows_its_weight_under_a_name_scope():
+    result = plan("w train/w/Adam", "w opt/w/adam_m", rename="adam_m=Adam", training_state=True)
+    assert (result.problems, result.origins["train/w/Adam"]) == ((), "opt/w/adam_m")
+
+
+def test_substrings_are_blind_to_segments_and_an_empty_one_is_a_prefix():
+    result = rewrite_plan("fc/w fc1/w", rename=[Substring("fc", "x"), Substring("", "new_")])
+    assert result.origins == {"new_x/w": "fc/w", "new_x1/w": "fc1/w"}

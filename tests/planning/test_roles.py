@@ -98,3 +98,26 @@ def test_an_object_based_optimizer_under_any_attribute():
     keys = {f"{n}/.ATTRIBUTES/VARIABLE_VALUE": shape for n, shape in {**state, **weights}.items()}
     roles = [kin.role for kin in classify(with_object_hints(index(keys))).values()]
     assert roles == ["optimizer"] * 4 + ["weight"] * 2
+
+
+@pytest.mark.parametrize(
+    ("entries", "role"),
+    [
+        ({"step": Entry((), "int64")}, "step"),
+        ({"step": Entry((2,), "int64")}, "weight"),
+        ({"step": Entry((), "float32")}, "weight"),
+        ({"global_step": Entry((1,), "int64")}, "step"),
+        ({"global_step": Entry((2,), "int64")}, "weight"),
+        ({"count": Entry((), "int64")}, "statistic"),
+        # A Keras optimizer is known by an integer counter beside its settings.
+        ({"mine/decay": (), "mine/iter": Entry((), "int64")}, "optimizer"),
+        ({"mine/decay": (), "mine/iter": ()}, "weight"),
+        ({"mine/decay": (), "mine/count": Entry((), "int64")}, "weight"),
+        ({"net/decay": Entry((), "float32", Hints(trainable=True))}, "weight"),
+        # Slots in pairs have one shape.
+        ({"a/x": [2], "a/x_1": [2], "a": [2], "b": [2], "b/x": [2], "b/x_1": [2]}, "optimizer"),
+        ({"a/x": [2], "a/x_1": [2], "a": [2], "b": [2], "b/x": [3], "b/x_1": [2]}, "weight"),
+    ],
+)
+def test_the_role_of_the_first_among_its_neighbours(entries, role):
+    assert classify(index(entries))[next(iter(entries))].role == role

@@ -1,3 +1,4 @@
+import json
 import random
 import re
 import shlex
@@ -7,6 +8,7 @@ import pytest
 from tests.support.places import EXPECTED, corpus
 from tests.support.planning import index, plan, problem
 from tests.support.shapes import bert, many_small, resnet_50
+from tf1_restore.core.index import Entry
 from tf1_restore.core.roles import TRAINING_STATE
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.renames.rules import Replace
@@ -167,3 +169,73 @@ def test_suggestions_on_the_corpus_renamed_in_seeded_ways():
 def test_numbered_layers_may_all_have_shifted():
     result = plan("dense_1/w dense_2/w", "dense/w dense_1/w")
     assert offered(result) == [["dense_1=dense_2", "dense=dense_1"], ["dense=dense_2"]]
+
+
+@pytest.mark.parametrize("segment", [" s", "s ", "re:z", "s:0", "p,q", "k=v"])
+def test_no_rule_is_offered_that_would_be_misread(segment):
+    assert offered(plan("net/new/w", {f"net/{segment}/w": [2]})) == []
+
+
+def test_a_scope_is_added_after_the_other_rules():
+    assert offered(plan({"w/a/kernel": [1], "w/b/kernel": [2]}, {"a/w": [1], "b/w": [2]}))[:1] == [
+        ["w=kernel", "=w"]
+    ]
+
+
+def test_names_that_differ_in_many_places_get_one_rule_for_the_stretch():
+    old, new = ("/x/".join(letters).join(["net/", "/w"]) for letters in ("abcde", "fghij"))
+    assert offered(plan(new, old))[0] == [f"{old[4:-2]}={new[4:-2]}"]
+
+
+@pytest.mark.parametrize(("others", "fix"), [(5, "--exclude=head "), (6, "--exclude=head/w ")])
+def test_a_large_scope_is_not_excluded_for_one_variable(others, fix):
+    rest = {"body": [1], **{f"head/v{n}": [1] for n in range(others)}}
+    assert fix in problem({**rest, "head/w": [2]}, {**rest, "head/w": [3]})
+
+
+@pytest.mark.parametrize(("count", "is_offered"), [(4, True), (5, False)])
+def test_an_exclude_is_offered_for_a_few_variables_only(count, is_offered):
+    target, source = ({"body": [1], **{f"v{n}": [size] for n in range(count)}} for size in (2, 3))
+    assert ("--exclude" in problem(target, source)) == is_offered
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "ways"),
+    [
+        ([5, 4], [6, 4], "overlap vocabulary"),
+        ([5, 4], [6, 7], "overlap"),
+        ([3, 3, 3, 8], [3, 3, 1, 8], "overlap input_channels"),
+        ([3, 3, 3, 8], [3, 3, 3, 9], "overlap vocabulary"),
+        ([2, 6], [3, 4], "overlap reshape"),
+        ([12], [3, 4], "reshape"),
+        ([13], [3, 4], ""),
+    ],
+)
+def test_only_ways_that_could_carry_the_values_are_named(old, new, ways):
+    advice = "".join(re.findall("To carry.*", problem({"w": new}, {"w": old})))
+    assert re.findall(r"--restore_(\w+)", advice) == ways.split()
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64"])
+def test_cast_is_offered_for_a_wider_and_for_a_narrower_dtype(dtype):
+    assert "add --restore_cast" in problem("w", {"w": Entry((2,), dtype)})
+    assert "cast" not in problem({"w": [3]}, {"w": Entry((2,), dtype)}, cast=True)
+
+
+@pytest.mark.parametrize(
+    ("names", "patterns"),
+    [
+        ("a/w b/w c/w d/w", "a/w b/w c/w d/w"),
+        ("a/w b/w c/w d/w e/w", "**/w"),
+        ("a/w a/x a/y a/z b/w", "**/w **/x **/y **/z"),
+    ],
+)
+def test_many_transposes_are_offered_by_their_last_segments(names, patterns):
+    text = problem(*(dict.fromkeys(names.split(), shape) for shape in ([2, 3], [3, 2])))
+    assert f"transpose={json.dumps(patterns.split())})" in text
+
+
+@pytest.mark.parametrize("count", [2, 4, 5])
+def test_each_tower_is_offered_its_part_up_to_a_few(count):
+    text = problem(" ".join(f"t{n}/w t{n}/b" for n in range(count)), "net/w net/b")
+    assert (text.count("Part(source"), "and so on" in text) == (min(count, 4), count > 4)

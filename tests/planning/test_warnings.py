@@ -179,3 +179,10 @@ def test_parts_are_not_offered_for_a_deeper_model_or_for_two_renamed_towers():
     assert "Part" not in problem(bert(3, 8), bert(2, 8))
     both = [{**scoped(one), **scoped(other)} for one, other in (("a/", "b/"), ("a/", "c/"))]
     assert "Part" not in problem(*both)
+
+
+def test_only_untrained_variables_are_left_behind_by_a_list():
+    frozen, trained = (Entry((2,), "float32", Hints(trainable=it)) for it in (False, True))
+    unlisted = {"fc/u": frozen, "fc/b": trained, "fc/plain": [2]}
+    (warning,) = plan("fc/w", "fc/w fc/u fc/b fc/plain", unlisted).warnings
+    assert warning.names == ("fc/u",)

@@ -5,6 +5,7 @@ from tf1_restore.operations.arguments.keywords import parse_options
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.pairing.matching import IndexedSource
 from tf1_restore.planning.restore_planner import plan_restore
+from tf1_restore.planning.rewrite_planner import Edits, plan_rewrite
 
 
 def index(described):
@@ -28,3 +29,14 @@ def taken(target, source=None, **options):
 def problem(target, source=None, **options):
     (only,) = plan(target, source, **options).problems
     return str(only)
+
+
+def rewrite_plan(source, strip_training_state=False, **options):
+    indexed = IndexedSource("ckpt", Catalog(index(source)), parse_options(options))
+    return plan_rewrite([indexed], Edits(strip_training_state))
+
+
+def plan_of_parts(target, *parts):
+    """Each part is a source and its options."""
+    offers = [IndexedSource("ckpt", Catalog(index(s)), parse_options(o)) for s, o in parts]
+    return plan_restore(index(target), offers)

@@ -12,6 +12,8 @@ from tf1_restore.core.names import bare, natural_key, nearest
 from tf1_restore.planning.catalog import Catalog
 
 _MAX_PATTERN_LENGTH = 4096
+# A name like this would be read as something else, if it were typed as a pattern.
+_MISREAD = re.compile(r"[*?,]|^re:|^\s|\s$|^/|/$|^$")
 
 
 class Found(NamedTuple):
@@ -83,7 +85,9 @@ class Pattern:
             for path in (name.split("/") for name in catalog.leaders)
             for start in range(len(path) - length + 1)
         }
-        choices = nearest(wanted, sorted(runs))
+        choices = [
+            pattern for run in nearest(wanted, sorted(runs)) for pattern in _taking(run, catalog)
+        ]
         if wanted and length == 1 and any(wanted in run for run in runs):
             choices.insert(0, f"**/*{wanted}*")
         return choices
@@ -125,9 +129,20 @@ def compile_regex(expression: str) -> re.Pattern[str]:
 
 def exact_pattern(place: str, catalog: Catalog) -> str:
     """A pattern that takes `place` and no other."""
-    if re.search(r"[*?,]|^re:|^\s|\s$|^/|/$|^$", place):
+    if _MISREAD.search(place):
         return f"re:^{re.escape(place)}(/|$)"
     return place if Pattern(place).find(catalog).places == (place,) else f"/{place}"
+
+
+def _taking(segments: str, catalog: Catalog) -> list[str]:
+    """Patterns for these segments. If they are in several places: the shallowest, and all."""
+    if _MISREAD.search(segments):
+        return [f"re:(^|/){re.escape(segments)}(/|$)"]
+    found = Pattern(segments).find(catalog)
+    if not found.ambiguous:
+        return [segments]
+    shallowest = min(found.places, key=lambda place: place.count("/"))
+    return [exact_pattern(shallowest, catalog), f"**/{segments}"]
 
 
 def split_list(text: str) -> list[str]:

@@ -98,7 +98,8 @@ def _hides(axes: Axes, shape: Shape) -> bool:
 def _transpose_option(matching: Matching, names: Sequence[str], axes: Axes) -> str:
     patterns = _by_last_segment(matching, names, axes) if len(names) > _MAX_PATTERNS else []
     patterns = patterns or [exact_pattern(n, matching.target) for n in names[:_MAX_PATTERNS]]
-    ending = "" if axes == (1, 0) else f"={_text(axes)}"
+    # Without axes after it, a name's own "=" would be taken for the start of them.
+    ending = "" if axes == (1, 0) and "=" not in "".join(patterns) else f"={_text(axes)}"
     option = matching.options.spell("transpose", *(pattern + ending for pattern in patterns))
     complete = len(names) <= _MAX_PATTERNS or patterns[0].startswith("**/")
     return option if complete else f"{option}, and so on"

@@ -11,7 +11,8 @@ from typing import Iterator, Sequence, Tuple
 Guess = Tuple[str, str]
 
 _MAX_EDITS = 3
-_CANNOT_BE_TYPED = re.compile(r"[,=\n]|^re:|^\s|\s$|//|:0$")
+# A rule may begin or end at any segment of a name.
+_CANNOT_BE_TYPED = re.compile(r"[,=\n]|//|(^|/)(re:|\s)|(\s|:0)(/|$)")
 
 
 def guesses(old_name: str, new_name: str) -> Iterator[tuple[Guess, ...]]:

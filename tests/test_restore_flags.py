@@ -5,7 +5,7 @@ import pytest
 from absl import flags
 
 import tf1_restore as tr
-from tests.support.stock import declare, floats, live, save, tf
+from tests.support.stock import assert_same, declare, floats, live, save, save_graph, tf
 from tf1_restore import restore_flags
 
 VALUES = floats(a__w=(2,), b__w=(2,), c__w=(2,))
@@ -250,3 +250,25 @@ def test_a_binarys_own_flags_seed_the_moving_averages(slim_model, session, tmp_p
     LEGACY[source_flag](legacy_flags(**{source_flag: path})).restore(session)
     for name, value in weights.items():
         assert np.array_equal(live(session)[f"{name}/ExponentialMovingAverage"], value)
+
+
+def test_restore_feed_keeps_the_servers_from_reading_the_file(tmp_path):
+    def server_reads(*arguments):
+        with tf.Graph().as_default() as graph, tf.device("/job:ps/task:0"):
+            declare(VALUES)
+            from_flags(f"--restore_from={tmp_path}/m", *arguments)
+        return sum(op.type == "RestoreV2" for op in graph.get_operations())
+
+    save(tmp_path / "m", VALUES)
+    assert (server_reads(), server_reads("--restore_feed")) == (1, 0)
+
+
+def test_a_checkpoint_in_slims_train_dir_wins(tmp_path, session):
+    declare(VALUES, collections=["variables", "model_variables"])
+    given = {"checkpoint_path": save(tmp_path / "m", VALUES), "train_dir": str(tmp_path / "run")}
+    restore_flags.from_slim_flags(legacy_flags(**given)).restore(session)
+    assert_same(live(session), VALUES)
+    trained = save_graph(session, tmp_path / "run/model.ckpt")
+    session.run(tf.global_variables_initializer())
+    restore_flags.from_slim_flags(legacy_flags(**given)).restore(session)
+    assert_same(live(session), trained)

@@ -334,3 +334,26 @@ def test_a_graph_whose_names_are_not_utf_8_is_damaged(cli, tmp_path, graph):
     data = tf.train.export_meta_graph().SerializeToString()
     (tmp_path / "g.meta").write_bytes(data.replace(b"name:0", b"\xffame:0"))
     assert "damaged" in cli("graph", tmp_path / "g.meta").err
+
+
+def test_check_and_export_go_by_their_filters(cli, tmp_path):
+    prefix = save(tmp_path / "m", {"good": np.float32([1]), "bad": np.float32([np.nan])})
+    for flag, status in (("--exclude=bad", 0), ("--include=good", 0), ("--include=bad", 1)):
+        outcome = cli("check", prefix, flag, "--json")
+        assert (outcome.status, outcome.json["checked"]) == (status, 1)
+    cli("export", prefix, tmp_path / "o.npz", "--exclude=bad")
+    with np.load(tmp_path / "o.npz") as written:
+        assert list(written) == ["good"]
+
+
+@pytest.mark.parametrize("shift", [-100, -3, 50])
+def test_the_histogram_is_numpys(cli, tmp_path, monkeypatch, shift):
+    values = np.random.RandomState(0).exponential(size=500) + shift
+    prefix = save(tmp_path / "m", {"w": np.append(values, [np.nan, np.inf])})
+    counts, edges = np.histogram(values, 10)
+    (tensor,) = cli("show", prefix, "--json").json["tensors"]
+    assert tensor["statistics"]["histogram"] == counts.tolist()
+    monkeypatch.setattr(type(sys.stdout), "isatty", lambda _: True, raising=False)
+    lines = [line.split()[:2] for line in cli("show", prefix).out.splitlines()]
+    rows = [[f"{edge:.4g}", str(count)] for edge, count in zip(edges, counts)]
+    assert lines[lines.index(rows[0]) :][:10] == rows

@@ -142,3 +142,20 @@ def test_a_frozen_graphs_constants(tmp_path, graph, name):
 def test_a_real_frozen_graph_holds_its_checkpoints_weights():
     folder = corpus("cifar_with_frozen")
     assert tr.diff(folder, folder / "frozen_model.pb").same == ("W1", "Wconv1", "bconv1")
+
+
+@pytest.mark.parametrize(
+    ("filters", "expected"),
+    [
+        ({"include": "a"}, "a/b a/w"),
+        ({"exclude": "a"}, "z/w"),
+        ({"include": "a", "exclude": "b"}, "a/w"),
+    ],
+)
+def test_only_what_the_filters_take_is_exported(tmp_path, filters, expected):
+    values = floats(a__w=(2,), a__b=(1,), z__w=(2,))
+    assert (
+        tr.export(save(tmp_path / "m", values), tmp_path / "o.npz", **filters) == expected.split()
+    )
+    with np.load(tmp_path / "o.npz") as written:
+        assert_same(written, {name: values[name] for name in expected.split()})

@@ -306,3 +306,25 @@ def test_a_name_that_chooses_no_variable_is_explained(session, option):
     ]:
         with pytest.raises(tr.PlanError, match=f"(?s){option} '{name}' {cause}"):
             tr.freeze(session, outputs="y", **{option: name})
+
+
+@pytest.mark.parametrize(
+    ("dtype", "drift", "agrees"),
+    [
+        ("float32", 1e-5, True),
+        ("float32", 1e-3, False),
+        ("float16", 4e-3, True),
+        ("float16", 0.1, False),
+    ],
+)
+def test_rounding_may_differ_and_no_more(session, dtype, drift, agrees):
+    """The original adds `drift` as it runs, and the frozen graph cannot."""
+    w = tf.get_variable("w", initializer=np.ones((), dtype), use_resource=True)
+    with tf.control_dependencies([w.assign_add(drift)]):
+        tf.identity(w.read_value(), name="y")
+    session.run(w.initializer)
+    if agrees:
+        assert tr.freeze(session, outputs="y").compared
+    else:
+        with pytest.raises(tr.Error, match="another y:0"):
+            tr.freeze(session, outputs="y")

@@ -241,3 +241,10 @@ def test_phasenet_gives_the_output_of_stock_1_15(phasenet):
     feeds, name, expected = phasenet
     with tr.import_meta_graph(corpus("phasenet_unet")) as model:
         np.testing.assert_allclose(model.session.run(name, feeds), expected, atol=1e-5)
+
+
+def test_the_session_gets_the_given_config(tmp_path, session):
+    linear()
+    save_graph(session, tmp_path / "m")
+    with tr.import_meta_graph(tmp_path, config=tf.ConfigProto(device_count={"CPU": 3})) as model:
+        assert [each.device_type for each in model.session.list_devices()].count("CPU") == 3

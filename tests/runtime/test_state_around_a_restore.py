@@ -195,3 +195,19 @@ def test_a_list_of_the_trainable_variables_warns_of_what_it_leaves(session, capl
         ("bn/gamma/ExponentialMovingAverage",),
     ]
     assert "bn/moving_mean" in caplog.text and "(50%)" in str(plan)
+
+
+def test_a_scaffold_creates_shared_resources(graph):
+    from tensorflow.python.ops import resources
+
+    declare(VALUES)
+    shared = tf.Variable(7, collections=[], use_resource=True)
+    resources.register_resource(shared.handle, shared.initializer, shared.is_initialized())
+    with tf.train.MonitoredTrainingSession(scaffold=tr.Restorer(VALUES).scaffold()) as session:
+        assert session.run(shared) == 7
+
+
+def test_an_array_is_copied_for_feeding_only_if_it_is_not_contiguous():
+    raw = np.zeros((2, 3), "float32")
+    assert np.shares_memory(assigning.feedable(raw, tf.float32), raw)
+    assert assigning.feedable(raw.T, tf.float32).flags.c_contiguous

@@ -9,7 +9,7 @@ import pytest
 import tf1_restore as tr
 from tests.support import tables
 from tests.support.places import ROOT
-from tests.support.stock import bits, floats, save
+from tests.support.stock import bits, floats, load, save, tf
 from tf1_restore.storage.encoding import varint
 from tf1_restore.storage.encoding.table_writer import build_table
 from tf1_restore.storage.fs import limits
@@ -138,3 +138,30 @@ def test_a_v1_file_lists_from_its_first_block_alone(tmp_path):
     assert list(checkpoint.index) == ["a", "b"]
     with pytest.raises(tr.CheckpointError, match="checksum"):
         checkpoint.read("b")
+
+
+@pytest.mark.parametrize("v1", [False, True])
+@pytest.mark.parametrize(
+    ("version", "readable"),
+    [
+        ({"min_consumer": 2}, False),
+        ({"bad_consumers": [1]}, False),
+        ({"producer": 9, "min_consumer": 1, "bad_consumers": [2]}, True),
+    ],
+)
+def test_a_newer_format_is_refused_where_tensorflow_refuses_it(tmp_path, v1, version, readable):
+    def edit(message):
+        stated = message.meta.version if v1 else message.version
+        stated.MergeFrom(type(stated)(**version))
+
+    prefix = save(tmp_path / "m", VALUES, v1=v1)
+    tables.edit_row(
+        prefix + ("" if v1 else ".index"), b"", "V1Record" if v1 else "BundleHeader", edit
+    )
+    if readable:
+        assert bits(tr.open_checkpoint(prefix).read("w")) == bits(load(prefix)["w"])
+        return
+    with pytest.raises(tr.CheckpointError, match="newer format"):
+        tr.open_checkpoint(prefix)
+    with pytest.raises((tf.errors.OpError, ValueError), match="Please upgrade TensorFlow"):
+        load(prefix)

@@ -31,8 +31,9 @@ def random_array(random, dtype, shape):
 
 
 def bits(array):
+    """Equal only for arrays of one dtype, shape and content."""
     array = np.asarray(array, dtype=object if isinstance(array, bytes) else None)
-    return array.shape, array.tolist() if array.dtype == object else array.tobytes()
+    return array.dtype, array.shape, array.tolist() if array.dtype == object else array.tobytes()
 
 
 def _dtype(array):

@@ -30,6 +30,7 @@ def test_a_value_that_does_not_fit(value, old, new):
 
 @pytest.mark.parametrize("old", ["bool", "uint8", "int64", "float16", "float64", "complex64"])
 @pytest.mark.parametrize("new", ["bool", "int8", "uint64", "float32", "complex128"])
+@pytest.mark.filterwarnings("error")
 def test_a_value_that_fits(old, new):
     assert bits(cast(np.array([[0, 1]], old), old, new, "w")) == bits(np.array([[0, 1]], new))
 

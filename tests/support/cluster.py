@@ -4,7 +4,9 @@
 namespace has loopback alone.
 """
 
+import importlib
 import json
+import multiprocessing
 import os
 import socket
 import subprocess
@@ -34,7 +36,7 @@ def task(job, index, directory, way):
     import tf1_restore as tr
     from tests.support.stock import tf
 
-    server = tf.train.Server(CLUSTER, job, int(index))
+    server = tf.train.Server(CLUSTER, job, index)
     if way == "refused":  # one path, which leads the servers to another directory
         os.chdir(Path(directory, "servers" if job == "ps" else ""))
         directory = "/proc/self/cwd"
@@ -102,27 +104,31 @@ def wait_for(path):
         time.sleep(0.02)
 
 
-def run_tasks(awaited, servers):
-    """Each is a module and its arguments. Exits when the awaited ones have."""
+def run_tasks(task, awaited, servers):
+    """Runs `task` in a process for each tuple of arguments. Exits when the awaited ones have."""
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     # A proxy setting would send gRPC's loopback traffic elsewhere.
-    environment = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
-    processes = [
-        subprocess.Popen([sys.executable, "-m", *command], env=environment)
-        for command in (*servers, *awaited)
-    ]
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        del os.environ[name]
+    importlib.import_module("tests.support.stock")  # once, since it takes longer than most tasks
+    fork = multiprocessing.get_context("fork")
+    processes = [fork.Process(target=task, args=arguments) for arguments in (*servers, *awaited)]
     try:
-        sys.exit(any(process.wait(timeout=200) for process in processes[len(servers) :]))
-    finally:
         for process in processes:
+            process.start()
+        for process in processes[len(servers) :]:
+            process.join(timeout=200)
+            if process.exitcode != 0:
+                sys.exit(f"A task has the exit status {process.exitcode}.")
+    finally:
+        for process in multiprocessing.active_children():
             process.kill()
 
 
 def launch(directory, way):
-    def command(job, index):
-        return [__spec__.name, job, str(index), directory, way]
-
-    run_tasks([command("chief", 0), command("worker", 0)], [command("ps", 0), command("ps", 1)])
+    places = [("chief", 0), ("worker", 0), ("ps", 0), ("ps", 1)]
+    arguments = [(job, index, directory, way) for job, index in places]
+    run_tasks(task, awaited=arguments[:2], servers=arguments[2:])
 
 
 def require_loopback_alone():
@@ -132,4 +138,4 @@ def require_loopback_alone():
 
 if __name__ == "__main__":
     require_loopback_alone()
-    (launch if len(sys.argv) == 3 else task)(*sys.argv[1:])
+    launch(*sys.argv[1:])

@@ -3,9 +3,12 @@
 It forks, so it must be a process in which TensorFlow has started no threads.
 """
 
+import contextlib
 import errno
+import gc
 import importlib
 import itertools
+import multiprocessing
 import os
 import random
 import shutil
@@ -34,6 +37,10 @@ _KILL_POINTS = 200
 _SYSTEM_CALLS = ("write", "flush", "fsync", "replace", "remove", "rmdir", "mkdir", "link", "open")
 
 
+def words(command, source):
+    return [word.replace("\t", " ") for word in COMMANDS[command].format(source).split(" ")]
+
+
 def run(command, source, overwrite, watch=None):
     """The exit status, negative for a kill. `watch` sees each built-in call once writing began."""
     child = os.fork()
@@ -50,10 +57,9 @@ def run(command, source, overwrite, watch=None):
 
     if watch:
         Staging.__enter__ = enter_and_watch
-    words = [word.replace("\t", " ") for word in COMMANDS[command].format(source).split(" ")]
     status = 99
     try:
-        status = main(words + ["--overwrite"] * overwrite)
+        status = main(words(command, source) + ["--overwrite"] * overwrite)
     finally:
         os._exit(status)
 
@@ -233,14 +239,22 @@ def fill(command):
     tr.rewrite("new", f"{inputs}/from_read_only")
 
 
+def preload(command):
+    """Imports here, once, all that each child would import. A child finds out what that is."""
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        for module in pool.apply(modules_after, [command]):
+            with contextlib.suppress(ImportError):  # some entries are made up by other modules
+                importlib.import_module(module)
+    gc.freeze()  # or each child's collector would copy every page
+
+
+def modules_after(command):
+    assert main(words(command, "new")) == 0
+    state()
+    shutil.rmtree("out")
+    return list(sys.modules)
+
+
 if __name__ == "__main__":
-    # Imported once here, not in every child.
-    modules = [
-        f"cli.commands.{COMMANDS[sys.argv[2]].split()[0]}",
-        "storage.checkpoint.bundle_data",
-        "operations.streaming.casting",
-    ]
-    for module in modules + ["runtime.convert.freeze"] * (sys.argv[2] == "freeze"):
-        importlib.import_module(f"tf1_restore.{module}")
-    importlib.import_module("google.protobuf.text_format")
+    preload(sys.argv[2])
     {"kill": kill, "signals": signals, "recover": recover, "fill": fill}[sys.argv[1]](sys.argv[2])

@@ -19,7 +19,7 @@ CLUSTERS = {
 
 def task(kind, directory, job, index):
     os.environ["TF_CONFIG"] = json.dumps(
-        {"cluster": CLUSTERS[kind], "task": {"type": job, "index": int(index)}}
+        {"cluster": CLUSTERS[kind], "task": {"type": job, "index": index}}
     )
     import tf1_restore as tr
     from tests.support.stock import tf
@@ -35,7 +35,7 @@ def task(kind, directory, job, index):
             resolver = tf.distribute.cluster_resolver.TFConfigClusterResolver()
             strategy = classes.ParameterServerStrategy(resolver)
         config = strategy.update_config_proto(config)
-    server = tf.train.Server(CLUSTERS[kind], job, int(index), config=config)
+    server = tf.train.Server(CLUSTERS[kind], job, index, config=config)
     if job == "ps":
         server.join()
     train = build(strategy)
@@ -77,11 +77,11 @@ def trainers(kind):
 
 def launch(kind, directory):
     tasks = [(job, n) for job, hosts in CLUSTERS[kind].items() for n in range(len(hosts))]
-    commands = [[__spec__.name, kind, directory, job, str(n)] for job, n in tasks]
+    arguments = [(kind, directory, job, n) for job, n in tasks]
     count = len(trainers(kind))
-    run_tasks(awaited=commands[:count], servers=commands[count:])
+    run_tasks(task, awaited=arguments[:count], servers=arguments[count:])
 
 
 if __name__ == "__main__":
     require_loopback_alone()
-    (launch if len(sys.argv) == 3 else task)(*sys.argv[1:])
+    launch(*sys.argv[1:])

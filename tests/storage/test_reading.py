@@ -143,3 +143,8 @@ def test_the_corpus_opens_by_directory(folder):
         data = b"\0".join(array.ravel()) if row[0] == "string" else array.tobytes()
         assert row[2:] in ([hashlib.sha256(data).hexdigest()[:16]], [], [None])
     assert (absent == 0) == expected["has_values"]
+
+
+def test_the_oracle_tells_dtypes_of_equal_bytes_apart():
+    with pytest.raises(AssertionError):
+        assert_same({"w": np.zeros(2, "int32")}, {"w": np.zeros(2, "float32")})

@@ -33,7 +33,9 @@ def random_array(random, dtype, shape):
 def bits(array):
     """Equal only for arrays of one dtype, shape and content."""
     array = np.asarray(array, dtype=object if isinstance(array, bytes) else None)
-    return array.dtype, array.shape, array.tolist() if array.dtype == object else array.tobytes()
+    # TensorFlow takes a quantized type as a record of one integer, and gives back the integer.
+    dtype = array.dtype[0] if array.dtype.names else array.dtype
+    return dtype, array.shape, array.tolist() if array.dtype == object else array.tobytes()
 
 
 def _dtype(array):

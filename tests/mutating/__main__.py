@@ -19,7 +19,10 @@ from tests.mutating.mutants import sample
 CPU_SECONDS = 90
 PLANNING = ["tests/planning", "-k", "not corpus and not ten_thousand and not real_optimizers"]
 CHANGED_MODELS = ["tests/runtime/test_changed_models.py"]
-RESTORING = ["tests/runtime/test_copy.py", "tests/runtime/test_restore.py", *CHANGED_MODELS]
+RESTORING = [
+    f"tests/runtime/test_{name}.py"
+    for name in ("copy", "restore", "changed_models", "state_around_a_restore")
+]
 # The quick tests of each file: the first entry that is the file or a folder above it.
 TESTS = {
     "planning/roles/by_ops.py": ["tests/planning/test_real_optimizers.py"],

@@ -40,6 +40,9 @@ KEYWORDS = {
         **dict.fromkeys(["dtype", "progress"]),
     },
 }
+SCAFFOLD = dict.fromkeys(
+    "init_fn ready_op ready_for_local_init_op local_init_op summary_op saver".split()
+)
 CHOICES = {
     "match": ["auto", "slim"],
     "on_missing": ["error", "skip"],

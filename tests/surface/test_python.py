@@ -114,7 +114,9 @@ def test_members(results, name):
         member, is_called, _ = line.partition("(")
         found = getattr(results[name], member)
         if is_called:
-            assert list(breaks(line.replace("(self, ", "(").replace("(self", "("), found)) == []
+            bound = line.replace("(self, ", "(").replace("(self", "(")
+            keywords = released.SCAFFOLD if member == "scaffold" else ()
+            assert list(breaks(bound, found, keywords)) == []
         else:
             assert callable(found) == (member == "init_fn"), line
 
@@ -129,7 +131,8 @@ def training_flags(*arguments):
 
 
 @pytest.mark.parametrize("name", KEYWORDS)
-def test_each_keyword_is_accepted(files, tmp_path, session, name):
+def test_each_keyword_is_accepted(files, tmp_path, session, monkeypatch, name):
+    monkeypatch.setattr("sys.argv", ["train.py"])
     source, output = files / "a", tmp_path / "out"
     session.run(tf.get_variable("w", [2], collections=["variables", "model_variables"]).initializer)
     tf.get_variable("changed", [2])
@@ -137,7 +140,7 @@ def test_each_keyword_is_accepted(files, tmp_path, session, name):
     if name in restore_flags.__all__:
         flag = {"from_slim_flags": "checkpoint_path", "from_bert_flags": "init_checkpoint"}
         given = training_flags(f"--{flag.get(name, 'restore_from')}={source}")
-        assert getattr(restore_flags, name)(flag_values=given, argv=[], **keywords).plan.restored
+        assert getattr(restore_flags, name)(flag_values=given, **keywords).plan.restored
         return
     with tr.import_meta_graph(source) as model:
         arguments = {
@@ -151,6 +154,11 @@ def test_each_keyword_is_accepted(files, tmp_path, session, name):
         }
         result = getattr(tr, name)(*arguments.get(name, lambda: (source,))(), **keywords)
     assert result is not None
+
+
+def test_each_keyword_of_a_scaffold_is_accepted(files, graph):
+    tf.get_variable("w", [2])
+    assert isinstance(tr.Restorer(files / "a").scaffold(**released.SCAFFOLD), tf.train.Scaffold)
 
 
 def test_options_and_their_choices(files):

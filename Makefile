@@ -5,7 +5,7 @@ PYTHON := $(VENV)/bin/python
 # Some tests and benchmarks run stock 1.15 beside the TensorFlow under test.
 export TF115_PYTHON := $(CURDIR)/.venvs/tf1.15/bin/python
 
-.PHONY: test test-install demo docs lint bench bench-scale fuzz setup
+.PHONY: mutate test test-install demo docs lint bench bench-scale fuzz setup
 
 test: setup
 	$(PYTHON) -m pytest -q -n 2 $(ARGS)
@@ -32,6 +32,10 @@ bench: setup
 
 bench-scale: setup
 	$(PYTHON) -m benchmarks --sizes=scale $(ARGS)
+
+mutate: setup
+	$(PYTHON) -m pip install -q cosmic-ray
+	nice -n 15 $(PYTHON) -m tests.mutating $(ARGS)
 
 fuzz: setup
 	$(PYTHON) -m pip install -q atheris

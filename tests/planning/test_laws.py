@@ -4,8 +4,7 @@ import ast
 import re
 from fnmatch import fnmatchcase
 
-from hypothesis import assume, example, given
-from hypothesis import strategies as st
+from hypothesis import assume, example, given, strategies as st
 
 import tf1_restore as tr
 from tests.support.names import (

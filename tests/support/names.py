@@ -1,7 +1,6 @@
 """Hypothesis strategies for names, patterns, rules and models. Few words, so that they collide."""
 
-from hypothesis import HealthCheck, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, settings, strategies as st
 
 from tf1_restore.core.index import Entry
 

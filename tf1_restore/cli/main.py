@@ -17,6 +17,7 @@ from tf1_restore.core.plan.rows import Action
 from tf1_restore.core.spelling import COMMAND as SPELLING
 from tf1_restore.core.wording import did_you_mean, printable_lines
 from tf1_restore.flag_parsing.parser import Parser
+from tf1_restore.storage.formats.registry import FORMATS
 
 FINE, FINDING, FAILED = 0, 1, 2
 
@@ -28,7 +29,7 @@ COMMANDS = {
     "check": "Verify checksums, and look for NaN and infinity",
     "plan": "Say what a restore would do",
     "graph": "Describe a meta graph, SavedModel or frozen graph",
-    "export": "Write tensors as .npz, .safetensors, .json or .txt",
+    "export": f"Write tensors as {', '.join(end for end, row in FORMATS.items() if row.writes)}",
     "rewrite": "Write a filtered, renamed or cast checkpoint",
     "rename": "Rename variables by substring, .meta included",
     "merge": "Write one checkpoint from several",

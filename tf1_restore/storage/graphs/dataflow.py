@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import re
 import struct
 from functools import partial
@@ -31,10 +32,16 @@ _FIRST_VERSION_WITH_SCALARS = 22
 
 def graph_structure(graph_def: Any, known: Mapping[str, Variable], label: str) -> Structure:
     """`known` has the nodes whose variables go by another name or shape than their own."""
+    # None of these many small objects is garbage, and each collection would visit them all again.
+    collecting = gc.isenabled()
+    gc.disable()
     try:
         return read_structure(_dataflow(graph_def, known))
     except (Error, LookupError, TypeError, ValueError) as error:  # nothing has validated its nodes
         raise CheckpointError(f"{label} cannot be read as a model: {error}.") from error
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def _dataflow(graph_def: Any, known: Mapping[str, Variable]) -> Dataflow:

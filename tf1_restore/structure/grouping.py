@@ -63,9 +63,7 @@ def _heart(site: Node, use: Use, forward: ForwardPass, kernels: set[str]) -> tup
         for distance, ring in enumerate(
             forward.rings(data, forward.operands, op_kinds.REARRANGING, 3)
         ):
-            own = {
-                n.name for n in ring if n.name in kernels and op_kinds.KERNELS.get(n.op) != "table"
-            }
+            own = {node.name for node in ring if _takes_a_bias(node, kernels)}
             if own:
                 return distance, set() if _is_shared_by_a_sum(site, forward, kernels) else own
     starts = [site]
@@ -78,7 +76,11 @@ def _heart(site: Node, use: Use, forward: ForwardPass, kernels: set[str]) -> tup
 def _is_shared_by_a_sum(bias: Node, forward: ForwardPass, kernels: set[str]) -> bool:
     """In (x @ w + b) + h @ u it is no more w's than it is in (x @ w + h @ u) + b."""
     sums = (user for user in forward.users(bias) if user.op in op_kinds.SUMS)
-    return any(operand.name in kernels for each in sums for operand in forward.operands(each))
+    return any(_takes_a_bias(node, kernels) for each in sums for node in forward.operands(each))
+
+
+def _takes_a_bias(node: Node, kernels: set[str]) -> bool:
+    return node.name in kernels and op_kinds.KERNELS.get(node.op) != "table"
 
 
 def _is_norm(node: Node) -> bool:

@@ -66,6 +66,9 @@ ORDERED = {
     **{op: "product" for op, family in KERNELS.items() if family == "matrix"},
     **_meaning(concat="Concat ConcatV2 Pack", difference="Sub", ratio="RealDiv Div DivNoNan"),
 }
+SIGNLESS = SQUARES | _words("Abs L2Loss")
+# For each operand of a product, the attributes that transpose it.
+TRANSPOSING = (("transpose_a", "adj_x"), ("transpose_b", "adj_y", "adjoint_b"))
 SPLITS = _words("Split SplitV Unpack")
 # What fine-tuning may change. It only ever breaks a tie.
 ACTIVATIONS = _meaning(

@@ -11,7 +11,8 @@ from tf1_restore.structure.dataflow import Dataflow, Node, Ref, listed, numbers_
 from tf1_restore.structure.forward_pass import ForwardPass
 from tf1_restore.structure.grouping import group_into_layers
 from tf1_restore.structure.layers import COPY, Companion, Input, Layer, Link, Member, Structure
-from tf1_restore.structure.uses import Usage, Use, operand_places, usages
+from tf1_restore.structure.operand_order import operand_places, path_behind
+from tf1_restore.structure.uses import Usage, Use, usages
 
 # For a tensor, the nearest places that it comes from, by their numbers in `_Tracer._places`.
 _Flow = Dict[int, Link]
@@ -72,6 +73,8 @@ class _Tracer:
                 if node.next_value:
                     flow = {**flow, self._new_place(node, 0): _DIRECT}
                 layers = self._layers_at.get(name)
+                if layers or name not in forward.consumers:
+                    self._record_paths(flow)
                 self._flows[name] = self._enter(layers, flow) if layers else flow
         for state, layer in self._recurrences:
             for place, link in self._flows.get(
@@ -86,6 +89,13 @@ class _Tracer:
             tuple(name for name in ends if any(map(self._is_layer, self._flows[name]))),
             companions,
         )
+
+    def _record_paths(self, flow: _Flow) -> None:
+        """Only where a path ends, because until then an op may reverse its last step."""
+        for place, (path, _) in flow.items():
+            layer = self._places[place]
+            if isinstance(layer, Layer):
+                layer.paths.update(path[: n + 1] for n in range(len(path)))
 
     def _is_layer(self, place: int) -> bool:
         return isinstance(self._places[place], Layer)
@@ -122,6 +132,7 @@ class _Tracer:
         return {self._new_place(layer, earlier): _DIRECT for layer in layers}
 
     def _through(self, node: Node, operands: list[_Flow]) -> _Flow:
+        operands = [self._behind(node, position, flow) for position, flow in enumerate(operands)]
         filled = [flow for flow in operands if flow]
         flow = self._joined(node, operands) if filled[1:] else filled[0] if filled else {}
         activation = op_kinds.ACTIVATIONS.get(node.op)
@@ -134,10 +145,18 @@ class _Tracer:
             return flow
         return {at: Link(link.path, (*link.ops, op)[:_MAX_STEPS]) for at, link in flow.items()}
 
+    def _behind(self, node: Node, position: int, flow: _Flow) -> _Flow:
+        return {
+            place: Link(path_behind(node, position, link.path, self._forward), link.ops)
+            if link.path
+            else link
+            for place, link in flow.items()
+        }
+
     def _resampling(self, node: Node) -> str | None:
         kind = op_kinds.RESAMPLING.get(node.op)
-        if kind == "slice" and node.inputs[1:]:
-            return f"slice from {numbers_in(self._forward.operands(node)[1])}"
+        if kind in ("slice", "dilation") and node.inputs[1:]:  # its start, or its rate
+            return f"{kind} {numbers_in(self._forward.operands(node)[1])}"
         return kind
 
     def _joined(self, node: Node, operands: list[_Flow]) -> _Flow:
@@ -146,7 +165,7 @@ class _Tracer:
             for place in flow:
                 superseded |= self._earlier[place]
         kind = op_kinds.ORDERED.get(node.op)
-        positions = operand_places(node, self._forward) if kind else [0] * len(operands)
+        positions = operand_places(node) if kind else [0] * len(operands)
         arrivals: dict[int, list[tuple[int, Link]]] = {}
         for position, flow in zip(positions, operands):
             for place, link in flow.items():
@@ -158,11 +177,9 @@ class _Tracer:
         joined = {}
         for place, each in arrivals.items():
             joined[place] = link = _common([link for _, link in each])
-            if kind and ordered and len(each) == 1:
-                joined[place] = link = _with_step(link, (kind, each[0][0]))
-                layer = self._places[place]
-                if isinstance(layer, Layer):
-                    layer.paths.add(link.path)
+            has_a_sign = kind == "difference" and kind in dict(link.path[-1:])
+            if kind and ordered and len(each) == 1 and not has_a_sign:
+                joined[place] = _with_step(link, (kind, each[0][0]))
         return joined
 
 

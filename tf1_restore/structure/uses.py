@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Iterator, Mapping, NamedTuple
+from typing import Mapping, NamedTuple
 
 from tf1_restore.core.string_enum import StringEnum
 from tf1_restore.structure import op_kinds
@@ -42,6 +42,7 @@ class Route(NamedTuple):
     negated: bool = False
     transposed: bool = False
     positions: tuple[int, ...] = ()  # among other variables, at ops whose operands have an order
+    activation: str = ""  # the last, as in tanh(a) * sigmoid(b)
 
 
 class Usage(NamedTuple):
@@ -81,10 +82,10 @@ def _carry(
     operands = [carried.get(name, {}) for name, _ in node.inputs]
     count = len({variable for operand in operands for variable in operand})
     routes: dict[Variable, Route] = {}
-    flips = node.op == "Transpose" and _swaps_last_axes(node, forward)
+    flips = node.op == "Transpose" and swaps_last_axes(node, forward)
     for position, operand in enumerate(operands if count <= _MAX_MIXED else ()):
         ordered = count > 1 and node.op in op_kinds.ORDERED
-        place = (_position(node, position),) if ordered else ()
+        place = (position_among_values(node, position),) if ordered else ()
         for variable, before in operand.items():
             route = Route(
                 before.reduced or node.op in op_kinds.REDUCTIONS,
@@ -92,6 +93,7 @@ def _carry(
                 before.negated != (node.op == "Neg" or (node.op == "Sub" and position == 1)),
                 before.transposed != flips,
                 (*before.positions, *place)[-4:],
+                op_kinds.ACTIVATIONS.get(node.op, before.activation),
             )
             routes[variable] = min(route, routes.get(variable, route))
     return routes
@@ -113,7 +115,9 @@ def _use(node: Node, position: int, route: Route, forward: ForwardPass) -> tuple
         if op in op_kinds.PRODUCTS:
             return Use.SCALE, route
         return Use.MEAN if route.negated != (op == "Sub" and position == 1) else Use.BIAS, route
-    return Use.OTHER, route._replace(positions=(*route.positions, _position(node, position)))
+    return Use.OTHER, route._replace(
+        positions=(*route.positions, position_among_values(node, position))
+    )
 
 
 def _matrix_use(node: Node, position: int, route: Route, forward: ForwardPass) -> Use:
@@ -121,37 +125,25 @@ def _matrix_use(node: Node, position: int, route: Route, forward: ForwardPass) -
     if any(operand.op == "OneHot" for operand in forward.operands(node)):
         return Use.TABLE
     if node.op == "Einsum":
-        terms, result = _equation(node)
+        terms, result = equation(node)
         flipped = (
             position < len(terms) and terms[position][:1] in result and len(terms[position]) == 2
         )
     else:
-        keys = ("transpose_b", "adj_y", "adjoint_b") if position else ("transpose_a", "adj_x")
+        keys = op_kinds.TRANSPOSING[min(position, 1)]
         flipped = any(map(node.attribute, keys)) != (position == 0)
     return Use.TRANSPOSED_MATRIX if flipped != route.transposed else Use.MATRIX
 
 
-def _equation(node: Node) -> tuple[list[str], str]:
+def equation(node: Node) -> tuple[list[str], str]:
     left, _, result = str(node.attribute("equation")).replace(" ", "").partition("->")
     return left.split(","), result
 
 
-def _swaps_last_axes(transpose: Node, forward: ForwardPass) -> bool:
+def swaps_last_axes(transpose: Node, forward: ForwardPass) -> bool:
     order = numbers_in(forward.operands(transpose)[-1]) if transpose.inputs else None
     return order is None or (len(order) > 1 and order[-1] == len(order) - 2)
 
 
-def _position(node: Node, position: int) -> int:
+def position_among_values(node: Node, position: int) -> int:
     return position - (node.op == "Concat")  # its axis comes first, and ConcatV2's last
-
-
-def operand_places(node: Node, forward: ForwardPass) -> Iterator[int]:
-    """Each input's place at an ordered op. A product's second operand gives its last axis."""
-    swapped = False
-    if op_kinds.ORDERED.get(node.op) == "product":
-        terms, result = _equation(node) if node.op == "Einsum" else ([], "")
-        swapped = len(terms) == 2 and result[-1:] in terms[0] and result[-1:] not in terms[1]
-        users = forward.users(node)
-        if users and all(u.op == "Transpose" and _swaps_last_axes(u, forward) for u in users):
-            swapped = not swapped
-    return (1 - n if swapped else _position(node, n) for n in range(len(node.inputs)))

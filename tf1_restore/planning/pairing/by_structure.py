@@ -8,7 +8,7 @@ from typing import Callable, Hashable, Iterable, Iterator, Mapping, NamedTuple, 
 from tf1_restore.planning.pairing.alignment import Alignment, Pair
 from tf1_restore.planning.pairing.automatic_names import AutomaticNames
 from tf1_restore.planning.pairing.pairs import Pairs, Request, Tie
-from tf1_restore.planning.pairing.telling_apart import Group, weaker_clues
+from tf1_restore.planning.pairing.telling_apart import OPERAND_ORDER, Group, weaker_clues
 from tf1_restore.structure.layers import Companion, Layer, Member, Structure
 
 _MEMBER_KEYS: Sequence[Callable[[Member], Hashable]] = (
@@ -79,16 +79,17 @@ def _align(request: Request, sources: Sequence[Layer], targets: Sequence[Layer])
     anchors = _anchors(request, sources, targets)
 
     def both_ways() -> tuple[Alignment, dict[Layer, list[Layer]]]:
-        first, second = (
-            Alignment(sources, targets, anchors, clues).run(from_the_inputs=way)
-            for way in (True, False)
-        )
+        """Two readings that take opposite sides on what is doubtful, and where they differ."""
+        first = Alignment(sources, targets, anchors, [OPERAND_ORDER, *clues])
+        second = Alignment(sources, targets, anchors, [*clues, OPERAND_ORDER])
+        first.run(from_the_inputs=True)
+        second.run(from_the_inputs=False)
         return first, _disputes(first.pairs, second.pairs)
 
     alignment, disputed = both_ways()
     automatic = AutomaticNames(names)
     namesakes = {
-        target: Pair(source, "has the same name, and stands in a run of equal layers")
+        target: Pair(source, "has the same name, and the structure allows several")
         for target, candidates in disputed.items()
         for source in candidates
         if source.name == target.name and source.name not in automatic

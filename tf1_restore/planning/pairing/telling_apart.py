@@ -31,6 +31,10 @@ class Clue(NamedTuple):
     fragile: bool = False
 
 
+# Where no paired layer follows, the op may belong to a loss or a head, whose order is arbitrary.
+OPERAND_ORDER = Clue("where its output goes", lambda layer, _: layer.paths)
+
+
 def weaker_clues(
     names: Iterable[str], inputs: Iterable[str], stored: Container[Layer]
 ) -> list[Clue]:
@@ -58,7 +62,6 @@ def weaker_clues(
         return [*layer.activations, *layer.settings, *between]
 
     return [
-        Clue("where its output goes", lambda layer, _: layer.paths),
         Clue("being no copy of another", lambda layer, _: [] if layer.is_copy else [True]),
         Clue("being in the checkpoint", lambda layer, _: [True] if layer in stored else []),
         Clue("its input", lambda layer, _: [each[1:] for each in layer.inputs], fragile=True),

@@ -7,7 +7,6 @@ from typing import Any, Mapping, Sequence
 import numpy as np
 
 from tf1_restore.core.errors import UsageError
-from tf1_restore.runtime.compat import internals
 from tf1_restore.runtime.compat.tensorflow_v1 import tf
 from tf1_restore.runtime.convert.graph_editing import (
     become,
@@ -16,7 +15,7 @@ from tf1_restore.runtime.convert.graph_editing import (
     prune,
     redirect,
 )
-from tf1_restore.runtime.importing.missing_ops import argument_types
+from tf1_restore.runtime.convert.inlining import copy_body, functions_of
 from tf1_restore.storage.graphs import graph_nodes
 from tf1_restore.storage.graphs.graph_nodes import data_inputs, node_name, output_number
 
@@ -31,20 +30,29 @@ _FOLDABLE = (
 def remove_dead_branches(graph_def: Any, wanted: Sequence[str]) -> None:
     """An inner condition becomes constant only once the outer one is gone, so this repeats."""
     while True:
-        decided = _decided(graph_def)
-        if not decided:
+        dead = settle_conditions(graph_def)
+        if dead is None:
             return
-        nodes = graph_nodes.by_name(graph_def)
-        switches = {name: taken for name, taken in decided.items() if "Switch" in nodes[name].op}
-        if switches:
-            dead = _settle_switches(graph_def, switches)
-            lost = [name for name in wanted if node_name(name) in dead]
-            if lost:
-                raise UsageError(f"{lost[0]} lies in a branch that the constants rule out.")
-        else:
-            for name, taken in decided.items():
-                _inline_branch(graph_def, nodes[name], taken)
+        lost = [name for name in wanted if node_name(name) in dead]
+        if lost:
+            raise UsageError(f"{lost[0]} lies in a branch that the constants rule out.")
         prune(graph_def, wanted)
+
+
+def settle_conditions(graph_def: Any) -> set[str] | None:
+    """One round. Gives the nodes that it leaves dead, or None if no condition is constant."""
+    decided = _decided(graph_def)
+    if not decided:
+        return None
+    nodes = graph_nodes.by_name(graph_def)
+    switches = {name: taken for name, taken in decided.items() if "Switch" in nodes[name].op}
+    if switches:
+        return _settle_switches(graph_def, switches)
+    results = {}
+    for name, taken in decided.items():
+        results.update(_inline_branch(graph_def, nodes[name], taken))
+    redirect(graph_def, results)
+    return set()
 
 
 def _decided(graph_def: Any) -> dict[str, bool]:
@@ -104,37 +112,10 @@ def _is_merge(node: Any) -> bool:
     return node.op in ("Merge", "RefMerge")
 
 
-def _inline_branch(graph_def: Any, node: Any, taken: bool) -> None:
-    functions = {function.signature.name: function for function in graph_def.library.function}
-    function = functions[node.attr["then_branch" if taken else "else_branch"].func.name]
-    scope = f"{node.name}/{'then' if taken else 'else'}_branch"
-    arguments = dict(zip((arg.name for arg in function.signature.input_arg), data_inputs(node)[1:]))
-    body = {inner.name: inner for inner in function.node_def}
-
-    def outside(reference: str) -> str:
-        """Inside a function a tensor is `node:output_name:number`, or an argument's name."""
-        if reference.startswith("^"):
-            return "^" + node_name(arguments.get(reference[1:], f"{scope}/{reference[1:]}"))
-        if reference in arguments:
-            return str(arguments[reference])
-        name, output, number = (*reference.split(":"), "0")[:3]
-        op = body[name].op
-        definition = functions[op].signature if op in functions else internals.op_definition(op)
-        earlier = [arg.name for arg in definition.output_arg].index(output)
-        skipped = argument_types(body[name], definition, definition.output_arg[:earlier])
-        return f"{scope}/{name}:{sum(map(len, skipped)) + int(number)}"
-
-    for inner in function.node_def:
-        copy = graph_def.node.add()
-        copy.CopyFrom(inner)
-        copy.name = f"{scope}/{inner.name}"
-        copy.input[:] = [*map(outside, inner.input), *control_inputs(node)]
-        copy.attr.pop("_class", None)
-    effects = [f"^{scope}/{name}" for name in function.control_ret.values()]
-    results = {}
-    for number, arg in enumerate(function.signature.output_arg):
-        result = graph_def.node.add(name=f"{scope}_output_{number}")
-        become(result, "Identity", [outside(function.ret[arg.name]), *effects], T=arg.type)
-        results[f"{node.name}:{number}"] = result.name
-    redirect(graph_def, results)
+def _inline_branch(graph_def: Any, node: Any, taken: bool) -> dict[str, str]:
+    """Gives each of the node's outputs, with the new node that stands for it."""
+    functions, arm = functions_of(graph_def), "then_branch" if taken else "else_branch"
+    function, scope = functions[node.attr[arm].func.name], f"{node.name}/{arm}"
+    results, effects = copy_body(graph_def, node, function, data_inputs(node)[1:], scope, functions)
     become(node, "NoOp", [*effects, *control_inputs(node)])
+    return {f"{node.name}:{number}": result for number, result in enumerate(results)}

@@ -79,7 +79,8 @@ def _tie_problem(
     method: str, ties: list[Tie], pairs: Pairs, renamed: Mapping[str, str], findings: Findings
 ) -> Problem:
     details = [
-        f"{first_few(tie.variables, 3)} could take {first_few(tie.tensors, _MAX_CANDIDATES)}"
+        f"{first_few(tie.variables, 3)} could take the source's "
+        f"{first_few(tie.tensors, _MAX_CANDIDATES)}"
         for tie in ties[:_MAX_TIES]
     ]
     if ties[_MAX_TIES:]:

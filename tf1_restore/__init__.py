@@ -51,6 +51,8 @@ _NAMES = {
     "operations.arguments.parts": "Part",
     "runtime.variables.select_variables": "select_variables",
     "runtime.importing.import_meta_graph": "import_meta_graph ImportedModel",
+    "runtime.compare.compare": "compare",
+    "core.comparison": "Comparison ComparedLayer Verdict",
     "storage.opening": "open_checkpoint Checkpoint",
     "core.index": "Entry",
     "operations.write_checkpoint": "write_checkpoint",
@@ -77,6 +79,11 @@ _HOMES = {name: home for home, names in _NAMES.items() for name in names.split()
 # Type checkers cannot read that table, and would accept any name if they saw `__getattr__`.
 if TYPE_CHECKING:
     from tf1_restore import restore_flags as restore_flags, slim as slim
+    from tf1_restore.core.comparison import (
+        ComparedLayer as ComparedLayer,
+        Comparison as Comparison,
+        Verdict as Verdict,
+    )
     from tf1_restore.core.index import Entry as Entry
     from tf1_restore.core.plan.plan import Plan as Plan
     from tf1_restore.core.plan.rows import (
@@ -122,6 +129,7 @@ if TYPE_CHECKING:
         summarize as summarize,
     )
     from tf1_restore.operations.write_checkpoint import write_checkpoint as write_checkpoint
+    from tf1_restore.runtime.compare.compare import compare as compare
     from tf1_restore.runtime.convert.freeze import Frozen as Frozen, freeze as freeze
     from tf1_restore.runtime.importing.import_meta_graph import (
         ImportedModel as ImportedModel,

@@ -32,7 +32,7 @@ __all__ = ["define", "from_bert_flags", "from_slim_flags", "restorer"]
 
 _log = logging.getLogger("tf1_restore")
 
-_OPTIONS = (*RESTORE_OPTIONS, "also", "feed", "dry_run")
+_OPTIONS = (*RESTORE_OPTIONS, "also", "feed", "compare", "sample", "dry_run")
 
 
 class _SourceFlag(flags.Flag):
@@ -193,8 +193,7 @@ def _restorer(
         )
     options, arguments = dict(options), {**defaults, **({"_spell": spell} if spell else {})}
     dry_run = options.pop("dry_run", False)
-    if "feed" in options:
-        arguments["feed"] = options.pop("feed")
+    arguments.update({n: options.pop(n) for n in ("feed", "compare", "sample") if n in options})
     further = [further_part(text) for text in options.pop("also", ())]
     try:
         result = Restorer([Part(source, **options), *further] if source else NO_SOURCE, **arguments)

@@ -1,30 +1,20 @@
 """Each model is written twice, and a pairing is judged by the two models' outputs."""
 
-import contextlib
-
 import pytest
 
 import tf1_restore as tr
-from tests.support.models import MODELS, Keras, Raw, Slim, agree, evaluate, save_model
+from tests.support.models import (
+    MODELS,
+    REWRITES,
+    Keras,
+    Raw,
+    Slim,
+    agree,
+    control_flow,
+    evaluate,
+    save_model,
+)
 from tests.support.stock import tf
-
-# The two spellings, and whether the first has control flow v2. The second has the other kind.
-REWRITES = {
-    "raw, reordered": (Raw, Raw, True),
-    "raw to keras": (Raw, Keras, False),
-    "slim to keras": (Slim, Keras, False),
-    "keras to slim": (Keras, Slim, True),
-}
-
-
-@contextlib.contextmanager
-def control_flow(v2):
-    was_v2 = tf.control_flow_v2_enabled()
-    (tf.enable_control_flow_v2 if v2 else tf.disable_control_flow_v2)()
-    try:
-        yield
-    finally:
-        (tf.enable_control_flow_v2 if was_v2 else tf.disable_control_flow_v2)()
 
 
 @pytest.mark.parametrize("rewrite", REWRITES)

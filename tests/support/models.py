@@ -1,5 +1,7 @@
 """Models that can each be written in several spellings, and with their layers in another order."""
 
+import contextlib
+
 import numpy as np
 import tf_slim
 
@@ -238,6 +240,24 @@ MODELS = [
     *(chain, cnn, residual, preactivation, inception, u_net, attention, bidirectional_lstm),
     *(summed_lstms, two_towers, two_heads, gated, dueling),
 ]
+
+# The two spellings, and whether the first has control flow v2. The second has the other kind.
+REWRITES = {
+    "raw, reordered": (Raw, Raw, True),
+    "raw to keras": (Raw, Keras, False),
+    "slim to keras": (Slim, Keras, False),
+    "keras to slim": (Keras, Slim, True),
+}
+
+
+@contextlib.contextmanager
+def control_flow(v2):
+    was_v2 = tf.control_flow_v2_enabled()
+    (tf.enable_control_flow_v2 if v2 else tf.disable_control_flow_v2)()
+    try:
+        yield
+    finally:
+        (tf.enable_control_flow_v2 if was_v2 else tf.disable_control_flow_v2)()
 
 
 def randomize(session):

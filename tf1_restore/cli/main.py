@@ -26,6 +26,7 @@ COMMANDS = {
     "ls": "List tensors, with shape, dtype, size and role",
     "show": "Print values and their statistics",
     "diff": "Compare two checkpoints",
+    "compare": "Find where two models compute differently (needs TensorFlow)",
     "check": "Verify checksums, and look for NaN and infinity",
     "plan": "Say what a restore would do",
     "graph": "Describe a meta graph, SavedModel or frozen graph",

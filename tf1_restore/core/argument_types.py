@@ -80,6 +80,14 @@ class Variable(TensorLike, Protocol):
     def value(self) -> Any: ...
 
 
+class Array(Protocol):
+    """A NumPy array, or anything that turns into one."""
+
+    def __array__(self) -> object: ...
+
+
+SampleValue: TypeAlias = "Array | Sequence[object] | float"
+Sample: TypeAlias = "Path | SampleValue | Mapping[Any, SampleValue]"
 Names: TypeAlias = "str | Named | Sequence[str | Named] | None"
 Variables: TypeAlias = "TensorLike | Iterable[TensorLike | Iterable[TensorLike]]"
 VarList: TypeAlias = "Variables | Mapping[str, Variables]"

@@ -93,6 +93,10 @@ _ROWS = (
            "A further source with its own flags: 'PATH --include=decoder'."),
     _switch("feed", Group.FLAG,
             "Send values through the chief, for clusters with no shared file system."),
+    _switch("compare", Group.FLAG,
+            "After the restore, compare the model with its source, and stop if they differ."),
+    Option("sample", Group.FLAG, Form.PATH,
+           "An .npz file of real inputs to compare on, under the inputs' names."),
     _switch("dry_run", Group.FLAG, "Print the plan and exit."),
 )
 # fmt: on

@@ -48,7 +48,7 @@ _SCAFFOLD = {
 }
 _ARGUMENTS.update({name: (None, text) for name, text in _SCAFFOLD.items()})
 
-RESTORE_CALL = ("variables", "initialize_rest", "feed", *RESTORE_OPTIONS)
+RESTORE_CALL = ("variables", "initialize_rest", "feed", "compare", "sample", *RESTORE_OPTIONS)
 RESTORER = ("graph", "train_dir", *RESTORE_CALL)
 EDITS = ("strip_training_state", "reset_step", "dtype", "link", "overwrite", "progress")
 SCAFFOLD = tuple(_SCAFFOLD)
@@ -58,13 +58,15 @@ if TYPE_CHECKING:
 
     from typing_extensions import TypedDict
 
-    from tf1_restore.core.argument_types import Graph, Named, Path, Session, VarList
+    from tf1_restore.core.argument_types import Graph, Named, Path, Sample, Session, VarList
     from tf1_restore.core.options import RestoreKeywords, RewriteKeywords
 
     class RestoreCallKeywords(RestoreKeywords, total=False):
         variables: VarList | None
         initialize_rest: bool
         feed: bool
+        compare: bool
+        sample: Sample | None
 
     class RestorerKeywords(RestoreCallKeywords, total=False):
         graph: Graph | None

@@ -37,6 +37,10 @@ GRADIENT = re.compile(
     r"(?!(Max|Avg)Pool|Resize)\w+Grad(V\d)?$|\w+BackpropFilter|BroadcastGradientArgs|ConcatOffset"
     r"|SymbolicGradient|StackPop|CudnnRNNBackprop"
 )
+RANDOM = re.compile(
+    r"(Stateless|Stateful)?(Random(?!ShuffleQueue|Dataset)|(Parameterized)?TruncatedNormal"
+    r"|Multinomial|StandardNormal|Uniform(?!(Re|De)?[qQ]uantize)|SampleDistorted)|\w+CandidateSampler"
+)
 PIPELINE_OP = re.compile(r"QueueDequeue|IteratorGetNext|ReaderRead|Unstage|MapUnstage")
 INPUT = re.compile(rf"Placeholder|{PIPELINE_OP.pattern}|MultiDeviceIteratorGetNext|InfeedDequeue")
 
@@ -69,6 +73,7 @@ ORDERED = {
 SIGNLESS = SQUARES | _words("Abs L2Loss")
 # For each operand of a product, the attributes that transpose it.
 TRANSPOSING = (("transpose_a", "adj_x"), ("transpose_b", "adj_y", "adjoint_b"))
+PADDING = _words("Pad PadV2 MirrorPad")
 SPLITS = _words("Split SplitV Unpack")
 # What fine-tuning may change. It only ever breaks a tie.
 ACTIVATIONS = _meaning(

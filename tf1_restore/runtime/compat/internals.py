@@ -156,6 +156,12 @@ def convert_variables(session: Any, graph_def: Any, roots: list[str], names: set
         return tf.graph_util.convert_variables_to_constants(session, graph_def, roots, names)
 
 
+def python_call_token(function: Callable[..., object]) -> bytes:
+    """What a `PyFunc` node needs to call the function, for as long as the default graph lives."""
+    with _module("python.util.deprecation").silence():
+        return bytes(tf.py_func(function, [], []).get_attr("token"))
+
+
 def new_message(kind: str, **fields: Any) -> Any:
     """A message of TensorFlow's own, which unlike ours has every field."""
     return getattr(_module(_MESSAGE_MODULES[kind]), kind)(**fields)

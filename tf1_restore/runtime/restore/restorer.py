@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING, Any, Callable, Mapping
 
-from tf1_restore.core.argument_types import Graph, Path, Session, VarList
+from tf1_restore.core.argument_types import Graph, Path, Sample, Session, VarList
 from tf1_restore.core.errors import Error, UsageError
 from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.signatures import RESTORE_CALL, RESTORER, SCAFFOLD, takes
@@ -13,6 +13,7 @@ from tf1_restore.core.spelling import PYTHON
 from tf1_restore.operations.arguments.keywords import parse_options
 from tf1_restore.operations.arguments.parts import Sources
 from tf1_restore.runtime.compat.tensorflow_v1 import tf
+from tf1_restore.runtime.restore.comparison_gate import ComparisonGate
 from tf1_restore.runtime.restore.from_sources import FromSources
 from tf1_restore.runtime.restore.job import Job
 from tf1_restore.runtime.restore.resuming import Resume, checkpoint_in
@@ -73,6 +74,8 @@ class Restorer:
         train_dir: Path | None = None,
         initialize_rest: bool = False,
         feed: bool = False,
+        compare: bool = False,
+        sample: Sample | None = None,
         **options: Unpack[RestoreKeywords],
     ) -> None:
         if variables is not None and not isinstance(variables, Mapping):
@@ -83,7 +86,11 @@ class Restorer:
         graph = graph_or_default(graph)
         self._initialize_rest = initialize_rest
         keywords: dict[str, Any] = dict(options)  # with the private ones
-        self._feed_option = keywords.get("_spell", PYTHON)("feed")
+        spell = keywords.get("_spell", PYTHON)
+        self._feed_option = spell("feed")
+        if sample is not None and not compare:
+            raise UsageError(f"A sample is only for comparing. Add {spell('compare')}")
+        self._gate: ComparisonGate | None = None
         self._savers: dict[Transfer, Any] = {}
         self._checks: list[Callable[[], None]] = []  # what must hold by the time of a restore
         session = keywords.pop("_target_session", None)
@@ -103,6 +110,8 @@ class Restorer:
             self._job = FromSources(
                 graph, source, variables, keywords, feed=feed, target_session=session
             )
+            if compare:
+                self._gate = ComparisonGate(self._job.require_transfer(), sample, spell)
 
     def __bool__(self) -> bool:
         return self._job.transfer is not None
@@ -117,10 +126,12 @@ class Restorer:
         """A real Saver over the selection, built on first use. Its `restore` takes `save_path`.
 
         This raises `Error` where a Saver cannot do the whole plan: a cast or a shape rule, a source
-        that is no checkpoint, one tensor for two variables, a finalized graph, or a path with
-        brackets. A Saver is not all or nothing.
+        that is no checkpoint, one tensor for two variables, a finalized graph, a path with
+        brackets, or `compare`. A Saver is not all or nothing.
         """
         transfer = self._job.require_transfer()
+        if self._gate:
+            raise Error("A Saver cannot compare afterwards. Use restore, init_fn or scaffold.")
         if transfer not in self._savers:
             saver = build_saver(self._job.graph, transfer.plan, transfer.model, transfer.sources)
             self._savers = {transfer: saver}
@@ -217,6 +228,8 @@ class Restorer:
         self._job.run(session, self._feed_option)
         if self:
             _log.info("%s", self.plan)
+        if self._gate:
+            self._gate.check(session)
 
     def _own(self, given: Session) -> Session:
         session = require_session(given)

@@ -20,10 +20,11 @@ from tf1_restore.runtime.variables.model import (
     ModelVariable,
     dtype_of,
     index_of,
+    is_variable,
     model_variables,
     static_shape,
 )
-from tf1_restore.runtime.variables.probing import reading_op, uninitialized
+from tf1_restore.runtime.variables.probing import failing_reads, reading_op, uninitialized
 from tf1_restore.runtime.variables.replicas import all_copies, combined, copies, pooling
 from tf1_restore.storage.opening import open_source
 from tf1_restore.storage.source import Source
@@ -126,7 +127,7 @@ class SessionSource(Source):
         index = index_of(self._model)
         open_shaped = [name for name, entry in index.items() if min(entry.shape, default=0) < 0]
         for name in open_shaped:
-            if not uninitialized(session, [self._model[name].parts[0][0]]):
+            if not self.lacking([name]):
                 index[name] = replace(index[name], shape=self.read(name).shape)
         self.index = index
 
@@ -141,6 +142,16 @@ class SessionSource(Source):
             return  # the plan reports it as missing
         entry = Entry(static_shape(found), dtype_of(found))
         self._model[bare(name)] = ModelVariable(entry, [(found, None)])
+
+    def lacking(self, names: Sequence[str]) -> set[str]:
+        """The variables among these that have no value. Asking leaves the graph as it is."""
+        owners = {
+            copy.name: (name, copy)
+            for name in names
+            for copy in all_copies(part for part, _ in self._model[name].parts if is_variable(part))
+        }
+        failing = failing_reads(self.session, [copy for _, copy in owners.values()])
+        return {owners[copy.name][0] for copy in failing}
 
     def own_structure(self) -> Structure:
         return live_structure(self.session.graph)

@@ -30,7 +30,7 @@ def uninitialized(session: Session, variables: Sequence[Variable]) -> list[Varia
     known = {name: probe for name, probe in probes.items() if probe is not None}
     has_value = session.run(known) if known else {}
     unknown = [variable for variable in plain if variable.name not in known]
-    has_value.update({variable.name: False for variable in _failing_reads(session, unknown)})
+    has_value.update({variable.name: False for variable in failing_reads(session, unknown)})
     return [each for each, group in groups if not all(has_value.get(c.name, True) for c in group)]
 
 
@@ -44,8 +44,8 @@ def _probe(variable: Variable) -> Any:
         return tf.is_variable_initialized(variable)
 
 
-def _failing_reads(session: Session, variables: Sequence[Variable]) -> list[Variable]:
-    """A finalized graph takes no probes, so this tries reading, and halves the list on failure."""
+def failing_reads(session: Session, variables: Sequence[Variable]) -> list[Variable]:
+    """It adds no probe to the graph: it tries reading, and halves the list on failure."""
     try:
         if variables:
             session.run([reading_op(variable) for variable in variables])
@@ -54,4 +54,4 @@ def _failing_reads(session: Session, variables: Sequence[Variable]) -> list[Vari
         if len(variables) == 1:
             return list(variables)
     half = len(variables) // 2
-    return _failing_reads(session, variables[:half]) + _failing_reads(session, variables[half:])
+    return failing_reads(session, variables[:half]) + failing_reads(session, variables[half:])

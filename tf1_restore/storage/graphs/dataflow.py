@@ -36,7 +36,7 @@ def graph_structure(graph_def: Any, known: Mapping[str, Variable], label: str) -
     collecting = gc.isenabled()
     gc.disable()
     try:
-        return read_structure(_dataflow(graph_def, known))
+        return read_structure(dataflow_of(graph_def, known))
     except (Error, LookupError, TypeError, ValueError) as error:  # nothing has validated its nodes
         raise CheckpointError(f"{label} cannot be read as a model: {error}.") from error
     finally:
@@ -44,7 +44,7 @@ def graph_structure(graph_def: Any, known: Mapping[str, Variable], label: str) -
             gc.enable()
 
 
-def _dataflow(graph_def: Any, known: Mapping[str, Variable]) -> Dataflow:
+def dataflow_of(graph_def: Any, known: Mapping[str, Variable]) -> Dataflow:
     functions = {each.signature.name: each for each in graph_def.library.function}
     old = 0 < graph_def.versions.producer < _FIRST_VERSION_WITH_SCALARS
     read = _old_attribute if old else _attribute

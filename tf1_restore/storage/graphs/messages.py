@@ -50,7 +50,8 @@ MESSAGES = Schema(
         "MetaGraphDef": "1 MetaInfo meta_info_def, 2 GraphDef graph_def, 3 SaverDef saver_def,"
         "4 Collection* collection_def, 5 Signature* signature_def, 7 Opaque object_graph_def",
         "SavedModel": "2 MetaGraphDef* meta_graphs",
-        "SliceInfo": "1 string full_name, 2 int64* full_shape",
+        "SliceInfo": "1 string full_name, 2 int64* full_shape, 3 int64* var_offset,"
+        "4 int64* var_shape",
         "VariableDef": "1 string variable_name, 2 string initializer_name, 3 string snapshot_name,"
         "4 SliceInfo save_slice_info_def, 5 bool is_resource, 6 string initial_value_name,"
         "7 bool trainable",

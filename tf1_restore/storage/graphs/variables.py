@@ -22,6 +22,7 @@ from tf1_restore.storage.graphs.messages import MESSAGES, VARIABLE_COLLECTIONS
 from tf1_restore.storage.graphs.saver_ops import saver_keys
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.dtypes import dtype_name
+from tf1_restore.storage.tensors.slices import Box
 
 
 class _SavedRoles(GraphRoles):
@@ -76,6 +77,10 @@ class GraphVariables:
             return tuple(self._slices[node].full_shape)
         shape = attribute(self._nodes[node], "shape")
         return ANY_SHAPE if shape is None else shape_of(shape.shape)
+
+    def boxes(self) -> dict[str, Box]:
+        """Where each part lies in its partitioned variable."""
+        return {n: tuple(zip(each.var_offset, each.var_shape)) for n, each in self._slices.items()}
 
     def nodes(self, collection: str) -> list[str]:
         return self._members.get(collection, [])

@@ -1,0 +1,1 @@
+"""Turns what the runs showed into verdicts and causes."""

@@ -1,0 +1,179 @@
+"""Names what differs between two tensors that should be equal, and the layer that it belongs to."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Container, Iterable, NamedTuple, Sequence
+
+from tf1_restore.core.wording import first_few
+from tf1_restore.runtime.compare.correspondence import Correspondence
+from tf1_restore.runtime.compare.cuts import Cut, Place
+from tf1_restore.runtime.compare.findings.facts import Fact, Topic, facts_of
+from tf1_restore.runtime.compare.layer_pairs import SIDES, SOURCE, TARGET, LayerPair
+from tf1_restore.runtime.compare.models.model import Region, tensor_name
+from tf1_restore.structure import op_kinds
+from tf1_restore.structure.dataflow import Ref
+
+_ABSENT = {
+    Topic.POOLING: "no pooling",
+    Topic.ACTIVATION: "no activation",
+    Topic.CONSTANT: "as it is",
+    Topic.FORGET_BIAS: "0",
+}
+_NAME_THEMSELVES = (Topic.POOLING, Topic.ACTIVATION, Topic.CONSTANT)
+_MAX_OPS = 10
+
+
+class Cause(NamedTuple):
+    layer: LayerPair
+    text: str
+    topic: Topic | None = None
+
+
+class Causes:
+    def __init__(self, both: Correspondence, released: Container[Cut]) -> None:
+        self._both = both
+        self._starts = [{r for r, cut in at.items() if cut not in released} for at in both.cuts.at]
+        self._exits = [
+            {r for r, cut in at.items() if cut.place == Place.EXIT} for at in both.cuts.at
+        ]
+
+    def regions(self, cut: Cut) -> list[Region]:
+        return [self._both.models[s].region(cut.refs[s], self._starts[s]) for s in SIDES]
+
+    def name(self, cut: Cut, rearranged: bool = False) -> Cause:
+        """`rearranged` says that the values are in another order at this cut, or the one before."""
+        regions = self.regions(cut)
+        cause = self._other_layers(cut, regions) or self._other_wiring(cut) or self.in_the_ops(cut)
+        if cause.topic == Topic.TRANSPOSE if cause else rearranged:
+            how = f" ({cause.text})" if cause else ""
+            return Cause(cut.layer, f"{self._reordering(cut, regions)}{how}")
+        if cause is None:
+            old, new = (first_few(self._ops(side, regions[side]), _MAX_OPS) for side in SIDES)
+            text = f"the ops are {old or 'none'} there, and {new or 'none'} here"
+            cause = Cause(self._owner(cut, regions, TARGET, cut.refs[TARGET][0]), text)
+        if cut.place == Place.ENTRY:
+            where = "its input" if cause.layer is cut.layer else f"on the way to {cut.layer.name}"
+            text = (
+                f"{where}: {cause.text}" if cause.layer is cut.layer else f"{cause.text}, {where}"
+            )
+            return cause._replace(text=text)
+        return cause
+
+    def in_the_ops(self, cut: Cut) -> Cause | None:
+        regions, in_a_norm = self.regions(cut), cut.place == Place.EXIT and cut.layer.normalizes
+        facts = [list(facts_of(self._both.models[s], regions[s].nodes, in_a_norm)) for s in SIDES]
+        for topic in Topic:
+            owned = [
+                [(self._owner(cut, regions, s, f.node), f) for f in facts[s] if f.topic == topic]
+                for s in SIDES
+            ]
+            cause = _contrast(topic, owned)
+            if cause:
+                return cause
+        return None
+
+    def _owner(self, cut: Cut, regions: Sequence[Region], side: int, node: str) -> LayerPair:
+        """What lies between two layers belongs to the first. A layer's padding is its own."""
+        layers, model = self._both.layers, self._both.models[side]
+        while not model.is_data((node, 0)) and model.users.get(node):  # as from an epsilon
+            node = model.users[node][0]
+        owner = layers.before[side].get(node.partition("/port_")[0], cut.layer)
+        within = any(layers.at[side].get(each.name) is owner for each in regions[side].nodes)
+        prepares = model.nodes[node].op == "Transpose"
+        return owner if within or (cut.place != Place.EXIT and not prepares) else cut.layer
+
+    def _other_layers(self, cut: Cut, regions: Sequence[Region]) -> Cause | None:
+        layers = self._both.layers
+        for node in regions[SOURCE].nodes:
+            if node.name in layers.foreign[SOURCE]:
+                lost = layers.foreign[SOURCE][node.name]
+                text = f"the source has the layer {lost}, which is missing here"
+                return Cause(self._owner(cut, regions, SOURCE, node.name), text)
+        for layer in covered_layers(self._both, regions):
+            if layer.unpaired(SOURCE):
+                return Cause(
+                    layer, f"nothing here takes the source's {first_few(layer.unpaired(SOURCE))}"
+                )
+            if layer.unpaired(TARGET):
+                return Cause(
+                    layer, f"nothing in the source stands for {first_few(layer.unpaired(TARGET))}"
+                )
+        return None
+
+    def _other_wiring(self, cut: Cut) -> Cause | None:
+        if cut.place == Place.EXIT and any(
+            self._both.cuts.at[TARGET][ref].place == Place.ENTRY
+            for ref in self.regions(cut)[TARGET].starts
+        ):
+            return None
+        old, new = (self._feeders(side, cut.refs[side]) for side in SIDES)
+        only_old, only_new = ([n for n in a if n not in b] for a, b in ((old, new), (new, old)))
+        if only_old and only_new:
+            there, here = first_few(only_old, 3), first_few(only_new, 3)
+            text = f"it comes from {there} there, and from {here} here"
+        elif only_old or only_new:
+            where = "in the source" if only_old else "here"
+            text = f"it also comes from {first_few(only_old or only_new, 3)}, but only {where}"
+        else:
+            return None
+        return Cause(cut.layer, text)
+
+    def _feeders(self, side: int, ref: Ref) -> list[str]:
+        """The layers and the paired inputs that lead to it, under the target's names."""
+        both = self._both
+        region = Region([], [ref], []) if ref in self._exits[side] else None
+        region = region or both.models[side].region(ref, self._exits[side])
+        inputs = (both.inputs.at[side].get(each) for each in region.inputs)
+        names = [both.cuts.at[side][each].layer.name for each in region.starts]
+        names += [tensor_name(each.refs[TARGET]) for each in inputs if each and len(each.refs) == 2]
+        return list(dict.fromkeys(names))
+
+    def _reordering(self, cut: Cut, regions: Sequence[Region]) -> str:
+        ops = {node.op for region in regions for node in region.nodes}
+        if ops & {"Concat", "ConcatV2"}:
+            return "its input is concatenated in another order"
+        if "Reshape" in ops and cut.place != Place.END:
+            return "its input is flattened in another order"
+        return "the values are in another order"
+
+    def _ops(self, side: int, region: Region) -> list[str]:
+        model = self._both.models[side]
+        ops = (node.op for node in region.nodes if model.is_data((node.name, 0)))
+        counts = Counter(op for op in ops if op == "Reshape" or op not in op_kinds.PLUMBING)
+        return [op if count == 1 else f"{op} x{count}" for op, count in counts.items()]
+
+
+def covered_layers(both: Correspondence, regions: Sequence[Region]) -> list[LayerPair]:
+    """Those whose ops lie in the regions."""
+    found = (
+        both.layers.at[s].get(node.name) for s in (TARGET, SOURCE) for node in regions[s].nodes
+    )
+    return list(dict.fromkeys(filter(None, found)))
+
+
+def _contrast(topic: Topic, owned: Sequence[Sequence[tuple[LayerPair, Fact]]]) -> Cause | None:
+    """A loop has each op once, and its unrolled form many times, so the counts do not matter."""
+    keys = [{(owner, fact.key) for owner, fact in each} for each in owned]
+    neutral = {"0"} if topic == Topic.FORGET_BIAS else set()
+    surplus = [
+        [
+            (o, fact)
+            for o, fact in owned[s]
+            if (o, fact.key) not in keys[1 - s] and fact.key not in neutral
+        ]
+        for s in SIDES
+    ]
+    # One activation after a concatenation is the same as one on each of its parts.
+    only_moved = not all(surplus) and len({frozenset(key for _, key in each) for each in keys}) == 1
+    if not any(surplus) or (only_moved and topic != Topic.FORGET_BIAS):
+        return None
+    layer = min((owner for each in surplus for owner, _ in each), key=lambda each: each.rank)
+    old, new = (_words(topic, (f for owner, f in each if owner is layer)) for each in surplus)
+    if topic in _NAME_THEMSELVES:
+        return Cause(layer, f"{old} there, {new} here", topic)
+    return Cause(layer, f"{topic} is {old} in the source and {new} here", topic)
+
+
+def _words(topic: Topic, facts: Iterable[Fact]) -> str:
+    return " and ".join(dict.fromkeys(fact.text for fact in facts)) or _ABSENT.get(topic, "none")

@@ -1,0 +1,151 @@
+"""Makes up a valid value for a tensor, from what the graph does with it."""
+
+from __future__ import annotations
+
+from typing import Iterator, NamedTuple
+
+import numpy as np
+
+from tf1_restore.core.index import ANY_SHAPE, Shape, is_float
+from tf1_restore.runtime.compare.models.model import Model
+from tf1_restore.runtime.compat.tensorflow_v1 import tf
+from tf1_restore.structure import op_kinds
+from tf1_restore.structure.dataflow import Constant, Node, Ref, numbers_in
+
+_KEEPS_THE_SHAPE = (
+    (op_kinds.PLUMBING - {"Reshape", "Squeeze", "ExpandDims", "BroadcastTo"})
+    | (op_kinds.SUMS | op_kinds.PRODUCTS | op_kinds.PADDING | op_kinds.ACTIVATIONS.keys())
+    | {"IdentityN", "Maximum", "Minimum", "MaxPool", "AvgPool", "ResizeBilinear"}
+)
+_WORDS = np.array([b"the model", b"a b c d", b"1 2 3", b"x = f(y)"], object)
+
+
+class Sizes(NamedTuple):
+    """For the axes that the graph leaves open."""
+
+    batch: int
+    side: int
+    length: int | None = None  # for a vector of integers, which is mostly of sequence lengths
+
+
+def shape_for(model: Model, ref: Ref) -> Shape | None:
+    """With -1 where any size may do. None if a wrong guess might reach a convolution."""
+    declared = model.declared_shape(ref)
+    if declared != ANY_SHAPE and declared[-1:] != (-1,):
+        return declared
+    for node in _readers(model, ref, _KEEPS_THE_SHAPE):
+        needed = _needed_by(model, node)
+        if needed and declared == ANY_SHAPE:
+            return needed
+        if needed and node.op != "Reshape" and len(needed) == len(declared):
+            return (*declared[:-1], needed[-1])
+    if declared != ANY_SHAPE:
+        return declared
+    windowed = ("convolution", "depthwise", "deconvolution")
+    readers = _readers(model, ref, None)
+    return None if any(op_kinds.KERNELS.get(node.op) in windowed for node in readers) else ()
+
+
+def filled(shape: Shape, sizes: Sizes) -> Shape:
+    return tuple(
+        n if n >= 0 else sizes.side if axis else sizes.batch for axis, n in enumerate(shape)
+    )
+
+
+def id_limit(model: Model, ref: Ref) -> int | None:
+    """The number of rows in the smallest table that the tensor picks from."""
+    limits: list[float] = []
+    for node in _readers(model, ref, None):
+        operands = [model.forward.origin(each)[0] for each in node.inputs]
+        if node.op == "OneHot":
+            limits += numbers_in(model.nodes.get(operands[1])) or ()
+        elif op_kinds.KERNELS.get(node.op) == "table" and not model.is_data(node.inputs[0]):
+            limits += _stored_shape(model, operands[0])[:1]
+    return int(min(limits)) if limits else None
+
+
+def make_up(
+    model: Model,
+    ref: Ref,
+    shape: Shape,
+    sizes: Sizes,
+    random: np.random.RandomState,
+    ids: int | None,
+) -> np.ndarray:
+    dtype = model.dtype(ref)
+    if dtype == "string":
+        return _text(model, ref, shape, random)
+    if is_float(dtype) or "complex" in dtype:
+        return np.asarray(random.uniform(size=shape) if shape else 1.0)
+    if ids or dtype == "uint8":
+        return np.asarray(random.randint(ids or 256, size=shape))
+    if len(shape) < 2 and dtype != "bool":
+        return np.full(shape, (sizes.length or 1) if shape else sizes.batch)
+    mask = np.ones(shape, int)  # with some padding at its end, as a mask has
+    mask.reshape(-1)[max(mask.size - shape[-1] // 4, 1) if shape else 1 :] = 0
+    return mask
+
+
+def _readers(model: Model, ref: Ref, through: frozenset[str] | None) -> Iterator[Node]:
+    """Nearest first. With `through` as None, it goes on as far as the first layers."""
+    ring = [n for n in model.users.get(ref[0], ()) if ref in model.nodes[n].inputs]
+    seen = set(ring)
+    while ring:
+        further: list[str] = []
+        for node in map(model.nodes.__getitem__, ring):
+            yield node
+            looks_up_data = node.op.startswith("Gather") and model.is_data(node.inputs[0])
+            ends = node.op in op_kinds.BLIND or (node.op in op_kinds.KERNELS and not looks_up_data)
+            if node.op in through if through else not ends and node.op != "OneHot":
+                further += model.users.get(node.name, ())
+        ring = [name for name in dict.fromkeys(further) if name not in seen]
+        seen.update(ring)
+
+
+def _stored_shape(model: Model, name: str) -> Shape:
+    if name in model.forward.variables:
+        return model.forward.variables[name].shape
+    value = model.nodes[name].attribute("value") if name in model.nodes else None
+    return value.shape if isinstance(value, Constant) else ()
+
+
+def _needed_by(model: Model, node: Node) -> Shape:
+    """The shape that the op needs of its data; empty if it does not say."""
+    operands = [model.forward.origin(each)[0] for each in node.inputs]
+    family = op_kinds.KERNELS.get(node.op)
+    if node.op == "Reshape":
+        return tuple(map(int, numbers_in(model.nodes.get(operands[1])) or ()))
+    if node.op.startswith("ParseExample"):
+        return (-1,)
+    if family == "table" or node.op == "OneHot":
+        return (-1, -1)
+    kernel = _stored_shape(model, operands[1]) if operands[1:] else ()
+    if family == "matrix" and len(kernel) == 2:
+        return (-1, kernel[bool(node.attribute("transpose_b"))])
+    if node.op in op_kinds.FUSED_NORMS and kernel:
+        kernel = (1, 1, kernel[0], 1)
+    elif family not in ("convolution", "depthwise", "deconvolution") or len(kernel) < 4:
+        return ()
+    channels, sides = kernel[-1 if family == "deconvolution" else -2], (-1,) * (len(kernel) - 2)
+    first = str(node.attribute("data_format")).startswith("NC")
+    return (-1, channels, *sides) if first else (-1, *sides, channels)
+
+
+def _text(model: Model, ref: Ref, shape: Shape, random: np.random.RandomState) -> np.ndarray:
+    ops = " ".join(node.op for node in _readers(model, ref, None))
+    if "DecodeWav" in ops:
+        sound = random.uniform(-0.5, 0.5, [16000, 1]).astype(np.float32)
+        return _encoded("EncodeWav", shape, audio=sound, sample_rate=16000)
+    if any(f"Decode{kind}" in ops for kind in ("Jpeg", "Png", "Image")):
+        image = random.randint(256, size=[64, 64, 3]).astype(np.uint8)
+        return _encoded("EncodeJpeg", shape, image=image)
+    if "Parse" in ops:  # an Example with no features
+        return np.full(shape, b"", object)
+    return np.asarray(_WORDS[random.randint(len(_WORDS), size=shape)], object)
+
+
+def _encoded(op: str, shape: Shape, **arguments: object) -> np.ndarray:
+    with tf.Graph().as_default(), tf.Session() as session:
+        texts = np.empty(shape, object)
+        texts.fill(session.run(getattr(tf.raw_ops, op)(**arguments)))
+        return texts

@@ -7,7 +7,7 @@ from typing import Any, Mapping
 
 import numpy as np
 
-from tf1_restore.core.argument_types import Sample, SampleValue
+from tf1_restore.core.argument_types import Sample
 from tf1_restore.storage.opening import open_source
 from tf1_restore.storage.tensors.arrays import from_caller, numbers
 
@@ -17,17 +17,17 @@ _UNNAMED = "arr_0"  # as `np.savez(file, array)` stores it
 
 def read_sample(sample: Sample | None) -> dict[str, np.ndarray]:
     """By full tensor name."""
-    given: Mapping[Any, SampleValue]
-    if sample is None:
-        return {}
-    if isinstance(sample, (str, bytes, os.PathLike)):
-        file = open_source(sample)
-        given = {key: numbers(file.read(key), each.dtype) for key, each in file.index.items()}
-        given = {LONE_ARRAY: given[_UNNAMED]} if list(given) == [_UNNAMED] else given
-    else:
-        given = sample if isinstance(sample, Mapping) else {LONE_ARRAY: sample}
+    given = _by_input(sample) if sample is not None else {}
     names = [str(getattr(key, "name", key)) for key in given]
     return {
         name if ":" in name or not name else f"{name}:0": numbers(*from_caller(value, "the sample"))
         for name, value in zip(names, given.values())
     }
+
+
+def _by_input(sample: Sample) -> Mapping[Any, Any]:
+    if not isinstance(sample, (str, bytes, os.PathLike)):
+        return sample if isinstance(sample, Mapping) else {LONE_ARRAY: sample}
+    file = open_source(sample)
+    stored = {key: numbers(file.read(key), each.dtype) for key, each in file.index.items()}
+    return {LONE_ARRAY: stored[_UNNAMED]} if list(stored) == [_UNNAMED] else stored

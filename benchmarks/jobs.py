@@ -197,6 +197,24 @@ def pair(way, model, prefix):
     return work, is_right
 
 
+def compare(way, model, prefix):
+    """The stock way compares only the outputs. It is the least that any comparison must do."""
+    import tf1_restore
+
+    tf, ours, results = tensorflow(), tf1_restore.compare, []
+    images = np.random.RandomState(0).uniform(size=[2, 224, 224, 3])
+    if way == "ours":
+        return lambda: results.append(ours(prefix, prefix, images)), lambda: results[0].agrees
+
+    def stock():
+        for _ in range(2):
+            with tf.Graph().as_default(), tf.Session() as session:
+                tf.train.import_meta_graph(prefix + ".meta").restore(session, prefix)
+                results.append(session.run("output:0", {"Placeholder:0": images}))
+
+    return stock, lambda: np.array_equal(*results)
+
+
 def slowest_refusal():
     """Each runs in a process of its own under a 1 GB cap, and times itself."""
     from tests.storage.test_damage import HOSTILE, refusal

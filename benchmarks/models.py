@@ -15,6 +15,7 @@ def _deep_shapes(layers):
 
 SHAPES = {
     "resnet": shapes.resnet_50,
+    "resnet_layers": shapes.resnet_50,
     "resnet_training": shapes.resnet_50,
     "bert": shapes.bert,
     "small": lambda: shapes.many_small(5000),
@@ -48,8 +49,9 @@ def declare(model):
         )
         for name, shape in SHAPES[model]().items()
     ]
-    if model == "resnet_training":
+    if model.startswith("resnet_"):
         logits = _resnet_layers({v.op.name.partition("/")[2]: v for v in variables})
+    if model == "resnet_training":
         loss = tf.losses.sparse_softmax_cross_entropy(tf.placeholder(tf.int32, [None]), logits)
         tf.train.MomentumOptimizer(0.1, 0.9).minimize(loss)
     if model.startswith("deep"):  # equal residual blocks, which only their position tells apart
@@ -89,7 +91,7 @@ def write(model, prefix):
     tf = tensorflow()
     with tf.Graph().as_default(), tf.Session() as session:
         variables = declare(model)
-        if model != "resnet_training" and not model.startswith("deep"):
+        if not model.startswith(("resnet_", "deep")):
             tf.add_n([tf.reduce_sum(variable) for variable in variables], name="output")
         session.run(tf.global_variables_initializer())
         saver = tf.train.Saver(save_relative_paths=True)

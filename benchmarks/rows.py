@@ -45,6 +45,9 @@ class Rows:
         yield self._rename("rename BERT-large", "bert", stock=True)
         yield self._rename("rename --link BERT-large", "bert", "--link")
         yield from self._pairings()
+        sizes = {"resnet_layers": "ResNet-50", "resnet_training": _SIZES["resnet_training"]}
+        for model, size in sizes.items():
+            yield self._job(f"compare {size}", "compare", model, "import and run")
 
     def at_scale(self):
         """Each size beside a tenth of it. 13 GB and its twin fit no page cache, so neither may."""

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tf1_restore as tr
-from tests.support.models import Keras, Raw, Slim, control_flow, given, keras, save_model
+from tests.support.models import Keras, Raw, Slim, control_flow, dense, given, keras, save_model
 from tests.support.stock import tf
 
 
@@ -132,11 +132,6 @@ def test_another_forget_bias_in_a_fused_cell(compared):
 
     found = only_difference(compared(lambda: model(1.0), lambda: model(0.0)))
     assert (found.layer, found.cause) == ("lstm", "forget_bias is 1 in the source and 0 here")
-
-
-def dense(x, name, width=6):
-    kernel = tf.get_variable(f"{name}/w", [x.shape[-1], width])
-    return tf.matmul(x, kernel) + tf.get_variable(f"{name}/b", [width])
 
 
 def two_layers(between):

@@ -129,6 +129,11 @@ class Slim(Raw):
         return tf.nn.embedding_lookup(table, ids, partition_strategy="div")
 
 
+def dense(x, name, width=6):
+    kernel = tf.get_variable(f"{name}/w", [x.shape[-1], width])
+    return tf.matmul(x, kernel) + tf.get_variable(f"{name}/b", [width])
+
+
 def given(name, *shape, dtype=tf.float32):
     return tf.placeholder(dtype, [None, *shape], name)
 

@@ -9,7 +9,7 @@ from tf1_restore.runtime.compare.correspondence import Correspondence
 from tf1_restore.runtime.compare.layer_pairs import SIDES, TARGET, LayerPair
 from tf1_restore.runtime.compare.models.model import Region, tensor_name
 from tf1_restore.structure import op_kinds
-from tf1_restore.structure.uses import Use
+from tf1_restore.structure.uses import Usage, Use
 
 
 class Doubts:
@@ -24,7 +24,7 @@ class Doubts:
         return next((text for each in doubts for text in each), "")
 
     def _of_layer(self, layer: LayerPair) -> Iterator[str]:
-        stored = [any(each.use == Use.VARIANCE for each in layer.usages[side]) for side in SIDES]
+        stored = [any(map(_applies_a_stored_variance, layer.usages[side])) for side in SIDES]
         if layer.normalizes and len(set(stored)) == 2:
             word = self._both.models[stored.index(False)].word
             yield f"it is in training mode {word}, with no switch: it uses the batch's statistics"
@@ -47,3 +47,10 @@ class Doubts:
                     f"the input {tensor_name(ref)} {model.word} has no certain counterpart: give "
                     "both the same name"
                 )
+
+
+def _applies_a_stored_variance(usage: Usage) -> bool:
+    """In training, TensorFlow 2's fused op takes the variance only to update it."""
+    fused = [site for site in usage.sites if site.op in op_kinds.FUSED_NORMS]
+    training = any(site.attribute("is_training") is not False for site in fused)
+    return usage.use == Use.VARIANCE and not training

@@ -68,10 +68,17 @@ class Judge:
         verdicts = {row.verdict for row in rows}
         first = next((row for row in rows if row.verdict == Verdict.DIFFERS), None)
         agrees = False if first else True if verdicts == {Verdict.AGREES} else None
-        empty = [] if rows else ["No variable that takes a value from the source meets any data."]
         foreign = tuple(dict.fromkeys(self._both.layers.foreign[TARGET].values()))
-        notes = (*empty, *self._endings.notes)
-        return Comparison(agrees, first, tuple(rows), outputs, foreign, notes)
+        return Comparison(agrees, first, tuple(rows), outputs, foreign, tuple(self._notes(rows)))
+
+    def _notes(self, rows: Sequence[ComparedLayer]) -> Iterator[str]:
+        if not rows:
+            yield "No variable that takes a value from the source meets any data."
+        made_up = [each for each in self._both.inputs.all if each.given is None]
+        if self._experiment.source.failure and made_up:
+            names = first_few([tensor_name(each.refs[max(each.refs)]) for each in made_up])
+            yield f"If the source fails on the values made up for {names}, give a sample."
+        yield from self._endings.notes
 
     def _judge_cut(self, cut: Cut) -> bool:
         reason, found = self._not_compared(cut), self._measured.matches.get(cut)
@@ -166,7 +173,8 @@ class Judge:
 
     def _outputs(self) -> dict[str, float]:
         pairs, source = self._endings.outputs, self._experiment.source
-        values = self._experiment.from_end_to_end().values if pairs else {}
+        is_whole = not any(cut.refs[SOURCE] in source.missed for cut in self._both.in_scope)
+        values = self._experiment.from_end_to_end().values if pairs and is_whole else {}
         flawless = all(
             f.verdict == Verdict.AGREES for each in self._findings.values() for f in each
         )

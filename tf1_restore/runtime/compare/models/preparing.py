@@ -24,6 +24,7 @@ TABLE_FILLERS = ("InitializeTable", "LookupTableImport")
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 # What only they read is an output all the same.
 _LOOKING_ON = op_kinds.BLIND | {"ArgMax", "ArgMin", "TopKV2", "InTopK", "InTopKV2"}
+_IN_AN_UPDATE = op_kinds.SUMS | op_kinds.PRODUCTS | op_kinds.CHOICES
 _MAX_DEPTH = 100
 
 
@@ -45,7 +46,8 @@ def prepare(side: Side, sample: Mapping[str, np.ndarray]) -> tuple[set[str], set
         for node in graph_def.node
         if node.name not in used and forward.origin((node.name, 0))[0] in forward.activations
     }
-    wanted = {*ends, *(name.partition("//")[0] for name in forward.activations)}
+    computed = forward.activations - _update_formulas(forward)
+    wanted = {*ends, *(name.partition("//")[0] for name in computed)}
     wanted |= {node.name for node in graph_def.node if node.op.startswith(TABLE_FILLERS)}
     remove_side_effects(graph_def)
     settings, nodes = inference_settings(forward), graph_nodes.by_name(graph_def)
@@ -76,6 +78,17 @@ def in_v1_loops(graph_def: Any) -> set[str]:
             depths[node.name] = depth
             stack += [(user, depth) for user in consumers.get(node.name, ())]
     return set(depths)
+
+
+def _update_formulas(forward: ForwardPass) -> set[str]:
+    """In `average -= 0.1 * (average - mean)`, a variable meets the data without being a layer."""
+    assigned = {value[0] for _, value in forward.assignments}
+    found: set[str] = set()
+    for node in reversed(list(forward.nodes.values())):
+        users = [user.name for user in forward.users(node)]
+        if node.op in _IN_AN_UPDATE and (users or node.name in assigned):
+            found.update([node.name] if found.issuperset(users) else [])
+    return found
 
 
 def _pin(graph_def: Any, node: Any, value: object) -> None:

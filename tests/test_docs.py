@@ -16,12 +16,12 @@ from tests.support.shapes import resnet_50
 from tests.support.stock import TF1, declare, tf
 from tf1_restore.cli.main import main
 
-(TRAIN_PY,) = blocks(PAGES["guide.md"], "python")
+TRAIN_PY, REWRITE_PY = blocks(PAGES["guide.md"], "python")
 EXAMPLES = {
     f"{page}-{n}": code
     for page, text in PAGES.items()
     for n, code in enumerate(blocks(text, "python"))
-    if code != TRAIN_PY  # the guide's own test runs it
+    if code not in (TRAIN_PY, REWRITE_PY)  # the guide's own tests run them
 }
 ERROR_SECTIONS = dict(
     section.split("\n", 1) for section in re.split(r"(?m)^#+ ", PAGES["errors.md"])[1:]
@@ -71,6 +71,12 @@ def test_the_guide_shows_what_a_terminal_does(workplace, capsys, monkeypatch):
             status, output = main(arguments), capsys.readouterr().out
         assert shown and quotes(shown, output), f"{command}\n{output}"
         assert status == (1 if "so nothing is changed" in shown else 0), f"{command}\n{output}"
+
+
+def test_the_guide_finds_and_mends_a_wrong_epsilon(workplace):
+    status, output = run(as_script, REWRITE_PY, ["rewrite.py"])
+    (shown,) = blocks(PAGES["guide.md"], "output")
+    assert status == 0 and quotes(shown, output), output[-3000:]
 
 
 @pytest.mark.parametrize("heading", ERROR_SECTIONS)

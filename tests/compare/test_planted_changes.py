@@ -250,3 +250,17 @@ def test_one_changed_weight_is_found_where_no_input_reaches_it(tmp_path, kit):
         found = only_difference(tr.compare(tmp_path / "m", session, np.zeros((2, 3), int)))
     assert found.variables[0] in table.name and "(1 of 4,000 values)" in found.cause
     assert found.cause.startswith("the weights themselves differ")
+
+
+def test_a_new_bias_does_not_hide_another_stride(tmp_path, session):
+    def model(strides, use_bias):
+        return [
+            keras.layers.Conv2D(3, 3, strides, use_bias=use_bias, name="a")(given("x", 9, 9, 2))
+        ]
+
+    save_model(tmp_path / "m", lambda: model(1, use_bias=False))
+    model(2, use_bias=True)
+    session.run(tf.global_variables_initializer())
+    tr.restore(session, tmp_path / "m", on_missing="skip")
+    cause = tr.compare(tmp_path / "m", session, on_missing="skip").first_difference.cause
+    assert cause.startswith("the stride is 1x1 in the source and 2x2 here") and "a/bias" in cause

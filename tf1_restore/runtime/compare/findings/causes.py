@@ -21,6 +21,7 @@ _ABSENT = {
     Topic.FORGET_BIAS: "0",
 }
 _NAME_THEMSELVES = (Topic.POOLING, Topic.ACTIVATION, Topic.CONSTANT)
+_UNPAIRED = ("nothing here takes the source's", "nothing in the source stands for")  # by side
 _MAX_OPS = 10
 
 
@@ -44,7 +45,7 @@ class Causes:
     def name(self, cut: Cut, rearranged: bool = False) -> Cause:
         """`rearranged` says that the values are in another order at this cut, or the one before."""
         regions = self.regions(cut)
-        cause = self._other_layers(cut, regions) or self._other_wiring(cut) or self.in_the_ops(cut)
+        cause = self._lost_layer(cut, regions) or self._within_the_layers(cut, regions)
         if cause.topic == Topic.TRANSPOSE if cause else rearranged:
             how = f" ({cause.text})" if cause else ""
             return Cause(cut.layer, f"{self._reordering(cut, regions)}{how}")
@@ -83,23 +84,25 @@ class Causes:
         prepares = model.nodes[node].op == "Transpose"
         return owner if within or (cut.place != Place.EXIT and not prepares) else cut.layer
 
-    def _other_layers(self, cut: Cut, regions: Sequence[Region]) -> Cause | None:
-        layers = self._both.layers
+    def _lost_layer(self, cut: Cut, regions: Sequence[Region]) -> Cause | None:
+        foreign = self._both.layers.foreign[SOURCE]
         for node in regions[SOURCE].nodes:
-            if node.name in layers.foreign[SOURCE]:
-                lost = layers.foreign[SOURCE][node.name]
-                text = f"the source has the layer {lost}, which is missing here"
+            if node.name in foreign:
+                text = f"the source has the layer {foreign[node.name]}, which is missing here"
                 return Cause(self._owner(cut, regions, SOURCE, node.name), text)
-        for layer in covered_layers(self._both, regions):
-            if layer.unpaired(SOURCE):
-                return Cause(
-                    layer, f"nothing here takes the source's {first_few(layer.unpaired(SOURCE))}"
-                )
-            if layer.unpaired(TARGET):
-                return Cause(
-                    layer, f"nothing in the source stands for {first_few(layer.unpaired(TARGET))}"
-                )
         return None
+
+    def _within_the_layers(self, cut: Cut, regions: Sequence[Region]) -> Cause | None:
+        """A variable that only one side has may do nothing, as a bias of zeros does."""
+        found = self._other_wiring(cut) or self.in_the_ops(cut)
+        for layer in covered_layers(self._both, regions):
+            for side, words in enumerate(_UNPAIRED):
+                if layer.unpaired(side):
+                    text = f"{words} {first_few(layer.unpaired(side))}"
+                    if found is None:
+                        return Cause(layer, text)
+                    return Cause(found.layer, f"{found.text}; also, {text}")
+        return found
 
     def _other_wiring(self, cut: Cut) -> Cause | None:
         if cut.place == Place.EXIT and any(

@@ -21,15 +21,17 @@ from tf1_restore.storage.formats.registry import FORMATS
 
 FINE, FINDING, FAILED = 0, 1, 2
 
-# Each has a file in commands/, with `add_arguments(parser)` and `run(args)`.
-COMMANDS = {
+# Each has a file in commands/reading/ or writing/, with `add_arguments(parser)` and `run(args)`.
+_READING = {
     "ls": "List tensors, with shape, dtype, size and role",
     "show": "Print values and their statistics",
     "diff": "Compare two checkpoints",
-    "compare": "Find where two models compute differently (needs TensorFlow)",
+    "compare": "Find where two models differ (needs TensorFlow)",
     "check": "Verify checksums, and look for NaN and infinity",
     "plan": "Say what a restore would do",
     "graph": "Describe a meta graph, SavedModel or frozen graph",
+}
+_WRITING = {
     "export": f"Write tensors as {', '.join(end for end, row in FORMATS.items() if row.writes)}",
     "rewrite": "Write a filtered, renamed or cast checkpoint",
     "rename": "Rename variables by substring, .meta included",
@@ -37,6 +39,7 @@ COMMANDS = {
     "average": "Write the mean of several checkpoints",
     "freeze": "Merge a graph and its weights (needs TensorFlow)",
 }
+COMMANDS = {**_READING, **_WRITING}
 
 
 class _Warnings(logging.Handler):
@@ -111,11 +114,12 @@ def _command(name: str) -> ModuleType:
     if name not in COMMANDS:
         advice = did_you_mean({"list": "ls"}.get(name, name), COMMANDS)
         raise UsageError(f"There is no command {name!r}.{advice or ' See tf1-restore --help.'}")
-    return importlib.import_module(f"tf1_restore.cli.commands.{name}")
+    folder = "reading" if name in _READING else "writing"
+    return importlib.import_module(f"tf1_restore.cli.commands.{folder}.{name}")
 
 
 def _overview() -> str:
-    lines = "\n".join(f"  {name:9}{summary}" for name, summary in COMMANDS.items())
+    lines = "\n".join(f"  {name:13}{summary}" for name, summary in COMMANDS.items())
     return (
         f"usage: tf1-restore COMMAND [ARGUMENTS] [FLAGS]\n\n{lines}\n\n"
         "A path may be a directory, a prefix, or any file of a checkpoint.\n"

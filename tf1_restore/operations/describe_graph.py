@@ -2,44 +2,36 @@
 
 from __future__ import annotations
 
-import re
+import json
 from collections import Counter
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Iterator, Mapping, Sequence
 
 from tf1_restore.core.argument_types import Path, Tags
 from tf1_restore.core.index import ANY_SHAPE, Shape
 from tf1_restore.storage.graphs import graph_nodes
+from tf1_restore.storage.graphs.dataflow import reading_a_model
 from tf1_restore.storage.graphs.graph_files import find_graph, read_graph
-from tf1_restore.storage.graphs.graph_nodes import attribute, node_name, shape_of
+from tf1_restore.storage.graphs.graph_nodes import attribute, node_name, output_number, shape_of
 from tf1_restore.storage.graphs.saver_ops import RESTORE_OPS, SAVE_OPS
+from tf1_restore.storage.graphs.structures import serving_of
 from tf1_restore.storage.graphs.variables import GraphVariables
 from tf1_restore.storage.tensors.dtypes import dtype_name
+from tf1_restore.structure.dataflow import Ref
+from tf1_restore.structure.inference.serving import Needs, Serving
 from tf1_restore.structure.op_kinds import PIPELINE_OP
 
 _MAX_OUTPUTS = 10
-_GRADIENT = re.compile(r"(^|/)gradients(_\d+)?/")
-_SIDE_EFFECT_OP = re.compile(
-    r"Assign|Apply|Scatter(Add|Sub|Update)|Summary|Enqueue|NoOp|Assert|Save"
-)
-_PLUMBING_OP = re.compile(r"(Ref)?(Switch|Enter|Exit|NextIteration)$|Shape|Size|Placeholder|Const")
-_PREDICTION_OPS = ("Softmax", "LogSoftmax", "ArgMax", "TopKV2")
-_OUTPUT_WORD = re.compile(
-    r"(?<!drop)out|logit|pred(?!_id)|prob|score|detect|^y(_?hat)?$", re.IGNORECASE
-)
-_TRAINING_WORD = re.compile(
-    r"loss|entropy|accuracy|cost|correct|moving_?avg|switch_", re.IGNORECASE
-)
 
 
 @dataclass(frozen=True)
 class Input:
-    """A placeholder, a queue or an iterator that feeds a graph.
+    """A placeholder, or one output of a queue or an iterator.
 
     Attributes:
-        name: The node's name.
+        name: The node's name, with `:1` and so on for its later outputs.
         op: The node's op.
-        dtype: The dtype, or None for a queue or an iterator.
+        dtype: The dtype, or None if the node states none.
         shape: The shape, where -1 is a free axis, or None if the rank is unknown.
 
     Example:
@@ -63,9 +55,12 @@ class GraphDescription:
         tags: A SavedModel's tags.
         nodes: How many nodes it has.
         inputs: Each `Input`.
-        outputs: The outputs of its signatures, or else a guess.
+        outputs: The outputs of its signatures, or else the ends of its forward pass, best first.
         variables: The variables' names, by collection.
         devices: How many nodes are pinned to each device.
+        switches: The training switches, such as `keep_prob`, each with its value for inference.
+        needed_inputs: The names of the inputs that the outputs in `freeze_flags` need.
+        freeze_flags: Flags for `freeze` or `saved_model` that take the model out for inference.
 
     Example:
         >>> tr.describe_graph("run/").variables["trainable_variables"]
@@ -80,6 +75,9 @@ class GraphDescription:
     outputs: tuple[str, ...]
     variables: dict[str, tuple[str, ...]]
     devices: dict[str, int]
+    switches: dict[str, bool | float] = field(default_factory=dict)
+    needed_inputs: tuple[str, ...] = ()
+    freeze_flags: tuple[str, ...] = ()
 
 
 def describe_graph(path: Path, *, tags: Tags = None) -> GraphDescription:
@@ -95,86 +93,93 @@ def describe_graph(path: Path, *, tags: Tags = None) -> GraphDescription:
     """
     file = find_graph(path)
     meta = read_graph(file, tags)
-    nodes = meta.graph_def.node
+    with reading_a_model(file.path):
+        nodes, serving = meta.graph_def.node, serving_of(meta, file.path)
+        outputs, chosen = _outputs(meta, serving)
+        needs = serving.needs(chosen)
     return GraphDescription(
         file.path,
         str(meta.meta_info_def.tensorflow_version),
         tuple(map(str, meta.meta_info_def.tags)),
         len(nodes),
-        tuple(_input(node, meta.graph_def.versions.producer) for node in _input_nodes(meta)),
-        tuple(likely_outputs(meta)),
+        tuple(_inputs(meta)),
+        tuple(outputs),
         GraphVariables(meta, file.path).by_collection(),
         dict(Counter(str(node.device) for node in nodes if node.device)),
+        serving.switches,
+        tuple(map(_name, (*needs.cuts, *needs.placeholders))),
+        () if meta.HasField("object_graph_def") else tuple(_flags(chosen, needs, serving.switches)),
     )
 
 
-def _input_nodes(meta: Any) -> list[Any]:
+def likely_outputs(meta: Any, label: str) -> list[str]:
+    """`meta` is one of our own messages."""
+    with reading_a_model(label):
+        return _outputs(meta, serving_of(meta, label))[0]
+
+
+def _outputs(meta: Any, serving: Serving) -> tuple[list[str], list[Ref]]:
+    """All that are likely, and those to freeze."""
+    declared = {
+        signature.key: [str(each.value.name) for each in signature.value.outputs if each.value.name]
+        for signature in meta.signature_def
+        if not signature.key.startswith("__")
+    }
+    names = list(dict.fromkeys(name for each in declared.values() for name in each))
+    if names:
+        chosen = dict.fromkeys(declared.get("serving_default") or names)
+        return names, [(node_name(name), output_number(name)) for name in chosen]
+    ranked = serving.outputs()[:_MAX_OUTPUTS]
+    return [_name(each.tensor) for each in ranked], serving.chosen(ranked)
+
+
+def _name(ref: Ref) -> str:
+    return f"{ref[0]}:{ref[1]}" if ref[1] else ref[0]
+
+
+def _flags(
+    outputs: Sequence[Ref], needs: Needs, switches: Mapping[str, bool | float]
+) -> Iterator[str]:
+    if outputs:
+        yield f"--outputs={','.join(map(_name, outputs))}"
+    if needs.cuts:
+        yield f"--inputs={','.join(f'{name}:{number}' for name, number in needs.cuts)}"
+    yield from (f"--constant={name}={json.dumps(switches[name])}" for name in needs.switches)
+
+
+def _inputs(meta: Any) -> Iterator[Input]:
     nodes = graph_nodes.by_name(meta.graph_def)
     savers = [
         node.input[0] for node in nodes.values() if node.op in RESTORE_OPS + SAVE_OPS and node.input
     ]
     file_names = graph_nodes.ancestors(nodes, [*savers, meta.saver_def.filename_tensor_name])
-    return [
-        node
-        for node in nodes.values()
-        if node.name not in file_names
-        and (node.op.startswith("Placeholder") or PIPELINE_OP.match(node.op))
-    ]
+    for node in nodes.values():
+        if node.op.startswith("Placeholder") and node.name not in file_names:
+            yield _placeholder(node, meta.graph_def.versions.producer)
+        elif PIPELINE_OP.match(node.op):
+            yield from _components(node)
 
 
-def _input(node: Any, graph_version: int) -> Input:
+def _placeholder(node: Any, graph_version: int) -> Input:
     dtype, shape = attribute(node, "dtype"), attribute(node, "shape")
     sizes = ANY_SHAPE if shape is None else shape_of(shape.shape)
     if sizes == () and graph_version < 22:  # before TensorFlow 1.1, this stood for any open shape
-        recorded = attribute(node, "_output_shapes")
-        shapes = [] if recorded is None else recorded.list.shape
-        sizes = shape_of(shapes[0]) if shapes else ANY_SHAPE
+        sizes = next(iter(_shapes(node)), ANY_SHAPE)
     name = None if dtype is None else dtype_name(dtype.type)
     return Input(node.name, node.op, name, None if sizes == ANY_SHAPE else sizes)
 
 
-def likely_outputs(meta: Any) -> list[str]:
-    """`meta` is one of our own messages."""
-    declared = [
-        output.value.name
-        for signature in meta.signature_def
-        if not signature.key.startswith("__")
-        for output in signature.value.outputs
-        if output.value.name
-    ]
-    if declared:
-        return list(dict.fromkeys(map(str, declared)))
-    nodes = graph_nodes.by_name(meta.graph_def)
-    consumers = graph_nodes.consumers_by_name(meta.graph_def)
-    inputs = [node.name for node in _input_nodes(meta)]
-    forward = graph_nodes.descendants(consumers, inputs) if inputs else set(nodes)
-    weights = [name for name, node in nodes.items() if node.op in graph_nodes.VARIABLE_OPS]
-    forward = forward & graph_nodes.descendants(consumers, weights) or forward
-    forward -= graph_nodes.descendants(consumers, filter(_GRADIENT.search, nodes))
-    forward = {name for name in forward if not _SIDE_EFFECT_OP.search(nodes[name].op)}
-    logits = {
-        node_name(node.input[0])
-        for node in nodes.values()
-        if "CrossEntropy" in node.op and node.input
-    }
+def _components(node: Any) -> Iterator[Input]:
+    """A reader has no types to state: it gives a key and a record."""
+    listed = (attribute(node, key) for key in ("output_types", "component_types", "dtypes"))
+    types = [dtype_name(number) for each in listed if each is not None for number in each.list.type]
+    shapes = _shapes(node)
+    for number, dtype in enumerate(types or ["string", "string"]):
+        shape = shapes[number] if shapes[number:] and shapes[number] != ANY_SHAPE else None
+        yield Input(_name((node.name, number)), node.op, dtype, shape)
 
-    def score(name: str) -> int:
-        op, users = nodes[name].op, consumers.get(name, ())
-        if _PLUMBING_OP.match(op) or PIPELINE_OP.match(op):
-            return 0
-        last = 2 * (not users) + all(user.name not in forward for user in users)
-        named = bool(_OUTPUT_WORD.search(name.rpartition("/")[2]))
-        if not (last or named or op in _PREDICTION_OPS or name in logits):
-            return 0
-        return (
-            4
-            + last
-            + 4 * named
-            + 4 * (op in _PREDICTION_OPS)
-            + 2 * (name in logits)
-            - 3 * bool(_TRAINING_WORD.search(name))
-        )
 
-    scores = {name: score(name) for name in reversed(list(nodes)) if name in forward}
-    ranked = sorted(filter(scores.get, scores), key=lambda name: (-scores[name], name.count("/")))
-    return ranked[:_MAX_OUTPUTS]
+def _shapes(node: Any) -> list[Shape]:
+    recorded = (attribute(node, key) for key in ("_output_shapes", "output_shapes"))
+    shapes = next((each.list.shape for each in recorded if each is not None), ())
+    return list(map(shape_of, shapes))

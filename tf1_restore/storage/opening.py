@@ -6,6 +6,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Callable, Mapping
 
 from tf1_restore.core.argument_types import Path
+from tf1_restore.core.errors import NoCheckpointError
 from tf1_restore.core.index import Entry
 from tf1_restore.storage.checkpoint import locating
 from tf1_restore.storage.checkpoint.bundle import Bundle
@@ -99,7 +100,13 @@ def opener(source: StoredSource | Source) -> tuple[str, Callable[[], Source]]:
     part_of_a_model = path.endswith((*locating.SAVED_MODEL_FILES, "tfhub_module.pb"))
     if row and row.reads and not part_of_a_model and files.is_file(path):
         return path, lambda: row.module().open_file(path)
-    location = locating.locate(path)
+    try:
+        location = locating.locate(path)
+    except NoCheckpointError:
+        frozen = locating.frozen_graph_in(path)
+        if frozen is None:
+            raise
+        return opener(frozen)
     return location.prefix, lambda: open_location(location)
 
 

@@ -24,7 +24,7 @@ def flatten(graph: Dataflow) -> list[Node]:
     if graph.functions:
         _inline_calls(nodes, graph.functions)
     _open_v1_loops(nodes)
-    return _in_order(nodes)
+    return in_order(nodes)
 
 
 def _inline_calls(nodes: dict[str, Node], functions: Mapping[str, Function]) -> None:
@@ -117,7 +117,7 @@ def _open_v1_loops(nodes: dict[str, Node]) -> None:
             nodes[node.name] = Node(node.name, "Identity", (last_values[switch.inputs[0][0]],))
 
 
-def _in_order(nodes: Mapping[str, Node]) -> list[Node]:
+def in_order(nodes: Mapping[str, Node]) -> list[Node]:
     """It keeps the graph's own order where that already works."""
     done: dict[str, Node] = {}
     waiting: dict[str, list[Node]] = {}

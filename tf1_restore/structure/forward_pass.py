@@ -25,6 +25,7 @@ class ForwardPass:
         self.weights: set[str] = set()  # variables, and what is made from them and constants
         self.assignments: list[tuple[str, Ref]] = []  # a variable's node, and what it is given
         self.optimizer_steps: list[tuple[str, tuple[Ref, ...]]] = []  # each op, and its inputs
+        self.read_backward: set[str] = set()  # what the gradients take from the forward pass
         self._origins: dict[str, Ref] = {}
         self._bundles: dict[str, tuple[Ref, ...]] = {}
         backward: set[str] = set()
@@ -37,6 +38,7 @@ class ForwardPass:
                 backward.add(node.name)
             elif any(name in backward for name, _ in inputs) or self._is_gradient(node, inputs):
                 backward.add(node.name)
+                self.read_backward.update(name for name, _ in inputs)
             elif node.op in op_kinds.PLUMBING and inputs:
                 self._origins[node.name] = inputs[0]
             else:

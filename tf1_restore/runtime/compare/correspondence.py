@@ -21,7 +21,7 @@ class Correspondence:
         reshaped: Container[str],
         sample: Mapping[str, np.ndarray],
     ) -> None:
-        self.models = models
+        self.models, self.origins = models, origins
         self.layers = Layers(models, origins, reshaped)
         self.cuts = Cuts(models, self.layers)
         self.in_scope = [cut for cut in self.cuts.all if not self._is_out_of_scope(cut)]

@@ -70,7 +70,7 @@ class Inputs:
     def take(self, sample: Mapping[str, np.ndarray]) -> None:
         """The sample may name an input as either model does."""
         names = {tensor_name(r): each for s in SIDES for r, each in self.at[s].items()}
-        switches = {f"{name}:0" for model in self._models for name in model.switches}
+        switches = {f"{name}:0" for model in self._models for name in model.before.switches}
         for name, value in sample.items():
             if name == LONE_ARRAY and len(self.all) == 1:
                 name = next(iter(names))
@@ -102,13 +102,17 @@ class Inputs:
         return feeds
 
     def _make_up(self, each: Input, shape: Shape, sizes: Sizes, seed: int) -> np.ndarray:
-        # Integers fit a float input too.
-        side = min(each.refs, key=lambda s: is_float(self._models[s].dtype(each.refs[s])))
+        side = min(each.refs, key=lambda s: self._takes_any_number(s, each.refs[s]))
         model, ref = self._models[side], each.refs[side]
         is_a_state = len(each.refs) == 1 and any(len(other.refs) == 2 for other in self.all)
+        is_a_state = is_a_state and not making_up.is_a_mask(model, ref)
         if is_a_state and shape and is_float(model.dtype(ref)):
             return np.zeros(shape)  # what the other model most likely starts from
         return making_up.make_up(model, ref, shape, sizes, np.random.RandomState(seed), each.ids)
+
+    def _takes_any_number(self, side: int, ref: Ref) -> bool:
+        model = self._models[side]
+        return is_float(model.dtype(ref)) and not making_up.is_a_mask(model, ref)
 
     def _input(self, refs: dict[int, Ref]) -> Input:
         shapes = {side: making_up.shape_for(self._models[side], ref) for side, ref in refs.items()}
@@ -118,6 +122,8 @@ class Inputs:
     def _check(self, name: str, each: Input, value: np.ndarray) -> None:
         shapes = [self._models[side].declared_shape(ref) for side, ref in each.refs.items()]
         dtypes = [self._models[side].dtype(ref) for side, ref in each.refs.items()]
+        if not value.size:
+            raise UsageError(f"The sample for {name} is empty.")
         if not any(shape_accepts(shape, value.shape) for shape in shapes):
             raise UsageError(
                 f"The sample for {name} has the shape {shape_text(value.shape)}, and that input "

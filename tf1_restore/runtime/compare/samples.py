@@ -8,6 +8,8 @@ from typing import Any, Mapping
 import numpy as np
 
 from tf1_restore.core.argument_types import Sample
+from tf1_restore.core.errors import UsageError
+from tf1_restore.storage.fs import files
 from tf1_restore.storage.opening import open_source
 from tf1_restore.storage.tensors.arrays import from_caller, numbers
 
@@ -28,6 +30,9 @@ def read_sample(sample: Sample | None) -> dict[str, np.ndarray]:
 def _by_input(sample: Sample) -> Mapping[Any, Any]:
     if not isinstance(sample, (str, bytes, os.PathLike)):
         return sample if isinstance(sample, Mapping) else {LONE_ARRAY: sample}
-    file = open_source(sample)
+    path = files.absolute(sample)
+    if not (path.endswith((".npz", ".safetensors")) and files.is_file(path)):
+        raise UsageError(f"There is no .npz file at {path}. Write the sample with numpy.savez.")
+    file = open_source(path)
     stored = {key: numbers(file.read(key), each.dtype) for key, each in file.index.items()}
     return {LONE_ARRAY: stored[_UNNAMED]} if list(stored) == [_UNNAMED] else stored

@@ -40,7 +40,7 @@ class Tail:
                 if leaves and ref not in cuts and ref not in inputs:
                     outside.add(ref)
                 elif layer and model.is_data(ref) and model.can_watch(ref):
-                    if name in model.ends and model.declared_shape(ref) != ():
+                    if name in model.before.ends and model.declared_shape(ref) != ():
                         self.ends[ref] = layer
                     if name not in between_cuts and ref not in cuts:
                         self.tensors[ref] = layer

@@ -134,7 +134,8 @@ class InferenceGraph:
             return [self.tensor(name) for name in name_list(outputs)]
         except UsageError as error:
             data = self._repaired.meta.SerializeToString()
-            likely = likely_outputs(MESSAGES.parse("MetaGraphDef", data, self._repaired.label))
+            label = self._repaired.label
+            likely = likely_outputs(MESSAGES.parse("MetaGraphDef", data, label), label)
             raise UsageError(f"{error} The likely outputs are: {', '.join(likely)}") from None
 
     def _table_initializers(self) -> list[str]:

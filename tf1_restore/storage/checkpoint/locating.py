@@ -57,6 +57,15 @@ def locate(path: str) -> Location:
     return found
 
 
+def frozen_graph_in(directory: str) -> str | None:
+    """For a folder with no checkpoint: its graph, if it has one and no other."""
+    names = files.list_dir(directory)
+    graphs = [name for name in names if name.endswith(".pb") and not name.startswith("._")]
+    if len(graphs) != 1 or graphs[0] in SAVED_MODEL_FILES or any(map(_COMPANION.search, names)):
+        return None
+    return files.join(directory, graphs[0])
+
+
 def at_prefix(path: str) -> Location | None:
     if files.is_file(path + ".index"):
         return Location(path)

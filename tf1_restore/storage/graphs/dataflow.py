@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import re
 import struct
 from functools import partial
-from typing import Any, Mapping
+from typing import Any, Iterator, Mapping
 
 from tf1_restore.core.errors import CheckpointError, Error
 from tf1_restore.core.index import ANY_SHAPE, element_count, is_float
@@ -32,16 +33,31 @@ _FIRST_VERSION_WITH_SCALARS = 22
 
 def graph_structure(graph_def: Any, known: Mapping[str, Variable], label: str) -> Structure:
     """`known` has the nodes whose variables go by another name or shape than their own."""
+    with reading_a_model(label):
+        return read_structure(dataflow_of(graph_def, known))
+
+
+@contextlib.contextmanager
+def reading_a_model(label: str) -> Iterator[None]:
     # None of these many small objects is garbage, and each collection would visit them all again.
     collecting = gc.isenabled()
     gc.disable()
     try:
-        return read_structure(dataflow_of(graph_def, known))
+        yield
     except (Error, LookupError, TypeError, ValueError) as error:  # nothing has validated its nodes
         raise CheckpointError(f"{label} cannot be read as a model: {error}.") from error
     finally:
         if collecting:
             gc.enable()
+
+
+def controls_of(graph_def: Any) -> dict[str, list[str]]:
+    """The control inputs of each node that has any."""
+    return {
+        node.name: [each[1:] for each in node.input if each[:1] == "^"]
+        for node in graph_def.node
+        if node.input and node.input[-1][:1] == "^"
+    }
 
 
 def dataflow_of(graph_def: Any, known: Mapping[str, Variable]) -> Dataflow:

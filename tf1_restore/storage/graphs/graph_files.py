@@ -54,7 +54,10 @@ def find_graph(given: Path) -> GraphFile:
         names = [name for name in files.list_dir(path) if _is_meta_or_saved_model(name)]
         if len(names) == 1:
             return _graph_file(files.join(path, names[0]))
-        raise
+        frozen = locating.frozen_graph_in(path)
+        if frozen is None:
+            raise
+        return GraphFile(frozen, None)
     found = graph_beside(prefix)
     if found:
         return found

@@ -6,11 +6,12 @@ from typing import Any
 
 from tf1_restore.core.errors import NoCheckpointError
 from tf1_restore.core.names import bare
-from tf1_restore.storage.graphs.dataflow import graph_structure
+from tf1_restore.storage.graphs.dataflow import controls_of, dataflow_of, graph_structure
 from tf1_restore.storage.graphs.graph_files import graph_beside, read_graph
 from tf1_restore.storage.graphs.variables import GraphVariables
 from tf1_restore.storage.source import Source
 from tf1_restore.structure.dataflow import Variable
+from tf1_restore.structure.inference.serving import Serving
 from tf1_restore.structure.layers import Structure
 
 
@@ -22,6 +23,14 @@ def saved_structure(meta: Any, path: str, *, by_key: bool) -> Structure:
         for node in (*variables.nodes("variables"), *keys)
     }
     return graph_structure(meta.graph_def, known, path)
+
+
+def serving_of(meta: Any, path: str) -> Serving:
+    variables = GraphVariables(meta, path)
+    nodes = variables.nodes("variables")
+    known = {node: Variable(variables.full_name(node), variables.shape(node)) for node in nodes}
+    unsaved = set(nodes) - variables.keys().keys()
+    return Serving(dataflow_of(meta.graph_def, known), controls_of(meta.graph_def), unsaved)
 
 
 def structure_of(source: Source) -> Structure:

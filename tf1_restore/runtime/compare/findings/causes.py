@@ -9,6 +9,7 @@ from tf1_restore.core.wording import first_few
 from tf1_restore.runtime.compare.correspondence import Correspondence
 from tf1_restore.runtime.compare.cuts import Cut, Place
 from tf1_restore.runtime.compare.findings.facts import Fact, Topic, facts_of
+from tf1_restore.runtime.compare.findings.settings import other_setting
 from tf1_restore.runtime.compare.layer_pairs import SIDES, SOURCE, TARGET, LayerPair
 from tf1_restore.runtime.compare.models.model import Region, tensor_name
 from tf1_restore.structure import op_kinds
@@ -19,6 +20,7 @@ _ABSENT = {
     Topic.ACTIVATION: "no activation",
     Topic.CONSTANT: "as it is",
     Topic.FORGET_BIAS: "0",
+    Topic.DIRECTION: "forward",
 }
 _NAME_THEMSELVES = (Topic.POOLING, Topic.ACTIVATION, Topic.CONSTANT)
 _UNPAIRED = ("nothing here takes the source's", "nothing in the source stands for")  # by side
@@ -50,8 +52,7 @@ class Causes:
             how = f" ({cause.text})" if cause else ""
             return Cause(cut.layer, f"{self._reordering(cut, regions)}{how}")
         if cause is None:
-            old, new = (first_few(self._ops(side, regions[side]), _MAX_OPS) for side in SIDES)
-            text = f"the ops are {old or 'none'} there, and {new or 'none'} here"
+            text = self._other_ops(cut, regions)
             cause = Cause(self._owner(cut, regions, TARGET, cut.refs[TARGET][0]), text)
         if cut.place == Place.ENTRY:
             where = "its input" if cause.layer is cut.layer else f"on the way to {cut.layer.name}"
@@ -130,6 +131,13 @@ class Causes:
         inputs = (both.inputs.at[side].get(each) for each in region.inputs)
         names = [both.cuts.at[side][each].layer.name for each in region.starts]
         names += [tensor_name(each.refs[TARGET]) for each in inputs if each and len(each.refs) == 2]
+        names += [
+            tensor_name(r)
+            for r in region.inputs
+            if r[0] in both.models[1 - side].before.placeholders
+            and r in both.inputs.at[side]
+            and len(both.inputs.at[side][r].refs) == 1
+        ]
         return list(dict.fromkeys(names))
 
     def _reordering(self, cut: Cut, regions: Sequence[Region]) -> str:
@@ -140,11 +148,24 @@ class Causes:
             return "its input is flattened in another order"
         return "the values are in another order"
 
-    def _ops(self, side: int, region: Region) -> list[str]:
+    def _other_ops(self, cut: Cut, regions: Sequence[Region]) -> str:
+        old, new = (self._ops(side, cut, regions[side]) for side in SIDES)
+        setting = other_setting(self._both.models, regions) if old == new else ""
+        lead = "the ops are"
+        if old != new and max(len(old), len(new)) > _MAX_OPS:
+            lead, old, new = "the ops that differ are", old - new, new - old
+        there, here = (
+            first_few([op if n == 1 else f"{op} x{n}" for op, n in each.items()], _MAX_OPS)
+            for each in (old, new)
+        )
+        return setting or f"{lead} {there or 'none'} there, and {here or 'none'} here"
+
+    def _ops(self, side: int, cut: Cut, region: Region) -> Counter[str]:
         model = self._both.models[side]
+        if cut.place == Place.END and cut.refs[side] in self._exits[side]:
+            return Counter()
         ops = (node.op for node in region.nodes if model.is_data((node.name, 0)))
-        counts = Counter(op for op in ops if op == "Reshape" or op not in op_kinds.PLUMBING)
-        return [op if count == 1 else f"{op} x{count}" for op, count in counts.items()]
+        return Counter(op for op in ops if op == "Reshape" or op not in op_kinds.PLUMBING)
 
 
 def covered_layers(both: Correspondence, regions: Sequence[Region]) -> list[LayerPair]:
@@ -167,6 +188,11 @@ def _contrast(topic: Topic, owned: Sequence[Sequence[tuple[LayerPair, Fact]]]) -
         ]
         for s in SIDES
     ]
+    if topic == Topic.EPSILON and not all(owned):  # the whole norm is missing
+        return None
+    if any(surplus) and len(owned[SOURCE]) == len(owned[TARGET]):  # one of two equal ones changed
+        changed = [pair for pair in zip(*owned) if pair[SOURCE][1].key != pair[TARGET][1].key]
+        surplus = [surplus[s] or [pair[s] for pair in changed] for s in SIDES]
     # One activation after a concatenation is the same as one on each of its parts.
     only_moved = not all(surplus) and len({frozenset(key for _, key in each) for each in keys}) == 1
     if not any(surplus) or (only_moved and topic != Topic.FORGET_BIAS):

@@ -7,8 +7,9 @@ from typing import Container, Iterator, Sequence
 from tf1_restore.core.wording import first_few
 from tf1_restore.runtime.compare.correspondence import Correspondence
 from tf1_restore.runtime.compare.layer_pairs import SIDES, TARGET, LayerPair
-from tf1_restore.runtime.compare.models.model import Region, tensor_name
+from tf1_restore.runtime.compare.models.model import Model, Region, tensor_name
 from tf1_restore.structure import op_kinds
+from tf1_restore.structure.dataflow import Ref
 from tf1_restore.structure.uses import Usage, Use
 
 
@@ -41,12 +42,25 @@ class Doubts:
             if node.op.startswith("Stateless") and op_kinds.RANDOM.match(node.op):
                 yield f"{node.name} {model.word} is random"
         for ref in region.inputs:
-            each = inputs.at[side].get(ref)
-            if each is None or len(each.refs) == 1 or each in inputs.guessed:
-                yield (
-                    f"the input {tensor_name(ref)} {model.word} has no certain counterpart: give "
-                    "both the same name"
-                )
+            each, name = inputs.at[side].get(ref), tensor_name(ref)
+            if each is not None and len(each.refs) == 2 and each not in inputs.guessed:
+                other = self._both.models[1 - side].nodes[each.refs[1 - side][0]]
+                if _may_be_preprocessed(model, ref, region) and "Placeholder" in other.op:
+                    yield f"the pipeline before {name} {model.word} may do the same, but is cut off"
+            elif (
+                any(list(rival.refs) == [1 - side] for rival in inputs.all)
+                or each in inputs.guessed
+            ):
+                yield f"the input {name} {model.word} has no sure counterpart: name both alike"
+            elif ref[0] not in self._both.models[1 - side].before.placeholders:
+                yield f"{name} {model.word} is an input that the other model lacks"
+
+
+def _may_be_preprocessed(model: Model, ref: Ref, region: Region) -> bool:
+    untouched = all(
+        n.op in op_kinds.PLUMBING or not model.is_data((n.name, 0)) for n in region.nodes
+    )
+    return model.before.preprocesses and "Placeholder" not in model.nodes[ref[0]].op and untouched
 
 
 def _applies_a_stored_variance(usage: Usage) -> bool:

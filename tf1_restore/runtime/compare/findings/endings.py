@@ -21,6 +21,7 @@ from tf1_restore.runtime.compare.models.model import tensor_name
 from tf1_restore.runtime.compare.running import Run
 from tf1_restore.structure import op_kinds
 from tf1_restore.structure.dataflow import Ref
+from tf1_restore.structure.inference.training_ops import TrainingOps
 
 _READ_OUTS = op_kinds.PLUMBING | {"IdentityN", "Softmax", "LogSoftmax", "Sigmoid", "Log"}
 _HANDING_OUT = op_kinds.PLUMBING | {
@@ -85,8 +86,11 @@ class Endings:
         clash = self._clash(lone, is_last and not any(map(self._any_matched, SIDES, floats)))
         if not clash and is_last and all(floats):
             clash = self._early_end(layer, floats)
-        elif not clash and is_last and not any(map(self._any_matched, SIDES, floats)):
+        elif not clash and is_last:
             clash = self._other_activation(layer)
+        unmet = self._unmet_prediction(layer, floats) if is_last and not clash else ""
+        if unmet:
+            yield Ending(layer, Verdict.NOT_COMPARED, reason=unmet)
         if clash:
             yield self._difference(layer, clash)
         elif is_last and layer not in self._both.cuts.with_an_exit:
@@ -136,12 +140,36 @@ class Endings:
 
     def _early_end(self, layer: LayerPair, ends: Sequence[Sequence[Ref]]) -> tuple[Ref, Ref] | None:
         """Where one side has nothing that the other has, not even on its way to somewhere else."""
+        onward = [
+            [ref for ref in tail.onward if before.get(ref[0]) is layer]
+            for tail, before in zip(self._both.tails, self._both.layers.before)
+        ]
+        # Libraries add a softmax unasked. A sigmoid is meant, unless a loss takes its place.
+        through = _READ_OUTS if any(onward) else _READ_OUTS - {"Sigmoid"}
         for side in SIDES:
-            tail, before = self._both.tails[side], self._both.layers.before[side]
-            onward = (ref for ref in tail.onward if before.get(ref[0]) is layer)
-            if not any(self._reads_out(side, ref) for ref in (*ends[side], *onward)):
+            if not any(self._reads_out(side, ref, through) for ref in (*ends[side], *onward[side])):
                 return ends[SOURCE][-1], ends[TARGET][-1]
         return None
+
+    def _unmet_prediction(self, layer: LayerPair, ends: Sequence[Sequence[Ref]]) -> str:
+        """One model ends, and the other's loss takes a later tensor of that size in its place."""
+        for side in SIDES:
+            if ends[side] or not ends[1 - side]:
+                continue
+            model, values = self._both.models[side], self._runs[side].values
+            sizes = {self._runs[1 - side].values[ref].size for ref in ends[1 - side]}
+            training = TrainingOps(model.forward, ()).found
+            predictions = [
+                ref
+                for ref, last in self._both.tails[side].tensors.items()
+                if last is layer and ref[0] not in training and self._is_usable(side, ref)
+                if values[ref].size in sizes and self._is_float(side, ref)
+                if any(user.name in training for user in model.forward.consumers.get(ref[0], ()))
+            ]
+            if predictions and not self._reads_out(side, predictions[-1]):
+                name = tensor_name(predictions[-1])
+                return f"the loss {model.word} takes {name}, which the other model does not compute"
+        return ""
 
     def _other_activation(self, layer: LayerPair) -> tuple[Ref, Ref] | None:
         """Before a loss or a new head, the layer's own activation is all that must be alike."""
@@ -248,9 +276,9 @@ class Endings:
     def _any_matched(self, side: int, refs: Sequence[Ref]) -> bool:
         return any(self._counterpart(side, ref) for ref in refs)
 
-    def _reads_out(self, side: int, ref: Ref) -> bool:
+    def _reads_out(self, side: int, ref: Ref, through: Container[str] = _READ_OUTS) -> bool:
         """Whether the other model has the tensor, or the logits that it is made from."""
-        earlier = self._made_from(side, ref, _READ_OUTS)
+        earlier = self._made_from(side, ref, through)
         return any(
             self._is_usable(side, each) and self._counterpart(side, each) for each in earlier
         )

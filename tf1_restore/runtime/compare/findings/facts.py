@@ -23,6 +23,7 @@ class Topic(StringEnum):
     DILATION = "the dilation"
     PADDING = "padding"
     RESIZING = "resizing"
+    DIRECTION = "the direction"
     CONSTANT = "constant"
     TRANSPOSE = "the transpose"
 
@@ -77,10 +78,15 @@ def _facts(model: Model, node: Node, in_a_norm: bool) -> Iterator[tuple[str, ...
         yield Topic.ACTIVATION, op
     if op == "LeakyRelu":
         yield Topic.SLOPE, f"{node.attribute('alpha') or 0.2:g}"
-    if op in _POOLS or (op in _GLOBAL_POOLS and not in_a_norm):
+    if op in ("Minimum", "ClipByValue"):
+        yield Topic.ACTIVATION, "clipping"
+    of_squares = any(each.op in op_kinds.SQUARES for each in model.forward.operands(node))
+    if op in _POOLS or (op in _GLOBAL_POOLS and not in_a_norm and not of_squares):
         yield Topic.POOLING, _POOLS.get(op) or _GLOBAL_POOLS[op]
     if node.attribute("padding") is not None:
         yield from _window(model, node)
+    if op.startswith("Reverse"):
+        yield Topic.DIRECTION, "reversed"
     if op.startswith("Resize"):
         options = [key for key in ("align_corners", "half_pixel_centers") if node.attribute(key)]
         yield Topic.RESIZING, " with ".join([op[len("Resize") :], *options])

@@ -64,7 +64,11 @@ class Judge:
                 self._record_mismatch(cut, ending.error or math.inf)
         outputs = self._outputs()
         self._try_large_values(agreeing)
-        rows = [*map(self._row, self._both.layers.pairs), *self._lone_weights()]
+        rows = [
+            *map(self._row, self._both.layers.pairs),
+            *self._lone_weights(),
+            *self._beside_the_data(),
+        ]
         verdicts = {row.verdict for row in rows}
         first = next((row for row in rows if row.verdict == Verdict.DIFFERS), None)
         agrees = False if first else True if verdicts == {Verdict.AGREES} else None
@@ -78,6 +82,12 @@ class Judge:
         if self._experiment.source.failure and made_up:
             names = first_few([tensor_name(each.refs[max(each.refs)]) for each in made_up])
             yield f"If the source fails on the values made up for {names}, give a sample."
+        for each in self._both.inputs.all:
+            for side, ref in (
+                each.refs.items() if len(each.refs) == 1 and each.given is None else ()
+            ):
+                word = self._both.models[side].word
+                yield f"The input {tensor_name(ref)} {word} has no counterpart."
         yield from self._endings.notes
 
     def _judge_cut(self, cut: Cut) -> bool:
@@ -153,8 +163,15 @@ class Judge:
         doubtful = {}
         for cut in agreeing:
             cause = self._causes.in_the_ops(cut)
-            if cause and cause.topic in (Topic.ACTIVATION, Topic.CONSTANT):
+            if cause and (
+                cause.topic == Topic.ACTIVATION
+                or "at least" in cause.text
+                or "at most" in cause.text
+            ):
                 doubtful[cut] = cause
+            elif cause and cause.topic == Topic.DILATION:
+                text = f"{cause.text}, which these inputs are too short to show: give a sample"
+                self._findings[cause.layer].append(Finding(Verdict.NOT_COMPARED, None, text))
         if not doubtful or any(each.given is not None for each in self._both.inputs.all):
             return
         self._experiment.stretch_inputs(_STRETCH)
@@ -230,6 +247,18 @@ class Judge:
         if worst.verdict == Verdict.AGREES:
             worst = max(findings, key=lambda each: each.error or 0.0)
         return ComparedLayer(layer.name, layer.names[SOURCE], tuple(layer.origins), *worst)
+
+    def _beside_the_data(self) -> Iterator[ComparedLayer]:
+        """A variable that meets no data, as a policy's spread, is compared by its values alone."""
+        placed = {name for layer in self._both.layers.pairs for name in layer.origins}
+        for name, origin in self._both.origins.items():
+            old, new = (
+                " and ".join(sorted(model.before.on_weights.get(each, ())))
+                for model, each in zip(self._both.models, (origin, name))
+            )
+            if old and new and old != new and name not in placed and name not in self._changed:
+                text = f"it meets no data, and goes through {old} there, {new} here"
+                yield ComparedLayer(name, origin, (name,), Verdict.NOT_COMPARED, None, text)
 
     def _lone_weights(self) -> Iterator[ComparedLayer]:
         placed = {

@@ -17,6 +17,7 @@ _KEEPS_THE_SHAPE = (
     | (op_kinds.SUMS | op_kinds.PRODUCTS | op_kinds.PADDING | op_kinds.ACTIVATIONS.keys())
     | {"IdentityN", "Maximum", "Minimum", "MaxPool", "AvgPool", "ResizeBilinear"}
 )
+_MOVES_A_MASK = op_kinds.PLUMBING | {"StridedSlice", "Tile", "Transpose", "IdentityN"}
 _WORDS = np.array([b"the model", b"a b c d", b"1 2 3", b"x = f(y)"], object)
 
 
@@ -75,15 +76,45 @@ def make_up(
     dtype = model.dtype(ref)
     if dtype == "string":
         return _text(model, ref, shape, random)
-    if is_float(dtype) or "complex" in dtype:
+    is_discrete = (ids and _holds_ids(model, ref)) or (shape and is_a_mask(model, ref))
+    if (is_float(dtype) or "complex" in dtype) and not is_discrete:
         return np.asarray(random.uniform(size=shape) if shape else 1.0)
-    if ids or dtype == "uint8":
-        return np.asarray(random.randint(ids or 256, size=shape))
-    if len(shape) < 2 and dtype != "bool":
-        return np.full(shape, (sizes.length or 1) if shape else sizes.batch)
-    mask = np.ones(shape, int)  # with some padding at its end, as a mask has
-    mask.reshape(-1)[max(mask.size - shape[-1] // 4, 1) if shape else 1 :] = 0
+    if ids or dtype == "uint8":  # 0 is mostly the id of the padding
+        return np.asarray(random.randint(ids or 256, size=shape) * (_mask(shape) if ids else 1))
+    if len(shape) == 1 and dtype.startswith(("int", "uint")):
+        lengths = np.full(shape, sizes.length or 1)
+        lengths[1:][-1:] = max(lengths[0] - _padding(lengths[0]), 1) if lengths.size else 0
+        return lengths
+    return _mask(shape) if shape or dtype == "bool" else np.asarray(sizes.batch)
+
+
+def is_a_mask(model: Model, ref: Ref) -> bool:
+    """For floats. Values between 0 and 1 would saturate the softmax behind `(1 - mask) * -1e4`."""
+    readers = list(_readers(model, ref, _MOVES_A_MASK))
+    if any(node.op in op_kinds.KERNELS or node.op in op_kinds.FUSED_NORMS for node in readers):
+        return False
+    firsts = (model.forward.origin(node.inputs[0])[0] for node in readers if node.op == "Sub")
+    inverted = any(numbers_in(model.nodes.get(name)) == (1.0,) for name in firsts)
+    return inverted or "mask" in ref[0].rpartition("/")[2].lower()
+
+
+def _holds_ids(model: Model, ref: Ref) -> bool:
+    """For floats, which is what a Keras input is unless told otherwise."""
+    readers = _readers(model, ref, _MOVES_A_MASK)
+    return any(op_kinds.KERNELS.get(n.op) == "table" or n.op == "OneHot" for n in readers)
+
+
+def _mask(shape: Shape) -> np.ndarray:
+    """Ones, with some padding at the end of the last example."""
+    mask = np.ones(shape, int)
+    axes = [axis for axis, size in enumerate(shape) if axis and size > 1]
+    if axes:
+        np.moveaxis(mask[-1:], axes[-1], 0)[-_padding(shape[axes[-1]]) :] = 0
     return mask
+
+
+def _padding(length: int) -> int:
+    return max(length // 4, 1)
 
 
 def _readers(model: Model, ref: Ref, through: frozenset[str] | None) -> Iterator[Node]:

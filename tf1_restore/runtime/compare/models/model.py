@@ -44,7 +44,7 @@ class Model:
     def __init__(self, side: Side, word: str, sample: Mapping[str, np.ndarray]) -> None:
         """`word` says in a message which model is meant."""
         self.side, self.word = side, word
-        self.ends, self.switches = prepare(side, sample)
+        self.before = prepare(side, sample)
         self.raw = graph_nodes.by_name(side.graph_def)
         self._looped = in_v1_loops(side.graph_def)
         graph = dataflow(side)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, Mapping
+import re
+from typing import Any, Mapping, NamedTuple
 
 import numpy as np
 
@@ -18,13 +19,14 @@ from tf1_restore.storage.graphs.graph_nodes import data_inputs, node_name
 from tf1_restore.structure import op_kinds
 from tf1_restore.structure.dataflow import Dataflow
 from tf1_restore.structure.forward_pass import ForwardPass
-from tf1_restore.structure.switches import inference_settings
+from tf1_restore.structure.inference.switches import inference_settings
+from tf1_restore.structure.inference.training_ops import update_formulas
 
 TABLE_FILLERS = ("InitializeTable", "LookupTableImport")
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 # What only they read is an output all the same.
 _LOOKING_ON = op_kinds.BLIND | {"ArgMax", "ArgMin", "TopKV2", "InTopK", "InTopKV2"}
-_IN_AN_UPDATE = op_kinds.SUMS | op_kinds.PRODUCTS | op_kinds.CHOICES
+_PREPROCESSING = re.compile(r"Map\w*Dataset|QueueEnqueue")
 _MAX_DEPTH = 100
 
 
@@ -35,9 +37,21 @@ def dataflow(side: Side) -> Dataflow:
     return flow._replace(variables=side.variables)
 
 
-def prepare(side: Side, sample: Mapping[str, np.ndarray]) -> tuple[set[str], set[str]]:
-    """Edits the side's graph. Gives the nodes that nothing consumed, and the switches it set."""
+class Before(NamedTuple):
+    """What only the whole graph shows."""
+
+    ends: set[str]  # the nodes that nothing consumed
+    switches: dict[str, bool | float]  # with their values for inference
+    placeholders: set[str]
+    preprocesses: bool  # in a pipeline, which is cut off
+    on_weights: dict[str, set[str]]  # for each variable, the activations that it goes through alone
+
+
+def prepare(side: Side, sample: Mapping[str, np.ndarray]) -> Before:
+    """Edits the side's graph."""
     graph_def = side.graph_def
+    placeholders = {node.name for node in graph_def.node if node.op.startswith("Placeholder")}
+    preprocesses = any(_PREPROCESSING.search(node.op) for node in graph_def.node)
     consumers = (node for node in graph_def.node if node.op not in _LOOKING_ON)
     used = {node_name(each) for node in consumers for each in data_inputs(node)}
     forward = ForwardPass(dataflow(side))
@@ -46,12 +60,13 @@ def prepare(side: Side, sample: Mapping[str, np.ndarray]) -> tuple[set[str], set
         for node in graph_def.node
         if node.name not in used and forward.origin((node.name, 0))[0] in forward.activations
     }
-    computed = forward.activations - _update_formulas(forward)
+    computed = forward.activations - update_formulas(forward)
     wanted = {*ends, *(name.partition("//")[0] for name in computed)}
     wanted |= {node.name for node in graph_def.node if node.op.startswith(TABLE_FILLERS)}
     remove_side_effects(graph_def)
     settings, nodes = inference_settings(forward), graph_nodes.by_name(graph_def)
-    switches = {name for name in settings if name in nodes}
+    switches = {name: value for name, value in settings.items() if name in nodes}
+    on_weights = _activations_on_weights(forward)
     for name in switches:
         _pin(graph_def, nodes[name], sample.get(f"{name}:0", settings[name]))
     prune(graph_def, wanted)
@@ -62,7 +77,16 @@ def prepare(side: Side, sample: Mapping[str, np.ndarray]) -> tuple[set[str], set
         elif dead is None and not _calls(graph_def):
             break
     prune(graph_def, wanted)
-    return ends, switches
+    return Before(ends, switches, placeholders, preprocesses, on_weights)
+
+
+def _activations_on_weights(forward: ForwardPass) -> dict[str, set[str]]:
+    found: dict[str, set[str]] = {}
+    for name, variable in forward.variables.items():
+        for user in forward.consumers.get(name, ()):
+            if user.name in forward.weights and user.op in op_kinds.ACTIVATIONS:
+                found.setdefault(variable.name, set()).add(user.op)
+    return found
 
 
 def in_v1_loops(graph_def: Any) -> set[str]:
@@ -78,17 +102,6 @@ def in_v1_loops(graph_def: Any) -> set[str]:
             depths[node.name] = depth
             stack += [(user, depth) for user in consumers.get(node.name, ())]
     return set(depths)
-
-
-def _update_formulas(forward: ForwardPass) -> set[str]:
-    """In `average -= 0.1 * (average - mean)`, a variable meets the data without being a layer."""
-    assigned = {value[0] for _, value in forward.assignments}
-    found: set[str] = set()
-    for node in reversed(list(forward.nodes.values())):
-        users = [user.name for user in forward.users(node)]
-        if node.op in _IN_AN_UPDATE and (users or node.name in assigned):
-            found.update([node.name] if found.issuperset(users) else [])
-    return found
 
 
 def _pin(graph_def: Any, node: Any, value: object) -> None:

@@ -21,13 +21,20 @@ def inference_settings(forward: ForwardPass) -> dict[str, bool | float]:
         is_set_outside = node.op.startswith("Placeholder") or name in forward.variables
         if not is_set_outside or shape not in ((), (1,), ANY_SHAPE, None):
             continue
-        if dtype == "bool":
+        if dtype == "bool" and (shape == () or _chooses(node, forward)):
             settings[name] = bool(_MEANS_INFERENCE.search(name.rpartition("/")[2]))
         elif is_float(str(dtype)):
             quiet = _value_without_noise(node, forward)
             if quiet is not None:
                 settings[name] = quiet
     return settings
+
+
+def _chooses(flag: Node, forward: ForwardPass) -> bool:
+    """Of unknown shape, it may be a mask. A condition's arms do not count among its users."""
+    logic = frozenset({flag.op, "LogicalNot", "LogicalAnd", "LogicalOr", "Equal", "NotEqual"})
+    reached = (node for ring in forward.rings([flag], forward.users, logic, 3) for node in ring)
+    return all(node.op in logic for node in reached)
 
 
 def _value_without_noise(setting: Node, forward: ForwardPass) -> float | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tf1_restore.cli.commands.rewrite import EDITS, add_edits
+from tf1_restore.cli.commands.writing.rewrite import EDITS, add_edits
 from tf1_restore.cli.plan_output import print_plan
 from tf1_restore.core.options import REWRITE_OPTIONS
 from tf1_restore.core.spelling import COMMAND

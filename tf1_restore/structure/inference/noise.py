@@ -1,0 +1,78 @@
+"""Finds the random numbers that can change a result. A dropout that keeps everything has none."""
+
+from __future__ import annotations
+
+import operator
+from typing import Iterator, NamedTuple
+
+from tf1_restore.structure import op_kinds
+from tf1_restore.structure.dataflow import Node, numbers_in
+from tf1_restore.structure.forward_pass import ForwardPass
+
+_ARITHMETIC = {"Sub": operator.sub, "Add": operator.add, "AddV2": operator.add, "Mul": operator.mul}
+_MAX_DEPTH = 6
+
+
+class _Range(NamedTuple):
+    low: float
+    high: float  # never quite reached
+
+
+class Draw(NamedTuple):
+    name: str
+    is_dropout: bool
+    is_seeded: bool  # by its input, so that it gives the same each time
+
+
+def draws(forward: ForwardPass) -> Iterator[Draw]:
+    for node in forward.nodes.values():
+        if op_kinds.RANDOM.match(node.op):
+            uniform = "Uniform" in node.op and "Int" not in node.op
+            if not _is_quiet(forward, node, _Range(0, 1) if uniform else None, _MAX_DEPTH):
+                is_dropout = uniform and _makes_a_mask(forward, node)
+                yield Draw(node.name, is_dropout, node.op.startswith("Stateless"))
+
+
+def _is_quiet(forward: ForwardPass, node: Node, values: _Range | None, depth: int) -> bool:
+    """Whether every use of the node gives the same, whatever is drawn."""
+    for user in forward.users(node):
+        operands = forward.operands(user)
+        others = [_number(forward, each, _MAX_DEPTH) for each in operands if each is not node]
+        if user.op == "Floor" and values and values.high <= values.low // 1 + 1:
+            continue
+        if len(others) != 1 or others[0] is None or not depth:
+            return False
+        number, comes_first = others[0], operands[0] is node
+        if user.op == "Mul" and number == 0:
+            continue
+        if user.op.startswith(("Greater", "Less")):
+            # `u > 0` fails once in millions, so only the forms that dropout uses are certain.
+            certain = user.op in (("GreaterEqual", "Less") if comes_first else ("LessEqual",))
+            if values and (number >= values.high or (certain and number <= values.low)):
+                continue
+            return False
+        if user.op not in ("Add", "AddV2", "Mul"):
+            return False
+        moved = values and _Range(*sorted(_ARITHMETIC[user.op](end, number) for end in values))
+        if not _is_quiet(forward, user, moved, depth - 1):
+            return False
+    return bool(forward.users(node))
+
+
+def _number(forward: ForwardPass, node: Node, depth: int) -> float | None:
+    """The value of a scalar that is made of constants, such as `1 - keep_prob`."""
+    values = numbers_in(node)
+    if values is not None:
+        return values[0] if len(values) == 1 else None
+    if node.op not in _ARITHMETIC or len(node.inputs) != 2 or not depth:
+        return None
+    first, second = (_number(forward, each, depth - 1) for each in forward.operands(node))
+    return None if first is None or second is None else _ARITHMETIC[node.op](first, second)
+
+
+def _makes_a_mask(forward: ForwardPass, draw: Node) -> bool:
+    rings = forward.rings([draw], forward.users, frozenset({draw.op, *_ARITHMETIC}), 4)
+    masks = (n for ring in rings for n in ring if n.op.startswith(("Floor", "Greater", "Less")))
+    return any(
+        user.op in ("Mul", "Select", "SelectV2") for mask in masks for user in forward.users(mask)
+    )

@@ -67,6 +67,7 @@ _NAMES = {
     "operations.rename": "rename",
     "operations.average": "average",
     "runtime.convert.freeze": "freeze Frozen",
+    "runtime.convert.saved_model": "to_saved_model SavedModel",
     "core.plan.plan": "Plan",
     "core.plan.rows": (
         "Problem Assignment Step Omission Leftover Action ProblemKind StepKind Reason"
@@ -131,6 +132,10 @@ if TYPE_CHECKING:
     from tf1_restore.operations.write_checkpoint import write_checkpoint as write_checkpoint
     from tf1_restore.runtime.compare.compare import compare as compare
     from tf1_restore.runtime.convert.freeze import Frozen as Frozen, freeze as freeze
+    from tf1_restore.runtime.convert.saved_model import (
+        SavedModel as SavedModel,
+        to_saved_model as to_saved_model,
+    )
     from tf1_restore.runtime.importing.import_meta_graph import (
         ImportedModel as ImportedModel,
         import_meta_graph as import_meta_graph,

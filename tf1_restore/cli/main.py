@@ -38,6 +38,7 @@ _WRITING = {
     "merge": "Write one checkpoint from several",
     "average": "Write the mean of several checkpoints",
     "freeze": "Merge a graph and its weights (needs TensorFlow)",
+    "saved_model": "Write a SavedModel (needs TensorFlow)",
 }
 COMMANDS = {**_READING, **_WRITING}
 

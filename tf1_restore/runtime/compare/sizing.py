@@ -16,7 +16,7 @@ _USUAL = [
 ]
 # A dense layer behind a flatten takes one size alone, which nothing in the graph states.
 _SWEEP = [Sizes(2, side) for side in range(2, 129)]
-_SIZE_BOUND_OPS = ("MatMul", "Reshape")
+SIZE_BOUND_OPS = ("MatMul", "Reshape")
 
 
 class Trial(NamedTuple):
@@ -29,23 +29,15 @@ def find_trial(
 ) -> tuple[Trial, list[Run | None]]:
     """With each side's run, if it did not fail. At worst, the first that suits the source."""
     fallback: tuple[Trial, list[Run | None]] | None = None
-    seen = set()
     complaints: set[str] = set()
     first = SOURCE  # the side that failed last runs first
-    for trial in _trials(complaints):
-        feeds = inputs.feeds(*trial)
-        key = tuple((v.shape, str(v.flat[:1])) for each in feeds for v in each.values())
-        if key in seen:
-            continue
-        seen.add(key)
+    for trial, feeds in trials(inputs, complaints):
         runs: list[Run | None] = [None, None]
         for side in (first, 1 - first):
             run = attempt(side, trial, feeds)
             if run.failure:
                 first = side
-                complaints.update(
-                    [run.failure.message] if run.failure.op in _SIZE_BOUND_OPS else []
-                )
+                complaints.update([run.failure.message] if run.failure.op in SIZE_BOUND_OPS else [])
                 break
             runs[side] = run
         else:
@@ -55,7 +47,18 @@ def find_trial(
     return fallback or (Trial(_USUAL[0], SOURCE), [None, None])
 
 
-def _trials(complaints: Sized) -> Iterator[Trial]:
+def trials(inputs: Inputs, complaints: Sized) -> Iterator[tuple[Trial, Feeds]]:
+    """No two alike. `complaints` grows meanwhile, by the messages of failures that sizes cause."""
+    seen = set()
+    for trial in _candidates(complaints):
+        feeds = inputs.feeds(*trial)
+        key = tuple((v.shape, str(v.flat[:1])) for each in feeds for v in each.values())
+        if key not in seen:
+            seen.add(key)
+            yield trial, feeds
+
+
+def _candidates(complaints: Sized) -> Iterator[Trial]:
     yield from (Trial(sizes, leader) for sizes in _USUAL for leader in SIDES)
     if len(complaints) > 1:  # they depend on the size
         yield from (Trial(sizes, SOURCE) for sizes in _SWEEP)

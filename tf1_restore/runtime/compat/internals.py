@@ -53,14 +53,15 @@ def saveable(variable: Any, key: str) -> Any:
     return factory(name=key)
 
 
-def resource_variable(initializer: Any, read: Any) -> Any:
-    """A variable for ops that are in the graph already."""
+def resource_variable(initializer: Any, read: Any, **fields: object) -> Any:
+    """A variable for ops that are in the graph already. `fields` are of its `VariableDef`."""
     description = new_message(
         "VariableDef",
         variable_name=read.inputs[0].name,
         initializer_name=initializer.name,
         snapshot_name=read.outputs[0].name,
         is_resource=True,
+        **fields,
     )
     with read.graph.as_default():
         module = _module("python.ops.resource_variable_ops")
@@ -150,10 +151,10 @@ def import_scoped(
     module.import_scoped_meta_graph(meta_graph, import_scope=scope, input_map=input_map)
 
 
-def convert_variables(session: Any, graph_def: Any, roots: list[str], names: set[str]) -> Any:
-    """`convert_variables_to_constants`, without the deprecation notices that it logs."""
+def tensor_info(tensor: Any) -> Any:
+    """`build_tensor_info`, without the deprecation notice that it logs."""
     with _module("python.util.deprecation").silence():
-        return tf.graph_util.convert_variables_to_constants(session, graph_def, roots, names)
+        return tf.saved_model.build_tensor_info(tensor)
 
 
 def python_call_token(function: Callable[..., object]) -> bytes:

@@ -77,3 +77,10 @@ def gist(error: Exception) -> str:
     """The line of a TensorFlow error that says what went wrong."""
     cause = _FRAMING.sub("", str(getattr(error, "message", error)), count=1)
     return cause.partition("\n")[0].strip()[:500] or type(error).__name__
+
+
+def unoptimized(config: Any) -> Any:
+    """For a graph that runs once or twice: folding its weights takes far longer than the runs."""
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    config.graph_options.optimizer_options.opt_level = tf.OptimizerOptions.L0
+    return config

@@ -1,24 +1,32 @@
-"""The part of a graph that its outputs need, ready to have its variables turned into constants."""
+"""The part of a graph that its outputs need, for inference."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Container, Mapping
 
 import numpy as np
 
-from tf1_restore.core.argument_types import Names
+from tf1_restore.core.argument_types import Names, Tags
 from tf1_restore.core.errors import Error, UsageError
-from tf1_restore.core.wording import counted, did_you_mean, first_few
+from tf1_restore.core.wording import did_you_mean
 from tf1_restore.operations.describe_graph import likely_outputs
 from tf1_restore.planning.filters.patterns import split_list
+from tf1_restore.runtime.compat import internals
 from tf1_restore.runtime.compat.tensorflow_v1 import tf
-from tf1_restore.runtime.convert import graph_editing
-from tf1_restore.runtime.convert.dead_branches import remove_dead_branches
+from tf1_restore.runtime.editing.dead_branches import remove_dead_branches
+from tf1_restore.runtime.editing.graph_editing import become_constant, copy_of, prune
+from tf1_restore.runtime.editing.quantization import use_stored_ranges
+from tf1_restore.runtime.editing.stand_ins import substitute
+from tf1_restore.runtime.editing.variable_uses import remove_updates, turn_into_constants
+from tf1_restore.runtime.importing.import_meta_graph import saved_model_startup
 from tf1_restore.runtime.importing.repairing import RepairedGraph
+from tf1_restore.runtime.session.reading import require_session
 from tf1_restore.storage.graphs import graph_nodes
+from tf1_restore.storage.graphs.graph_files import GraphFile, find_graph
 from tf1_restore.storage.graphs.graph_nodes import VARIABLE_OPS, node_name
 from tf1_restore.storage.graphs.messages import MESSAGES
 from tf1_restore.storage.graphs.saver_ops import RESTORE_OPS
+from tf1_restore.structure import op_kinds
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -27,27 +35,46 @@ TABLE_INITIALIZER = "init_all_tables"
 
 
 class InferenceGraph:
-    """`original` is the whole graph, imported. `graph_def` is the copy that gets edited."""
+    """There are three graphs.
 
-    def __init__(self, repaired: RepairedGraph, outputs: Names) -> None:
-        self._repaired = repaired
-        self.graph_def = tf.GraphDef()
-        self.graph_def.CopyFrom(repaired.meta.graph_def)
-        for node in graph_nodes.every_node(repaired.meta.graph_def):
+    `original` is the whole one, imported. `reference` is its part between the inputs and the
+    outputs, with the constants in. `graph_def` is the copy of that which is edited for inference.
+    """
+
+    def __init__(
+        self,
+        source: object,
+        outputs: Names,
+        inputs: Names,
+        constants: Mapping[str, ArrayLike] | None,
+        tags: Tags,
+        clear_devices: bool = True,
+    ) -> None:
+        self.repaired, self.file = _read(source, tags, clear_devices)
+        self.graph_def = copy_of(self.repaired.meta.graph_def)
+        for node in graph_nodes.every_node(self.repaired.meta.graph_def):
             node.device = ""  # the original has to run here
-        self.original = repaired.new_graph()
+        self.original = self.repaired.new_graph()
         self.outputs = self._outputs(outputs)
+        self.assets = saved_model_startup(self.repaired.meta, self.file)[1]
+        self.constants: dict[str, np.ndarray] = {}  # by the original's tensors
         self.inputs: dict[str, str] = {}  # a tensor of the original, and its placeholder
-        self.constants: dict[str, Any] = {}
-        self.placeholders: list[str] = []  # the original's own, those of dead branches included
-        self.original_variables: set[str] = set()
-        self.tables: list[str] = []
+        self.idle: list[str] = []  # the inputs and constants that make no difference
         self.updated: list[str] = []
-        self._idle: list[str] = []
+        self._cut(inputs, constants or {})
+        self.quantizers = use_stored_ranges(self.graph_def)
+        self._add_table_initializer()
+        self.reference = copy_of(self.graph_def)
+        if constants:
+            remove_dead_branches(self.graph_def, self.roots(self.graph_def))
+
+    def roots(self, graph_def: Any) -> list[str]:
+        has_tables = any(node.name == TABLE_INITIALIZER for node in graph_def.node)
+        return [*self.outputs, *[TABLE_INITIALIZER] * has_tables]
 
     def tensor(self, name: str) -> str:
         """The full name of one of the original's tensors."""
-        missing = self._repaired.lost.get(node_name(name))
+        missing = self.repaired.lost.get(node_name(name))
         try:
             tensor = self.original.get_tensor_by_name(name if ":" in name else f"{name}:0")
         except (KeyError, ValueError):
@@ -62,70 +89,76 @@ class InferenceGraph:
             )
         return str(tensor.name)
 
-    def cut(
-        self, inputs: Names, constants: Mapping[str, ArrayLike], assets: Mapping[str, str]
-    ) -> None:
-        cuts = [self.tensor(name) for name in name_list(inputs)]
-        stand_ins = {tensor: self._placeholder(tensor) for tensor in cuts}
-        for name, value in {**assets, **constants}.items():
-            tensor = self.tensor(name)
-            stand_ins[tensor], self.constants[tensor] = self._constant(tensor, value)
+    def finish(self, read_only: Container[str]) -> None:
+        """Makes the last edits, after which those variables are never written."""
+        graph_def = self.graph_def
+        self.updated, asked = remove_updates(graph_def, read_only)
+        if asked:
+            remove_dead_branches(graph_def, self.roots(graph_def))
+        for node in graph_def.node:
+            if node.name == TABLE_INITIALIZER:
+                node.input[:] = [f"^{name}" for name in self._table_initializers()]
+        prune(graph_def, [*self.outputs, *[TABLE_INITIALIZER] * bool(self._table_initializers())])
+        for node in graph_def.node:
+            self._require_whole(node)
+
+    def _require_whole(self, node: Any) -> None:
+        if node.op.startswith("Mutable") and "Table" in node.op:
+            raise Error(
+                f"The outputs need the mutable table {node.name}, whose contents would be lost. "
+                "Name the result of its look-up as an input."
+            )
+        if node.name in self.repaired.lost and node.op == "IdentityN":
+            raise Error(
+                f"The outputs need {node.name}, and this TensorFlow has no op "
+                f"{self.repaired.lost[node.name]}. Use a TensorFlow that has it, load its library "
+                f"first, or begin after it with --inputs={node.name} (Python: inputs=)."
+            )
+
+    def _cut(self, inputs: Names, constants: Mapping[str, ArrayLike]) -> None:
+        cuts = {name: self._tensors_of(name) for name in name_list(inputs)}
+        stand_ins = {each: self._placeholder(each) for group in cuts.values() for each in group}
+        fed, variables = list(stand_ins), variables_in(self.graph_def)
+        pinned, asked = {}, list(cuts.values())
+        for name, value in {**self.assets, **constants}.items():
+            if node_name(name) in variables:
+                pinned[node_name(name)] = self._variable_value(node_name(name), value)
+                continue
+            tensor = self.original.get_tensor_by_name(self.tensor(name))
+            dtype, stand_in = tensor.dtype.base_dtype, tf.NodeDef()
+            self.constants[tensor.name] = _array(tensor.name, dtype, tensor.shape, value)
+            become_constant(stand_in, self.constants[tensor.name], dtype.as_datatype_enum)
+            stand_ins[tensor.name] = stand_in
+            asked += [[tensor.name]] * (name in constants)
         if stand_ins.keys() & set(self.outputs):
             raise UsageError("An output cannot be an input or a constant too.")
-        everything = [*self.outputs, *self._table_initializers()]
-        names = graph_editing.substitute(self.graph_def, stand_ins, everything)
-        self.tables = self._table_initializers()
-        graph_editing.prune(self.graph_def, [*self.outputs, *self.tables])
+        names = substitute(self.graph_def, stand_ins, [*self.outputs, *self._table_initializers()])
+        prune(self.graph_def, [*self.outputs, *self._table_initializers()])
         nodes = graph_nodes.by_name(self.graph_def)
-        self.inputs = {tensor: f"{names[tensor]}:0" for tensor in cuts}
-        self.placeholders = [
-            f"{name}:0"
-            for name, node in nodes.items()
-            if node.op in ("Placeholder", "PlaceholderV2") and name not in names.values()
-        ]
-        self.original_variables = self.variables()
-        asked = [*cuts, *map(self.tensor, constants)]
-        self._idle = [tensor for tensor in asked if names[tensor] not in nodes]
-        if constants:
-            remove_dead_branches(self.graph_def, [*self.outputs, *self.tables])
+        self.inputs = {tensor: f"{names[tensor]}:0" for tensor in fed}
+        self.idle = [group[0] for group in asked if not any(names[t] in nodes for t in group)]
+        self.idle += [name for name in pinned if name not in nodes]
+        turn_into_constants(self.graph_def, pinned)
 
-    def variables(self) -> set[str]:
-        return {node.name for node in self.graph_def.node if node.op in VARIABLE_OPS}
+    def _tensors_of(self, name: str) -> list[str]:
+        """The name of an op at which the data comes in stands for all of its outputs."""
+        op = self.original.get_tensor_by_name(self.tensor(name)).op
+        lets_data_in = op_kinds.INPUT.match(op.type) or op.type.startswith(("Decode", "Parse"))
+        if ":" not in name and (lets_data_in or op.name in self.repaired.lost):
+            return [tensor.name for tensor in op.outputs]
+        return [self.tensor(name)]
 
-    def finish(self, converted: set[str]) -> list[str]:
-        """Makes the last edits, and gives the nodes that the frozen graph must keep."""
-        self.updated = graph_editing.remove_updates(self.graph_def, converted)
-        roots, tables = [node_name(name) for name in self.outputs], self._table_initializers()
+    def _variable_value(self, name: str, value: ArrayLike) -> np.ndarray:
+        op = self.original.get_operation_by_name(name)
+        return _array(name, op.get_attr("dtype"), tf.TensorShape(op.get_attr("shape")), value)
+
+    def _add_table_initializer(self) -> None:
+        tables = self._table_initializers()
+        prune(self.graph_def, [*self.outputs, *tables])
         if tables:
-            inputs = [f"^{name}" for name in tables]
-            self.graph_def.node.add(name=TABLE_INITIALIZER, op="NoOp", input=inputs)
-            roots.append(TABLE_INITIALIZER)
-        graph_editing.prune(self.graph_def, roots)
-        for node in self.graph_def.node:
-            if node.op.startswith("Mutable") and "Table" in node.op:
-                raise Error(
-                    f"The outputs need the mutable table {node.name}, whose contents a frozen "
-                    "graph cannot hold. Name the result of its look-up as an input."
-                )
-        return roots
-
-    def warnings(self) -> Iterator[str]:
-        nodes = graph_nodes.every_node(self.graph_def)
-        pin = "Pin its switch to a constant, or freeze a graph that was built for inference."
-        dropout = [n.name for n in nodes if n.op == "RandomUniform" and "dropout" in n.name.lower()]
-        if dropout:
-            yield f"Dropout remains, at {first_few(dropout, 2)}. Unless its rate is 0: {pin}"
-        training = [node.name for node in nodes if _uses_batch_statistics(node)]
-        if training:
-            yield f"Batch norm in training mode remains, at {first_few(training, 2)}. {pin}"
-        if self.updated:
-            count = counted(len(self.updated), "variable")
-            yield f"Updates of {count} were removed: {first_few(self.updated, 2)}."
-        for node in nodes:
-            if "PyFunc" in node.op or "/missing_op_" in node.name:
-                yield f"{node.name} cannot run in another process. Name its result as an input."
-        for tensor in self._idle:
-            yield f"The outputs do not depend on {tensor}."
+            self.graph_def.node.add(
+                name=TABLE_INITIALIZER, op="NoOp", input=[f"^{t}" for t in tables]
+            )
 
     def _outputs(self, outputs: Names) -> list[str]:
         try:
@@ -133,8 +166,8 @@ class InferenceGraph:
                 raise UsageError("No outputs were named.")
             return [self.tensor(name) for name in name_list(outputs)]
         except UsageError as error:
-            data = self._repaired.meta.SerializeToString()
-            label = self._repaired.label
+            data = self.repaired.meta.SerializeToString()
+            label = self.repaired.label
             likely = likely_outputs(MESSAGES.parse("MetaGraphDef", data, label), label)
             raise UsageError(f"{error} The likely outputs are: {', '.join(likely)}") from None
 
@@ -155,37 +188,44 @@ class InferenceGraph:
         node.attr["shape"].shape.CopyFrom(tensor.shape.as_proto())
         return node
 
-    def _constant(self, name: str, value: ArrayLike) -> tuple[Any, np.ndarray]:
-        tensor, node = self.original.get_tensor_by_name(name), tf.NodeDef(op="Const")
-        dtype = tensor.dtype.base_dtype
-        try:
-            given = np.array(value, object if dtype == tf.string else None)
-            array = given.astype(dtype.as_numpy_dtype)
-            exact = (dtype.is_floating and given.dtype.kind in "iuf") or np.array_equal(
-                array, given
-            )
-            if not (exact and tensor.shape.is_compatible_with(array.shape)):
-                raise ValueError(value)
-            node.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(array, dtype))
-        except (ValueError, TypeError, KeyError):
-            raise UsageError(
-                f"{name} is {dtype.name} of shape {tensor.shape}, and cannot be {value!r:.80}."
-            ) from None
-        node.attr["dtype"].type = dtype.as_datatype_enum
-        return node, array
+
+def _read(source: Any, tags: Tags, clear_devices: bool) -> tuple[RepairedGraph, GraphFile]:
+    if isinstance(source, tf.GraphDef):
+        meta, label = tf.MetaGraphDef(graph_def=source), "the GraphDef"
+    elif internals.raw_session(source) is not None:
+        with require_session(source).graph.as_default():
+            meta, label = tf.train.export_meta_graph(), "the session's graph"
+    else:
+        file = find_graph(source)
+        return RepairedGraph.read(file, tags, clear_devices), file
+    return RepairedGraph(meta, label, clear_devices), GraphFile(label, None)
+
+
+def _array(name: str, dtype: Any, shape: Any, value: ArrayLike) -> np.ndarray:
+    try:
+        given = np.array(value, object if dtype == tf.string else None)
+        array = given.astype(dtype.as_numpy_dtype)
+        exact = (dtype.is_floating and given.dtype.kind in "iuf") or np.array_equal(array, given)
+        if not (exact and shape.is_compatible_with(array.shape)):
+            raise ValueError(value)
+        tf.make_tensor_proto(array, dtype)  # text must be text throughout
+    except (ValueError, TypeError, KeyError):
+        raise UsageError(
+            f"{name} is {dtype.name} of shape {shape}, and cannot be {value!r:.80}."
+        ) from None
+    return array
+
+
+def variables_in(graph_def: Any) -> set[str]:
+    return {node.name for node in graph_def.node if node.op in VARIABLE_OPS}
+
+
+def table_files(graph_def: Any) -> list[str]:
+    """The tensors that hold the paths from which tables are filled."""
+    return [n.input[1] for n in graph_def.node if n.op.startswith("InitializeTableFromTextFile")]
 
 
 def name_list(names: Names) -> list[str]:
     """From a comma-separated string, a tensor, or a list of either."""
     items = names if isinstance(names, (list, tuple)) else [] if names is None else [names]
     return [name for item in items for name in split_list(str(getattr(item, "name", item)))]
-
-
-def _uses_batch_statistics(node: Any) -> bool:
-    if node.op.startswith("FusedBatchNorm"):
-        return "is_training" not in node.attr or bool(node.attr["is_training"].b)
-    # Unfused, it takes moments. So does layer norm, under another name.
-    name = node.name.lower().replace("_", "")
-    return (
-        "moments/variance" in name and node.op == "Mean" and ("batchnorm" in name or "bn" in name)
-    )

@@ -46,7 +46,11 @@ def remove_folder(folder: str) -> None:
     system = files.file_system(folder)
     # Without its journal, what is left of the folder is never taken for a checkpoint.
     for name in sorted(files.list_dir(folder), key=lambda name: name not in (LEAVING, ARRIVING)):
-        system.remove(files.join(folder, name))
+        path = files.join(folder, name)
+        if files.is_dir(path) and not os.path.islink(path):
+            remove_folder(path)
+        else:
+            system.remove(path)
     system.remove_dir(folder)
 
 

@@ -1,8 +1,9 @@
-"""Locks a directory, in a way that a kill releases, and syncs one."""
+"""Locks a directory, in a way that a kill releases, syncs one, and replaces one."""
 
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import os
 import sys
 from typing import Iterator
@@ -11,6 +12,8 @@ from tf1_restore.storage.fs import files
 
 if sys.platform != "win32":
     import fcntl
+
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
 @contextlib.contextmanager
@@ -42,3 +45,21 @@ def sync(directory: str) -> None:
     if sys.platform != "win32" and not files.is_url(directory):
         with contextlib.suppress(OSError), _opened(directory) as descriptor:
             os.fsync(descriptor)
+
+
+def replace(new: str, path: str, spare: str) -> None:
+    """Only Linux exchanges two directories in one step, and not on every disk."""
+    if not os.path.isdir(path):
+        os.replace(new, path)
+        return
+    swap = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
+    if swap and not swap(
+        _AT_FDCWD, os.fsencode(new), _AT_FDCWD, os.fsencode(path), _RENAME_EXCHANGE
+    ):
+        return
+    os.replace(path, spare)
+    try:
+        os.replace(new, path)
+    except OSError:
+        os.replace(spare, path)
+        raise

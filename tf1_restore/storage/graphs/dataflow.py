@@ -67,7 +67,7 @@ def dataflow_of(graph_def: Any, known: Mapping[str, Variable]) -> Dataflow:
     nodes = [
         Node(node.name, node.op, _refs(node.input), partial(read, node)) for node in graph_def.node
     ]
-    inner = {name: _function(each, functions) for name, each in functions.items()}
+    inner = {name: function_of(each, functions) for name, each in functions.items()}
     return Dataflow(nodes, inner, _variables(nodes, known) or _constants(nodes))
 
 
@@ -80,7 +80,7 @@ def _refs(references: Any) -> tuple[Ref, ...]:
     return tuple(refs)
 
 
-def _function(function: Any, functions: Mapping[str, Any]) -> Function:
+def function_of(function: Any, functions: Mapping[str, Any]) -> Function:
     ops = {node.name: node.op for node in function.node_def}
 
     def ref(reference: str) -> Ref:
@@ -134,7 +134,10 @@ def _constants(nodes: list[Node]) -> dict[str, Variable]:
 
 def _old_attribute(node: Any, key: str) -> object:
     value = _attribute(node, key)
-    return ANY_SHAPE if node.op == "Placeholder" and key == "shape" and value == () else value
+    if node.op != "Placeholder" or key != "shape" or value != ():
+        return value
+    recorded = _attribute(node, "_output_shapes")
+    return recorded[0] if recorded and isinstance(recorded, tuple) else ANY_SHAPE
 
 
 def _attribute(node: Any, key: str) -> object:

@@ -19,6 +19,10 @@ def output_number(reference: str) -> int:
     return int(number) if number.isdecimal() else 0
 
 
+def canonical(reference: str) -> str:
+    return f"{node_name(reference)}:{output_number(reference)}"
+
+
 def data_inputs(node: Any) -> list[str]:
     return [reference for reference in node.input if not reference.startswith("^")]
 

@@ -10,11 +10,11 @@ from tf1_restore.core.index import ANY_SHAPE, Shape
 from tf1_restore.runtime.compare.models.preparing import dataflow, in_v1_loops, prepare
 from tf1_restore.runtime.compare.models.sides import Side
 from tf1_restore.runtime.compat import internals
-from tf1_restore.runtime.convert.graph_editing import become, canonical
-from tf1_restore.runtime.convert.side_effects import unsafe_nodes
+from tf1_restore.runtime.editing.graph_editing import become
+from tf1_restore.runtime.editing.side_effects import unsafe_nodes
 from tf1_restore.runtime.importing.missing_ops import argument_types
 from tf1_restore.storage.graphs import graph_nodes
-from tf1_restore.storage.graphs.graph_nodes import node_name, output_number
+from tf1_restore.storage.graphs.graph_nodes import canonical, node_name, output_number
 from tf1_restore.storage.tensors.dtypes import REF_OFFSET, dtype_name, dtype_number
 from tf1_restore.structure import op_kinds
 from tf1_restore.structure.dataflow import Node, Ref, listed
@@ -41,10 +41,12 @@ def ref_of(reference: str) -> Ref:
 
 
 class Model:
-    def __init__(self, side: Side, word: str, sample: Mapping[str, np.ndarray]) -> None:
-        """`word` says in a message which model is meant."""
+    def __init__(
+        self, side: Side, word: str, sample: Mapping[str, np.ndarray], kept: Iterable[str] = ()
+    ) -> None:
+        """`word` says in a message which model is meant. `kept` has nodes that must stay."""
         self.side, self.word = side, word
-        self.before = prepare(side, sample)
+        self.before = prepare(side, sample, kept)
         self.raw = graph_nodes.by_name(side.graph_def)
         self._looped = in_v1_loops(side.graph_def)
         graph = dataflow(side)

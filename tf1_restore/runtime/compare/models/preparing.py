@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import re
-from typing import Any, Mapping, NamedTuple
+from typing import Any, Iterable, Mapping, NamedTuple
 
 import numpy as np
 
 from tf1_restore.runtime.compare.models.sides import Side
 from tf1_restore.runtime.compat.tensorflow_v1 import tf
-from tf1_restore.runtime.convert.dead_branches import settle_conditions
-from tf1_restore.runtime.convert.graph_editing import become, prune
-from tf1_restore.runtime.convert.inlining import copy_body, functions_of
-from tf1_restore.runtime.convert.side_effects import remove_side_effects
+from tf1_restore.runtime.editing.dead_branches import settle_conditions
+from tf1_restore.runtime.editing.graph_editing import become, become_constant, prune
+from tf1_restore.runtime.editing.inlining import copy_body, functions_of
+from tf1_restore.runtime.editing.side_effects import remove_side_effects
 from tf1_restore.storage.graphs import graph_nodes
 from tf1_restore.storage.graphs.dataflow import dataflow_of
 from tf1_restore.storage.graphs.graph_nodes import data_inputs, node_name
@@ -47,7 +47,7 @@ class Before(NamedTuple):
     on_weights: dict[str, set[str]]  # for each variable, the activations that it goes through alone
 
 
-def prepare(side: Side, sample: Mapping[str, np.ndarray]) -> Before:
+def prepare(side: Side, sample: Mapping[str, np.ndarray], kept: Iterable[str]) -> Before:
     """Edits the side's graph."""
     graph_def = side.graph_def
     placeholders = {node.name for node in graph_def.node if node.op.startswith("Placeholder")}
@@ -61,7 +61,7 @@ def prepare(side: Side, sample: Mapping[str, np.ndarray]) -> Before:
         if node.name not in used and forward.origin((node.name, 0))[0] in forward.activations
     }
     computed = forward.activations - update_formulas(forward)
-    wanted = {*ends, *(name.partition("//")[0] for name in computed)}
+    wanted = {*kept, *ends, *(name.partition("//")[0] for name in computed)}
     wanted |= {node.name for node in graph_def.node if node.op.startswith(TABLE_FILLERS)}
     remove_side_effects(graph_def)
     settings, nodes = inference_settings(forward), graph_nodes.by_name(graph_def)
@@ -112,15 +112,9 @@ def _pin(graph_def: Any, node: Any, value: object) -> None:
     if node.op == "VarHandleOp":
         for user in graph_def.node:
             if user.op == "ReadVariableOp" and node_name(user.input[0]) == node.name:
-                _become_constant(user, array)
+                become_constant(user, array)
     else:
-        _become_constant(node, array)
-
-
-def _become_constant(node: Any, array: np.ndarray) -> None:
-    tensor = tf.make_tensor_proto(array)
-    become(node, "Const", [], dtype=tensor.dtype)
-    node.attr["value"].tensor.CopyFrom(tensor)
+        become_constant(node, array)
 
 
 def _calls(graph_def: Any) -> list[Any]:

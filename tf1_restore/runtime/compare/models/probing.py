@@ -15,9 +15,8 @@ from tf1_restore.core.errors import CheckpointError
 from tf1_restore.runtime.compare.models.model import Model, ref_of, tensor_name
 from tf1_restore.runtime.compare.models.preparing import TABLE_FILLERS
 from tf1_restore.runtime.compat import internals
-from tf1_restore.runtime.compat.tensorflow_v1 import gist, tf
-from tf1_restore.runtime.convert.freeze_comparison import unoptimized
-from tf1_restore.runtime.convert.graph_editing import become, prune, redirect
+from tf1_restore.runtime.compat.tensorflow_v1 import gist, tf, unoptimized
+from tf1_restore.runtime.editing.graph_editing import add_loader, become, copy_of, prune, redirect
 from tf1_restore.runtime.session.assigning import feedable
 from tf1_restore.storage.graphs import graph_nodes
 from tf1_restore.storage.graphs.graph_nodes import VARIABLE_OPS, data_inputs, node_name
@@ -51,8 +50,7 @@ class ProbedModel:
             token = internals.python_call_token(self._call)
         graph_def, self._fillers = self._instrumented(token)
         self.variables = [node.name for node in graph_def.node if node.op in VARIABLE_OPS]
-        for name in self.variables:
-            _add_loader(graph_def, model.raw[name])
+        self._loaders = {name: add_loader(graph_def, model.raw[name]) for name in self.variables}
         with tf.Graph().as_default() as graph:
             try:
                 tf.import_graph_def(graph_def, name="")
@@ -78,8 +76,8 @@ class ProbedModel:
             else:
                 shape = [size.size for size in self.model.raw[name].attr["shape"].shape.dim]
                 value = np.zeros(np.maximum(shape, 0).astype(int), dtype.as_numpy_dtype)
-            feeds[f"{name}/{_SCOPE}_value:0"] = value
-        self._session.run([f"{name}/{_SCOPE}_load" for name in self.variables], feeds)
+            feeds[self._loaders[name][1]] = value
+        self._session.run([load for load, _ in self._loaders.values()], feeds)
         nodes = {op.name for op in self._session.graph.get_operations()} if self._fillers else ()
         assets = {t: path for t, path in self.model.side.assets.items() if node_name(t) in nodes}
         for filler in self._fillers:
@@ -126,8 +124,7 @@ class ProbedModel:
         return None
 
     def _instrumented(self, token: bytes) -> tuple[Any, list[str]]:
-        model, graph_def = self.model, tf.GraphDef()
-        graph_def.CopyFrom(model.side.graph_def)
+        model, graph_def = self.model, copy_of(self.model.side.graph_def)
         for ref, name in self._inputs.items():
             become(graph_def.node.add(name=name), "Placeholder", [], dtype=self._type(ref))
         # Nothing feeds these, so what must not run cannot.
@@ -166,14 +163,3 @@ class ProbedModel:
 
     def _type(self, ref: Ref) -> int:
         return dtype_number(self.model.dtype(ref))
-
-
-def _add_loader(graph_def: Any, variable: Any) -> None:
-    dtype, prefix = variable.attr["dtype"].type, f"{variable.name}/{_SCOPE}"
-    become(graph_def.node.add(name=f"{prefix}_value"), "Placeholder", [], dtype=dtype)
-    load, inputs = graph_def.node.add(name=f"{prefix}_load"), [variable.name, f"{prefix}_value"]
-    if variable.op == "VarHandleOp":
-        become(load, "AssignVariableOp", inputs, dtype=dtype)
-    else:
-        become(load, "Assign", inputs, T=dtype)
-        load.attr["validate_shape"].b = False

@@ -8,16 +8,15 @@ import numpy as np
 
 from tf1_restore.core.errors import UsageError
 from tf1_restore.runtime.compat.tensorflow_v1 import tf
-from tf1_restore.runtime.convert.graph_editing import (
+from tf1_restore.runtime.editing.graph_editing import (
     become,
-    canonical,
     control_inputs,
     prune,
     redirect,
 )
-from tf1_restore.runtime.convert.inlining import copy_body, functions_of
+from tf1_restore.runtime.editing.inlining import copy_body, functions_of
 from tf1_restore.storage.graphs import graph_nodes
-from tf1_restore.storage.graphs.graph_nodes import data_inputs, node_name, output_number
+from tf1_restore.storage.graphs.graph_nodes import canonical, data_inputs, node_name, output_number
 
 # The position of the condition among the op's inputs.
 _CONDITION = {"Switch": 1, "RefSwitch": 1, "If": 0, "StatelessIf": 0}

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from functools import lru_cache
-from typing import Any, Mapping
+from typing import Any, Callable, Mapping, Sequence
 
 from tf1_restore.runtime.compat import internals
-from tf1_restore.runtime.convert.graph_editing import become, remove_updates
-from tf1_restore.runtime.convert.inlining import functions_of
+from tf1_restore.runtime.editing.graph_editing import become, do_nothing, prune
+from tf1_restore.runtime.editing.inlining import functions_of
+from tf1_restore.runtime.editing.variable_uses import remove_updates
 from tf1_restore.storage.graphs import graph_nodes
 from tf1_restore.storage.graphs.graph_nodes import VARIABLE_OPS, data_inputs, node_name
 from tf1_restore.structure import op_kinds
@@ -19,6 +20,12 @@ _HARMLESS = re.compile(
     r"|IsVariableInitialized|VarIsInitializedOp|Ref(Switch|Identity|Enter|Exit|Merge|NextIter)"
     r"|TensorArray|HashTable|LookupTable(Find|Size)|CudnnRNN|(If|While|Case)$"
     r"|StatefulPartitionedCall"
+)
+# They change only what the session owns, so a session of our own may run them.
+_WITHIN_THE_SESSION = re.compile(
+    r"Assign|(Resource)?((Sparse)?Apply|Scatter|StridedSliceAssign|CountUpTo)|InitializeTable"
+    r"|LookupTable|Mutable\w*Table|Restore|Assert|Stack|(Destroy)?TemporaryVariable|\w*Mutex"
+    r"|(?!Cache|Snapshot|Save)\w+Dataset(V\d)?$"
 )
 _CALLS_OUT = re.compile(r"\w*PyFunc|(Try)?Rpc|RemoteCall")
 _PRINTING = re.compile(r"Print$|Debug\w*Identity")
@@ -39,19 +46,55 @@ def remove_side_effects(graph_def: Any) -> None:
         _keep_only_results(function)
 
 
-def _unsafe_op(node: Any, functions: Mapping[str, Any], callers: tuple[str, ...] = ()) -> str:
-    """An op that this node would run and that may reach beyond the run; or nothing."""
-    if node.op not in functions and _is_unsafe(node.op):
-        return str(node.op)
-    called = (n for n in graph_nodes.called_functions(node) if n in functions and n not in callers)
-    inner = ((each, (*callers, name)) for name in called for each in functions[name].node_def)
-    return next(filter(None, (_unsafe_op(each, functions, path) for each, path in inner)), "")
+def disarm(graph_def: Any, wanted: Sequence[str]) -> dict[str, str]:
+    """Takes out what would reach beyond the session and gives no data. Gives those nodes' ops."""
+    found: dict[str, str] = {}
+    bodies = [(each.node_def, each.ret.values()) for each in graph_def.library.function]
+    for nodes, results in ((graph_def.node, wanted), *bodies):
+        outward = [n for n in nodes if internals.op_definition(n.op) and _reaches_out(n.op)]
+        while outward:  # a writer's handle is unread once the writing is gone
+            read = {node_name(each) for node in nodes for each in data_inputs(node)}
+            read.update(map(node_name, results))
+            idle = [n for n in outward if n.name not in read or _PRINTING.match(n.op)]
+            outward = [node for node in outward if node not in idle] if idle else []
+            for node in idle:
+                found[node.name] = node.op
+                if _PRINTING.match(node.op):
+                    become(node, "Identity", node.input[:1], T=node.attr["T"].type)
+                else:
+                    do_nothing(node)
+    if found:
+        prune(graph_def, wanted)
+    return found
 
 
 def unsafe_nodes(graph_def: Any) -> dict[str, str]:
+    """Those that would change anything by running, each with the op that is to blame."""
+    return _nodes_that_run(graph_def, _is_unsafe)
+
+
+def outward_nodes(graph_def: Any) -> dict[str, str]:
+    """Those that would write, enqueue, call Python or otherwise reach beyond their session."""
+    return _nodes_that_run(graph_def, _reaches_out)
+
+
+def _nodes_that_run(graph_def: Any, is_meant: Callable[[str], bool]) -> dict[str, str]:
     functions = functions_of(graph_def)
-    found = ((node.name, _unsafe_op(node, functions)) for node in graph_def.node)
+
+    def op_in(node: Any, callers: tuple[str, ...]) -> str:
+        if node.op not in functions and is_meant(node.op):
+            return str(node.op)
+        called = (n for n in graph_nodes.called_functions(node) if n in functions)
+        inner = ((each, name) for name in called for each in functions[name].node_def)
+        ops = (op_in(each, (*callers, name)) for each, name in inner if name not in callers)
+        return next(filter(None, ops), "")
+
+    found = ((node.name, op_in(node, ())) for node in graph_def.node)
     return {name: op for name, op in found if op}
+
+
+def _reaches_out(op: str) -> bool:
+    return _is_unsafe(op) and not _WITHIN_THE_SESSION.match(op)
 
 
 @lru_cache(maxsize=4096)

@@ -2,11 +2,10 @@ import numpy as np
 import pytest
 
 import tf1_restore as tr
+from tests.convert.small import X, dense
 from tests.support import stock
 from tests.support.places import corpus
 from tests.support.stock import save_graph, tf
-
-X = np.float32([[1, 2], [3, 5]])
 
 
 def run(frozen, output="y:0", feeds=None, first=()):
@@ -24,20 +23,6 @@ def run(frozen, output="y:0", feeds=None, first=()):
 
 def ops(frozen):
     return {node.op for node in frozen.graph_def.node}
-
-
-def dense(x=None):
-    x = tf.placeholder(tf.float32, [None, 2], name="x") if x is None else x
-    bias = tf.get_variable("b", [2], partitioner=tf.fixed_size_partitioner(2))
-    return tf.matmul(x, tf.get_variable("w", [2, 2])) + bias
-
-
-@pytest.fixture(params=[False, True], ids=["flow_v1", "flow_v2"])
-def either_flow(request):
-    was = tf.control_flow_v2_enabled()
-    (tf.enable_control_flow_v2 if request.param else tf.disable_control_flow_v2)()
-    yield request.param
-    (tf.enable_control_flow_v2 if was else tf.disable_control_flow_v2)()
 
 
 @pytest.mark.parametrize("kind", ["checkpoint", "saved_model", "session"])
@@ -68,12 +53,8 @@ def test_a_loop_that_reads_a_variable(tmp_path, session, either_kind, either_flo
 
     y = tf.identity(thrice((lambda h: thrice(layer, h)) if nested else layer, x), name="y")
     save_graph(session, tmp_path / "m")
-    if stock.TF1 and either_flow and w.op.type == "VarHandleOp":
-        with pytest.raises(tr.Error, match="keep the variables"):
-            tr.freeze(tmp_path, outputs="y")
-    else:
-        frozen = tr.freeze(tmp_path, outputs="y")
-        np.testing.assert_allclose(run(frozen), session.run(y, {x: X}), 1e-4)
+    frozen = tr.freeze(tmp_path, outputs="y")
+    np.testing.assert_allclose(run(frozen), session.run(y, {x: X}), 1e-4)
 
 
 @pytest.mark.parametrize("name", ["g.pb", "g.pbtxt"])
@@ -234,7 +215,9 @@ def test_table_initializers_are_kept(session):
 
 
 def test_it_says_when_it_cannot_compare_and_takes_a_sample(session):
-    tf.identity(dense(tf.reshape(tf.placeholder(tf.float32, name="x"), [2, 2])), name="y")
+    x = tf.placeholder(tf.float32, [None, 2], name="x")
+    with tf.control_dependencies([tf.assert_greater(x, 0.99)]):
+        tf.identity(dense(x), name="y")
     session.run(tf.global_variables_initializer())
     assert "does not run on made-up inputs" in tr.freeze(session, outputs="y").comparison
     assert tr.freeze(session, outputs="y", sample={"x": X}).compared

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Mapping, Sequence
 
 from tf1_restore.runtime.compat import internals
-from tf1_restore.runtime.convert.graph_editing import become, control_inputs
+from tf1_restore.runtime.editing.graph_editing import become, control_inputs
 from tf1_restore.runtime.importing.missing_ops import argument_types
 from tf1_restore.storage.graphs.graph_nodes import node_name
 

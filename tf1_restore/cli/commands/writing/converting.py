@@ -1,0 +1,62 @@
+"""What `freeze` and `saved_model` share on the command line."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any, Iterable, Sequence
+
+from tf1_restore.core.errors import UsageError
+from tf1_restore.core.wording import printable
+from tf1_restore.flag_parsing.parser import Arguments, Parser
+
+_REPEATABLE = {
+    "outputs": "The tensors to keep, comma-separated.",
+    "inputs": "Tensors to turn into placeholders.",
+    "constant": "NAME=VALUE: pin a tensor, and drop the dead branches.",
+    "initializer_nodes": "Ops to run before the variables are read.",
+}
+
+
+def add_arguments(parser: Parser) -> None:
+    for name, text in _REPEATABLE.items():
+        parser.add_argument(f"--{name}", action="append", help=text)
+    parser.add_argument("--checkpoint", help="The weights, if they do not lie beside the graph.")
+    parser.add_switch("--ema", "Take the moving averages.")
+    parser.add_argument("--tags", help="Which graph of a SavedModel, comma-separated.")
+    parser.add_argument("--sample", help="An .npz file with real inputs for the check.")
+    parser.add_switch("--overwrite", "Replace an existing output.")
+
+
+def keywords(args: Arguments, *own: str) -> dict[str, Any]:
+    options = args.keywords(*_REPEATABLE, *own, "checkpoint", "ema", "tags", "sample", "overwrite")
+    constants = dict(map(_constant, options.pop("constant") or ()))
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+    return {**options, "constants": constants}
+
+
+def report(
+    repairs: Sequence[str],
+    inputs: Iterable[str],
+    outputs: Iterable[str],
+    comparison: str,
+    path: str,
+) -> None:
+    for line in (
+        *(f"Repair: {repair}" for repair in repairs),
+        f"Inputs: {', '.join(inputs) or 'none'}",
+        f"Outputs: {', '.join(outputs)}",
+        comparison,
+        f"Wrote {path}",
+    ):
+        print(printable(line))
+
+
+def _constant(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise UsageError(f"--constant={text} is not of the form NAME=VALUE.")
+    try:
+        return name, json.loads(value.lower() if value in ("True", "False") else value)
+    except ValueError:
+        return name, value

@@ -1,0 +1,29 @@
+"""`tf1-restore saved_model`."""
+
+from __future__ import annotations
+
+from tf1_restore.cli import screen
+from tf1_restore.cli.commands.writing import converting
+from tf1_restore.cli.main import FINE
+from tf1_restore.flag_parsing.parser import Arguments, Parser
+
+
+def add_arguments(parser: Parser) -> None:
+    parser.add_paths("PATH DIRECTORY", 2, "run/ export/1 --outputs=y")
+    converting.add_arguments(parser)
+
+
+def run(args: Arguments) -> int:
+    options = converting.keywords(args)
+    from tf1_restore.runtime.convert.saved_model import to_saved_model
+
+    saved = to_saved_model(*args.paths, **options)
+    if args.json:
+        screen.print_json(saved)
+    else:
+        inputs, outputs = (
+            [f"{key}={tensor}" for key, tensor in each.items()]
+            for each in (saved.inputs, saved.outputs)
+        )
+        converting.report(saved.repairs, inputs, outputs, saved.comparison, args.paths[1])
+    return FINE

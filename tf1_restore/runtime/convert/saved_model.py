@@ -1,0 +1,113 @@
+"""`to_saved_model`: an inference graph with its variables, for serving and for TensorFlow 2."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Mapping
+
+from tf1_restore.core.argument_types import Names, Path, Sample, Session, Tags
+from tf1_restore.core.signatures import takes
+from tf1_restore.runtime.convert.cautions import cautions
+from tf1_restore.runtime.convert.inference_graph import InferenceGraph, name_list, variables_in
+from tf1_restore.runtime.convert.servable import LAYOUT, Servable, as_stock_loads_it
+from tf1_restore.runtime.convert.trial import Trial
+from tf1_restore.runtime.convert.weights import Weights, variables_of
+from tf1_restore.storage.atomic.new_directory import NewDirectory
+from tf1_restore.storage.fs import files
+from tf1_restore.storage.opening import StoredSource
+
+if TYPE_CHECKING:
+    from google.protobuf.message import Message
+    from numpy.typing import ArrayLike
+
+_log = logging.getLogger("tf1_restore")
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    """What `to_saved_model` gives.
+
+    Attributes:
+        directory: Where it was written.
+        inputs: The keys of its signature's inputs, each with its tensor's name.
+        outputs: The same for the outputs.
+        compared: Whether it was run beside the original.
+        comparison: What that run showed, or why there was none.
+        warnings: What may surprise its user, such as dropout that remains.
+        repairs: A line for each change that was made so that the graph would import.
+
+    Example:
+        >>> saved = tr.to_saved_model("run/", "export/1", outputs="y")
+        >>> saved.inputs, saved.outputs, saved.compared
+        ({'x': 'x:0'}, {'y': 'y:0'}, True)
+    """
+
+    directory: str
+    inputs: dict[str, str]
+    outputs: dict[str, str]
+    compared: bool
+    comparison: str
+    warnings: tuple[str, ...]
+    repairs: tuple[str, ...]
+
+
+@takes("overwrite")
+def to_saved_model(
+    source: Path | Message | Session,
+    directory: Path,
+    *,
+    outputs: Names = None,
+    inputs: Names = None,
+    constants: Mapping[str, ArrayLike] | None = None,
+    ema: bool = False,
+    checkpoint: StoredSource | Session | None = None,
+    tags: Tags = None,
+    initializer_nodes: Names = None,
+    sample: Sample | None = None,
+    overwrite: bool = False,
+) -> SavedModel:
+    """Writes the model as a SavedModel, once that agrees with the original. Gives a `SavedModel`.
+
+    It has the tag `serve` and the signature `serving_default`. Its variables are resource
+    variables, so TensorFlow 2 can go on training them. See docs/converting.md.
+
+    Args:
+        source: A saved graph's path, a `GraphDef` or a session.
+        directory: The directory to write.
+        outputs: The tensors to keep, or their names. Without them, the error lists likely ones.
+        inputs: The tensors to turn into placeholders, which cuts queues and iterators off.
+        constants: Tensors' names with the values to pin them to. Dead branches are removed.
+        ema: Take the moving averages.
+        checkpoint: The weights, if they do not lie beside the graph.
+        tags: Which graph of a SavedModel to take. By default it is the only one, or else `serve`.
+        initializer_nodes: The ops to run before the variables are read.
+        sample: Real inputs for the comparison, as `compare` takes them.
+
+    Example:
+        >>> saved = tr.to_saved_model("run/", "served/", outputs="y")
+        >>> tr.describe_graph("served/").tags
+        ('serve',)
+    """
+    path = files.absolute(directory)
+    model = InferenceGraph(source, outputs, inputs, constants, tags)
+    variables = variables_of(model)
+    model.finish(variables_in(model.graph_def))
+    weights = Weights(model, variables, source, checkpoint)
+    output = NewDirectory(path, LAYOUT, [*weights.paths, *model.assets.values()], overwrite)
+    values = weights.load(ema, name_list(initializer_nodes))
+    found = [*cautions(model), *weights.warnings]
+    trial = Trial(model, values, sample)
+    servable = Servable(model, variables, values)
+    with output.staged() as staged:
+        servable.write(staged, values)
+        compared, comparison = trial.judge(
+            "SavedModel", *as_stock_loads_it(staged), servable.renamed
+        )
+    warnings = (*found, *([] if compared else [comparison]))
+    for warning in warnings:
+        _log.warning("%s", warning)
+    repairs = tuple(model.repaired.repairs)
+    return SavedModel(
+        path, servable.inputs, servable.outputs, compared, comparison, warnings, repairs
+    )

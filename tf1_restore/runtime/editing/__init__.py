@@ -1,0 +1,1 @@
+"""Edits a GraphDef in place, for freezing, exporting and comparing."""

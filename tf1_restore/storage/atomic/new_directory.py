@@ -1,0 +1,90 @@
+"""Stages an output that is a whole directory, and puts it in place."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from typing import Iterator, NamedTuple, Sequence
+
+from tf1_restore.core.errors import CheckpointError
+from tf1_restore.core.wording import first_few
+from tf1_restore.storage.atomic import exchange
+from tf1_restore.storage.atomic.signals import uninterrupted
+from tf1_restore.storage.atomic.staging import Staging, refuse_to_replace
+from tf1_restore.storage.fs import directories, files
+from tf1_restore.storage.fs.identity import resolved
+
+
+class Layout(NamedTuple):
+    noun: str
+    key_file: str  # without it, no reader takes the directory for one of these
+    entries: Sequence[str]  # all that such a directory may hold
+
+
+class NewDirectory:
+    def __init__(self, path: str, layout: Layout, inputs: Sequence[str], overwrite: bool) -> None:
+        self._path, self._layout = resolved(path).rstrip("/"), layout
+        self._inputs, self._overwrite = inputs, overwrite
+        self._check()
+
+    @contextlib.contextmanager
+    def staged(self) -> Iterator[str]:
+        """A directory to make, whose contents appear once the block has ended without an error."""
+        path = self._path
+        # An empty one may be a mount point or someone's working directory, so it has to stay.
+        file_by_file = files.is_url(path) or (files.is_dir(path) and not self._entries())
+        with Staging(files.join(path, self._layout.key_file) if file_by_file else path) as staging:
+            new, old = staging.path(exchange.NEW), staging.path(exchange.OLD)
+            yield new
+            _sync(new)
+            with staging.directory_lock(), uninterrupted():
+                self._check()
+                if file_by_file:
+                    self._move(path, old, self._in_order(path, self._entries())[::-1])
+                    self._move(new, path, self._in_order(new, files.list_dir(new)))
+                else:
+                    directories.replace(new, path, old)
+                directories.sync(staging.directory)
+
+    def _entries(self) -> list[str]:
+        ours = {files.split(folder)[1] for folder in exchange.staging_folders(self._path)}
+        return sorted(set(files.list_dir(self._path)) - ours)
+
+    def _check(self) -> None:
+        path, noun = self._path, self._layout.noun
+        if files.is_file(path):
+            raise CheckpointError(f"{path} is a file, and a {noun} is a directory.")
+        entries = self._entries()
+        foreign = [name for name in entries if name not in self._layout.entries]
+        if foreign:
+            raise CheckpointError(
+                f"{path} holds {first_few(foreign)}, which is no part of a {noun} and would be "
+                f"lost. Name a directory for the {noun} alone."
+            )
+        existing = [files.join(path, name) for name in self._in_order(path, entries)[::-1]]
+        refuse_to_replace(existing, self._inputs, self._overwrite)
+
+    def _in_order(self, directory: str, entries: Sequence[str]) -> list[str]:
+        """The files, with the key file last."""
+        return sorted(_files_among(directory, entries), key=self._layout.key_file.__eq__)
+
+    def _move(self, source: str, target: str, names: Sequence[str]) -> None:
+        system = files.file_system(source)
+        for name in names:
+            system.make_dirs(files.split(files.join(target, name))[0])
+            system.replace(files.join(source, name), files.join(target, name))
+
+
+def _files_among(directory: str, entries: Sequence[str]) -> Iterator[str]:
+    for name in entries:
+        path = files.join(directory, name)
+        if files.is_dir(path) and not os.path.islink(path):
+            yield from _files_among(directory, [f"{name}/{each}" for each in files.list_dir(path)])
+        else:
+            yield name
+
+
+def _sync(path: str) -> None:
+    for name in files.list_dir(path) if files.is_dir(path) else ():
+        _sync(files.join(path, name))
+    directories.sync(path)

@@ -28,7 +28,7 @@ MODULES = {
 WITHOUT_IO = {"core", "structure", "planning"}
 PURE_STANDARD_LIBRARY = set(
     "__future__ abc collections dataclasses difflib enum functools hashlib heapq inspect itertools "
-    "json math random re shlex textwrap typing typing_extensions os.PathLike".split()
+    "json math operator random re shlex textwrap typing typing_extensions os.PathLike".split()
 )
 
 

@@ -16,12 +16,12 @@ from tests.support.shapes import resnet_50
 from tests.support.stock import TF1, declare, tf
 from tf1_restore.cli.main import main
 
-TRAIN_PY, REWRITE_PY = blocks(PAGES["guide.md"], "python")
+TRAIN_PY, REWRITE_PY, KERAS_3_PY = blocks(PAGES["guide.md"], "python")
 EXAMPLES = {
     f"{page}-{n}": code
     for page, text in PAGES.items()
     for n, code in enumerate(blocks(text, "python"))
-    if code not in (TRAIN_PY, REWRITE_PY)  # the guide's own tests run them
+    if code not in (TRAIN_PY, REWRITE_PY, KERAS_3_PY)  # the guide's own tests run them
 }
 ERROR_SECTIONS = dict(
     section.split("\n", 1) for section in re.split(r"(?m)^#+ ", PAGES["errors.md"])[1:]
@@ -73,10 +73,13 @@ def test_the_guide_shows_what_a_terminal_does(workplace, capsys, monkeypatch):
         assert status == (1 if "so nothing is changed" in shown else 0), f"{command}\n{output}"
 
 
-def test_the_guide_finds_and_mends_a_wrong_epsilon(workplace):
+def test_the_guide_mends_a_wrong_epsilon_and_goes_on_to_keras_3(workplace):
     status, output = run(as_script, REWRITE_PY, ["rewrite.py"])
-    (shown,) = blocks(PAGES["guide.md"], "output")
-    assert status == 0 and quotes(shown, output), output[-3000:]
+    mended, carried_over = blocks(PAGES["guide.md"], "output")
+    assert status == 0 and quotes(mended, output), output[-3000:]
+    if tf.__version__ >= "2.16":
+        status, output = run(as_script, KERAS_3_PY, ["keras_3.py"])
+        assert status == 0 and quotes(carried_over, output), output[-3000:]
 
 
 @pytest.mark.parametrize("heading", ERROR_SECTIONS)

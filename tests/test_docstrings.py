@@ -1,11 +1,13 @@
 """Every public name is documented, its example runs, and docs/python.md is made of them."""
 
+import contextlib
 import dataclasses
 import doctest
 import inspect
 import shutil
 
 import pytest
+from tensorflow.python.eager.context import eager_mode
 
 from scripts.python_reference import PAGE, entries, page, parameters, public_names, sections
 
@@ -34,7 +36,8 @@ def test_an_example_runs(name, after_the_first_example, graph, tmp_path, monkeyp
     directory, names = after_the_first_example
     shutil.copytree(directory / "run", tmp_path / "run")
     monkeypatch.chdir(tmp_path)
-    run_example(name, names)
+    with eager_mode() if "# in eager mode" in NAMES[name].__doc__ else contextlib.nullcontext():
+        run_example(name, names)
 
 
 def test_every_public_name_has_a_docstring_and_an_example():

@@ -48,6 +48,7 @@ __version__ = "0.1.0"
 # Each module's public names, in the order of docs/python.md.
 _NAMES = {
     "runtime.restore.restorer": "restore copy_variables Restorer",
+    "runtime.restore.restore_into": "restore_into",
     "operations.arguments.parts": "Part",
     "runtime.variables.select_variables": "select_variables",
     "runtime.importing.import_meta_graph": "import_meta_graph ImportedModel",
@@ -140,6 +141,7 @@ if TYPE_CHECKING:
         ImportedModel as ImportedModel,
         import_meta_graph as import_meta_graph,
     )
+    from tf1_restore.runtime.restore.restore_into import restore_into as restore_into
     from tf1_restore.runtime.restore.restorer import (
         Restorer as Restorer,
         copy_variables as copy_variables,

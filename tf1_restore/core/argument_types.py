@@ -80,6 +80,13 @@ class Variable(TensorLike, Protocol):
     def value(self) -> Any: ...
 
 
+class Model(Named, Protocol):
+    """A Keras model or layer, or a `tf.Module`."""
+
+    @property
+    def variables(self) -> Sequence[Any]: ...
+
+
 class Array(Protocol):
     """A NumPy array, or anything that turns into one."""
 

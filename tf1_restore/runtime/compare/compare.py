@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING, Any, Mapping, Sequence
 
-from tf1_restore.core.argument_types import Path, Sample, Session, VarList
+from tf1_restore.core.argument_types import Model, Path, Sample, Session, VarList
 from tf1_restore.core.comparison import Comparison
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.options import RESTORE_OPTIONS
@@ -18,6 +18,8 @@ from tf1_restore.runtime.compare.layer_pairs import SOURCE, TARGET
 from tf1_restore.runtime.compare.models.sides import index_as_target, open_side
 from tf1_restore.runtime.compare.planned import compare_planned
 from tf1_restore.runtime.compare.samples import read_sample
+from tf1_restore.runtime.eager.eager_model import EagerModel
+from tf1_restore.runtime.eager.naming import is_model
 from tf1_restore.runtime.importing.import_meta_graph import ImportedModel
 from tf1_restore.runtime.session.reading import SessionSource, open_any
 from tf1_restore.runtime.variables.model import index_of, model_variables
@@ -25,6 +27,7 @@ from tf1_restore.storage.opening import Checkpoint
 from tf1_restore.storage.source import Source
 
 if TYPE_CHECKING:
+    import numpy as np
     from typing_extensions import Unpack
 
     from tf1_restore.core.options import RestoreKeywords
@@ -32,8 +35,8 @@ if TYPE_CHECKING:
 
 @takes("variables", *RESTORE_OPTIONS)
 def compare(
-    source: Path | Checkpoint | Session | ImportedModel | Part,
-    target: Path | Checkpoint | Session | ImportedModel,
+    source: Path | Checkpoint | Session | ImportedModel | Model | Part,
+    target: Path | Checkpoint | Session | ImportedModel | Model,
     sample: Sample | None = None,
     *,
     variables: VarList | None = None,
@@ -46,7 +49,8 @@ def compare(
     session or its graph changes. See docs/comparing.md.
 
     Args:
-        source: A checkpoint with its `.meta`, a SavedModel, a frozen graph, or a session.
+        source: A checkpoint with its `.meta`, a SavedModel, a frozen graph, a session, or an
+            eager Keras model or `tf.Module`.
         target: The restored model: a session, or another of those.
         sample: Real data in place of the seeded inputs: a mapping from inputs or their names to
             arrays, the path of an `.npz` file, or one array for a model with one input.
@@ -64,8 +68,8 @@ def compare(
     if isinstance(source, (list, tuple)):
         raise UsageError("compare takes one source. Call it for each, with that one's options.")
     arrays, named = read_sample(sample), list(variables) if isinstance(variables, Mapping) else []
-    ((opened, parsed),) = open_parts(source, options, partial(_open, named))  # type: ignore[arg-type]
-    old, new = open_side(opened), open_side(_open((), target))
+    ((opened, parsed),) = open_parts(source, options, partial(_open, named, arrays))  # type: ignore[arg-type]
+    old, new = open_side(opened), open_side(_open((), arrays, target))
     index, unlisted = index_as_target(new), None
     if variables is not None:
         if not isinstance(new.source, SessionSource):
@@ -84,5 +88,7 @@ def compare(
     return compare_planned(old, new, accept(plan), plan.assignments, arrays)
 
 
-def _open(tensor_names: Sequence[str], given: Any) -> Source:
+def _open(tensor_names: Sequence[str], sample: Mapping[str, np.ndarray], given: Any) -> Source:
+    if is_model(given):
+        return EagerModel(given, sample)
     return open_any(given.session if isinstance(given, ImportedModel) else given, tensor_names)

@@ -68,6 +68,20 @@ def resource_variable(initializer: Any, read: Any, **fields: object) -> Any:
         return module.ResourceVariable.from_proto(description)
 
 
+def is_eager(variable: Any) -> bool:
+    return not getattr(components(variable)[0], "_in_graph_mode", True)
+
+
+def declares_inputs(model: Any) -> bool:
+    """On 1.15 a subclassed Keras model has `inputs` too, left over from an earlier trace."""
+    return bool(getattr(model, "inputs", None)) and getattr(model, "_is_graph_network", True)
+
+
+def eagerly() -> Any:
+    """A context in which eager variables can be used, even inside `with graph.as_default()`."""
+    return _module("python.eager.context").eager_mode()
+
+
 def raw_session(session: Any) -> Any:
     """The session inside a MonitoredSession, whose runs call no hooks; None for a non-session."""
     while session is not None and not isinstance(session, (tf.Session, tf.InteractiveSession)):

@@ -3,25 +3,29 @@
 from __future__ import annotations
 
 import logging
+from typing import Sequence
 
-from tf1_restore.core.argument_types import Sample, Session
+from tf1_restore.core.argument_types import Sample
 from tf1_restore.core.errors import Error, UsageError
+from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.spelling import Spelling
 from tf1_restore.runtime.compare.models.sides import graph_file_of, open_side
 from tf1_restore.runtime.compare.planned import compare_planned
 from tf1_restore.runtime.compare.samples import read_sample
-from tf1_restore.runtime.restore.transfer import Transfer
-from tf1_restore.runtime.session.reading import SessionSource
+from tf1_restore.storage.source import Source
 
 _log = logging.getLogger("tf1_restore")
 
 
 class ComparisonGate:
-    def __init__(self, transfer: Transfer, sample: Sample | None, spell: Spelling) -> None:
+    def __init__(
+        self, plan: Plan, sources: Sequence[Source], sample: Sample | None, spell: Spelling
+    ) -> None:
         """Raises now what would otherwise come to light only after the restore."""
-        self._transfer, self._sample, self._spell = transfer, read_sample(sample), spell
+        self._plan, self._sources = plan, sources
+        self._sample, self._spell = read_sample(sample), spell
         self._comparable, lacks = [], []
-        for number, source in enumerate(transfer.sources):
+        for number, source in enumerate(sources):
             try:
                 graph_file_of(source)
                 self._comparable.append(number)
@@ -32,12 +36,12 @@ class ComparisonGate:
         for lack in lacks:
             _log.warning("One source will not be compared. %s", lack)
 
-    def check(self, session: Session) -> None:
-        plan = self._transfer.plan
+    def check(self, target: Source) -> None:
+        plan = self._plan
         for number in self._comparable:
-            source = self._transfer.sources[number]
+            source = self._sources[number]
             rows = [row for row in plan.assignments if row.source == number]
-            old, new = open_side(source), open_side(SessionSource(session))
+            old, new = open_side(source), open_side(target)
             result = compare_planned(old, new, plan, rows, self._sample)
             if result.agrees is False:
                 raise Error(

@@ -25,7 +25,7 @@ from tf1_restore.runtime.restore.scaffold import (
 )
 from tf1_restore.runtime.restore.transfer import Transfer
 from tf1_restore.runtime.session.initializing import initialize, initialize_after_restore
-from tf1_restore.runtime.session.reading import require_session
+from tf1_restore.runtime.session.reading import SessionSource, require_session
 from tf1_restore.runtime.variables.model import (
     flatten,
     graph_or_default,
@@ -111,7 +111,8 @@ class Restorer:
                 graph, source, variables, keywords, feed=feed, target_session=session
             )
             if compare:
-                self._gate = ComparisonGate(self._job.require_transfer(), sample, spell)
+                transfer = self._job.require_transfer()
+                self._gate = ComparisonGate(transfer.plan, transfer.sources, sample, spell)
 
     def __bool__(self) -> bool:
         return self._job.transfer is not None
@@ -229,7 +230,7 @@ class Restorer:
         if self:
             _log.info("%s", self.plan)
         if self._gate:
-            self._gate.check(session)
+            self._gate.check(SessionSource(session))
 
     def _own(self, given: Session) -> Session:
         session = require_session(given)

@@ -11,10 +11,9 @@ import numpy as np
 from tf1_restore.core.argument_types import Graph, Session, Variable
 from tf1_restore.core.errors import Error
 from tf1_restore.core.plan.plan import Plan, require_sound
-from tf1_restore.core.plan.rows import Assignment, StepKind
+from tf1_restore.core.plan.rows import Assignment
 from tf1_restore.core.wording import counted, first_few
-from tf1_restore.operations.streaming.converting import convert
-from tf1_restore.operations.streaming.parallel import in_parallel
+from tf1_restore.operations.streaming.loading import Group, grouped, keeping_some, loaded, size_of
 from tf1_restore.runtime.compat import internals
 from tf1_restore.runtime.restore.server_reads import ServerReads
 from tf1_restore.runtime.session.assigning import Assigner, initial_value, make_feedable
@@ -29,9 +28,6 @@ from tf1_restore.storage.tensors.arrays import owned_copy, same_bits
 from tf1_restore.storage.tensors.slices import box_index
 
 _BATCH_BYTES = 128 << 20
-
-# The assignments that take one tensor of one source.
-_Group = Sequence[Assignment]
 
 
 class Transfer:
@@ -62,7 +58,7 @@ class Transfer:
         servers = self._server_reads if internals.server_address(session) else None
         served = servers.names if servers else set()
         fed = [item for item in self.plan.assignments if item.name not in served]
-        groups = _grouped(fed)
+        groups = grouped(fed)
         fresh = self._fresh_values(session, fed)
         batches = self._batches(groups) if self._may_stream(groups) else [groups]
         if len(batches) > 1:
@@ -72,7 +68,9 @@ class Transfer:
                 variables = self.variables([item for group in batch for item in group])
                 assigner = Assigner(session, all_copies(variables))
                 with ThreadPoolExecutor(1) as background:
-                    loading = background.submit(list, self._by_copy(self._load(batch, fresh)))
+                    loading = background.submit(
+                        list, self._by_copy(loaded(self.sources, batch, fresh))
+                    )
                     compiled = assigner.compile()
                 values = dict(loading.result())
                 del loading  # each array is freed as soon as its variable has copied it
@@ -86,12 +84,14 @@ class Transfer:
 
     def verify(self, session: Session) -> None:
         different = []
-        for batch in self._batches(_grouped(self.plan.assignments)):
+        for batch in self._batches(grouped(self.plan.assignments)):
             items = [item for group in batch for item in group]
             fetched = iter(fetch_copies(session, self.variables(items)))
             live = {it.name: [next(fetched) for _ in self.model[it.name].parts] for it in items}
-            kept = {it.name: joined(self.model[it.name], live[it.name]) for it in _partial(items)}
-            for name, expected in self._load(batch, kept):
+            kept = {
+                it.name: joined(self.model[it.name], live[it.name]) for it in keeping_some(items)
+            }
+            for name, expected in loaded(self.sources, batch, kept):
                 if not all(
                     same_bits(value, share_of(part, expected[box_index(box or ())]))
                     for (part, box), values in zip(self.model[name].parts, live[name])
@@ -105,10 +105,7 @@ class Transfer:
                 "initializer or a training step."
             )
 
-    def _size(self, group: _Group) -> int:
-        return self.sources[group[0].source].byte_size(group[0].key)
-
-    def _may_stream(self, groups: Sequence[_Group]) -> bool:
+    def _may_stream(self, groups: Sequence[Group]) -> bool:
         """A file can fail at its last tensor, so it is read in full first, as a Saver does."""
         written = set(self.plan.restored)
         for group in groups:
@@ -119,29 +116,29 @@ class Transfer:
                 return False
         return True
 
-    def _batches(self, groups: Sequence[_Group]) -> list[Sequence[_Group]]:
-        batches: list[list[_Group]] = [[]]
+    def _batches(self, groups: Sequence[Group]) -> list[Sequence[Group]]:
+        batches: list[list[Group]] = [[]]
         size = 0
         for group in groups:
-            if batches[-1] and size + self._size(group) > _BATCH_BYTES:
+            if batches[-1] and size + size_of(self.sources, group) > _BATCH_BYTES:
                 batches.append([])
                 size = 0
             batches[-1].append(group)
-            size += self._size(group)
+            size += size_of(self.sources, group)
         return list(batches)
 
-    def _rehearse(self, groups: Sequence[_Group], fresh: Mapping[str, np.ndarray]) -> None:
+    def _rehearse(self, groups: Sequence[Group], fresh: Mapping[str, np.ndarray]) -> None:
         """Raises whatever a later batch would."""
         for number, source in enumerate(self.sources):
             source.check_available([group[0].key for group in groups if group[0].source == number])
         converted = [group for group in groups if not all(item.verbatim for item in group)]
         for batch in self._batches(converted):
-            for _ in self._load(batch, fresh):
+            for _ in loaded(self.sources, batch, fresh):
                 pass
 
     def _fresh_values(self, session: Session, fed: Sequence[Assignment]) -> dict[str, np.ndarray]:
         """What stays where the source has nothing: the live value, or else a new initial one."""
-        partial = _partial(fed)
+        partial = keeping_some(fed)
         if not partial:
             return {}
         blank = all_copies(uninitialized(session, self.variables(partial)))
@@ -150,28 +147,6 @@ class Transfer:
         with computing_initial_values(session, [value.op for value in initial.values()]):
             values = fetch(session, [self.model[item.name] for item in partial], initial)
         return {item.name: value for item, value in zip(partial, values)}
-
-    def _load(
-        self, groups: Sequence[_Group], fresh: Mapping[str, np.ndarray]
-    ) -> Iterator[tuple[str, np.ndarray]]:
-        fetched: dict[tuple[int, str], np.ndarray] = {}
-        for number, source in enumerate(self.sources):
-            keys = [group[0].key for group in groups if group[0].source == number]
-            if keys and source.in_memory:
-                fetched.update(zip(((number, key) for key in keys), source.read_many(keys)))
-
-        def load(group: _Group) -> list[tuple[str, np.ndarray]]:
-            source, key = self.sources[group[0].source], group[0].key
-            raw = fetched.pop((group[0].source, key)) if source.in_memory else source.read(key)
-            if raw.shape != source.index[key].shape:
-                raise Error(f"{key} has changed its shape to {list(raw.shape)} since the plan.")
-            return [
-                (item.name, convert(raw, item, fresh.get(item.seeded_from or item.name)))
-                for item in group
-            ]
-
-        for values in in_parallel(load, groups, self._size):
-            yield from values
 
     def _by_copy(
         self, values: Iterator[tuple[str, np.ndarray]]
@@ -184,20 +159,3 @@ class Transfer:
                 piece = owned_copy(value[box_index(box)], entry.dtype) if box else value
                 share = share_of(part, piece)
                 yield from ((copy.name, share) for copy in copies(part))
-
-
-def _partial(assignments: Sequence[Assignment]) -> list[Assignment]:
-    """Those that keep some of the variable's own values."""
-    return [
-        item
-        for item in assignments
-        if not item.seeded_from
-        and any(s.kind in (StepKind.OVERLAP, StepKind.VOCABULARY) for s in item.steps)
-    ]
-
-
-def _grouped(assignments: Sequence[Assignment]) -> list[_Group]:
-    groups: dict[tuple[int, str], list[Assignment]] = {}
-    for assignment in assignments:
-        groups.setdefault((assignment.source, assignment.key), []).append(assignment)
-    return list(groups.values())

@@ -42,8 +42,8 @@ def flatten(variables: Any) -> Iterator[Variable]:
             primary(variable).op  # noqa: B018
         except AttributeError:
             raise UsageError(
-                f"{variable.name} is an eager variable. Build the model inside "
-                "`with tf.Graph().as_default():`."
+                f"{variable.name} is an eager variable. Use tf1_restore.restore_into, or build the "
+                "model inside `with tf.Graph().as_default():`."
             ) from None
         yield variable
     elif isinstance(variables, Iterable) and not isinstance(variables, (str, bytes, tf.Tensor)):

@@ -23,19 +23,19 @@ class Needs(NamedTuple):
 
 class Serving:
     def __init__(
-        self, graph: Dataflow, controls: Mapping[str, Sequence[str]], unsaved: Container[str]
+        self, flow: Dataflow, controls: Mapping[str, Sequence[str]], unsaved: Container[str]
     ) -> None:
         """`controls` has each node's control inputs, and `unsaved` the variables with no value."""
-        self._nodes, self._controls = {node.name: node for node in graph.nodes}, controls
-        settings = inference_settings(ForwardPass(graph))
+        self._nodes, self._controls = {node.name: node for node in flow.nodes}, controls
+        settings = inference_settings(ForwardPass(flow))
         self.switches = {name: value for name, value in settings.items() if name in self._nodes}
-        self._graph = graph._replace(nodes=[self._pinned(node) for node in graph.nodes])
-        self._forward, self._unsaved = ForwardPass(self._graph), unsaved
+        self._flow = flow._replace(nodes=[self._pinned(node) for node in flow.nodes])
+        self._forward, self._unsaved = ForwardPass(self._flow), unsaved
 
     def outputs(self) -> list[Output]:
-        guards = Guards(self._graph.nodes, self._controls)
-        ranked = Outputs(self._graph, self._forward, guards, self._unsaved).ranked()
-        read = {name for node in self._graph.nodes for name, _ in node.inputs}
+        guards = Guards(self._flow.nodes, self._controls)
+        ranked = Outputs(self._flow, self._forward, guards, self._unsaved).ranked()
+        read = {name for node in self._flow.nodes for name, _ in node.inputs}
         last = ((name, 0) for name in reversed(list(self._nodes)) if name not in read)
         # A graph with no weights, or of lone numbers, has only its last tensors to offer.
         forward = self._forward

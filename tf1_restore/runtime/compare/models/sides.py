@@ -13,6 +13,8 @@ from tf1_restore.core.names import bare
 from tf1_restore.operations.arguments.parts import catalog_of
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.runtime.compat import internals
+from tf1_restore.runtime.eager.eager_model import EagerModel
+from tf1_restore.runtime.editing.graph_editing import copy_of
 from tf1_restore.runtime.importing.import_meta_graph import saved_model_startup
 from tf1_restore.runtime.importing.repairing import RepairedGraph
 from tf1_restore.runtime.session.reading import SessionSource
@@ -56,8 +58,8 @@ class Side:
 
 
 def graph_file_of(source: Source) -> GraphFile | None:
-    """None for a session. Raises if the source has no graph."""
-    if isinstance(source, SessionSource):
+    """None for a live model. Raises if the source has no graph."""
+    if isinstance(source, (SessionSource, EagerModel)):
         return None
     if isinstance(source, FrozenGraph):
         return GraphFile(source.prefix, None)
@@ -75,6 +77,9 @@ def open_side(source: Source) -> Side:
     file = graph_file_of(source)
     if isinstance(source, SessionSource):
         return _live_side(source)
+    if isinstance(source, EagerModel):
+        graph_def, traced = source.traced()
+        return Side(source, catalog_of(source), copy_of(graph_def), dict(traced))
     assert file
     meta = read_graph(file, None, internals.new_message)
     meta.ClearField("object_graph_def")  # a TensorFlow 2 SavedModel's graph runs like any other
@@ -94,7 +99,7 @@ def open_side(source: Source) -> Side:
 def index_as_target(side: Side) -> dict[str, Entry]:
     """The variables that a restore into this side would fill."""
     source, catalog = side.source, side.catalog
-    if isinstance(source, SessionSource):
+    if isinstance(source, (SessionSource, EagerModel)):
         return dict(source.index)
     hinted = with_graph_hints(source) or source.index
     in_graph = {variable.name for variable in side.variables.values()}

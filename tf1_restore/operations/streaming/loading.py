@@ -1,0 +1,62 @@
+"""Reads the values of a plan's assignments, each tensor once, and converts them."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from tf1_restore.core.errors import Error
+from tf1_restore.core.plan.rows import Assignment, StepKind
+from tf1_restore.operations.streaming.converting import convert
+from tf1_restore.operations.streaming.parallel import in_parallel
+from tf1_restore.storage.source import Source
+
+# The assignments that take one tensor of one source.
+Group = Sequence[Assignment]
+
+
+def grouped(assignments: Sequence[Assignment]) -> list[Group]:
+    groups: dict[tuple[int, str], list[Assignment]] = {}
+    for assignment in assignments:
+        groups.setdefault((assignment.source, assignment.key), []).append(assignment)
+    return list(groups.values())
+
+
+def keeping_some(assignments: Sequence[Assignment]) -> list[Assignment]:
+    """Those that keep some of the variable's own values."""
+    return [
+        item
+        for item in assignments
+        if not item.seeded_from
+        and any(s.kind in (StepKind.OVERLAP, StepKind.VOCABULARY) for s in item.steps)
+    ]
+
+
+def size_of(sources: Sequence[Source], group: Group) -> int:
+    return sources[group[0].source].byte_size(group[0].key)
+
+
+def loaded(
+    sources: Sequence[Source], groups: Sequence[Group], fresh: Mapping[str, np.ndarray]
+) -> Iterator[tuple[str, np.ndarray]]:
+    """`fresh` has the own values of the variables that keep some."""
+    fetched: dict[tuple[int, str], np.ndarray] = {}
+    for number, source in enumerate(sources):
+        keys = [group[0].key for group in groups if group[0].source == number]
+        if keys and source.in_memory:
+            fetched.update(zip(((number, key) for key in keys), source.read_many(keys)))
+
+    def load(group: Group) -> list[tuple[str, np.ndarray]]:
+        source, key = sources[group[0].source], group[0].key
+        raw = fetched.pop((group[0].source, key)) if source.in_memory else source.read(key)
+        if raw.shape != source.index[key].shape:
+            raise Error(f"{key} has changed its shape to {list(raw.shape)} since the plan.")
+        return [
+            (item.name, convert(raw, item, fresh.get(item.seeded_from or item.name)))
+            for item in group
+        ]
+
+    for values in in_parallel(load, groups, partial(size_of, sources)):
+        yield from values

@@ -1,0 +1,86 @@
+"""`restore_into`: a restore whose target is a Keras model, a module or eager variables."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from tf1_restore.core.argument_types import Model, Sample, VarList
+from tf1_restore.core.options import RESTORE_OPTIONS
+from tf1_restore.core.plan.plan import Plan
+from tf1_restore.core.plan.rows import Problem, ProblemKind
+from tf1_restore.core.signatures import takes
+from tf1_restore.core.spelling import PYTHON
+from tf1_restore.core.wording import first_few
+from tf1_restore.operations.arguments.accepting import accept
+from tf1_restore.operations.arguments.parts import Sources, index_source, open_parts
+from tf1_restore.operations.streaming.loading import grouped, keeping_some, loaded
+from tf1_restore.planning.restore_planner import plan_restore
+from tf1_restore.runtime.compare.samples import read_sample
+from tf1_restore.runtime.eager.eager_model import EagerModel
+from tf1_restore.runtime.eager.naming import unbuilt_layers
+from tf1_restore.runtime.restore.comparison_gate import ComparisonGate
+from tf1_restore.runtime.session.reading import open_any
+from tf1_restore.storage.atomic.signals import uninterrupted
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from tf1_restore.core.options import RestoreKeywords
+
+_log = logging.getLogger("tf1_restore")
+
+
+@takes(*RESTORE_OPTIONS)
+def restore_into(
+    model: Model | VarList,
+    source: Sources,
+    *,
+    compare: bool = False,
+    sample: Sample | None = None,
+    **options: Unpack[RestoreKeywords],
+) -> Plan:
+    """Sets all the planned variables of an eager model, or on an error none. Gives the `Plan`.
+
+    A variable's name is its layer's path without the model's own name, such as `fc/kernel`. See
+    docs/converting.md.
+
+    Args:
+        model: A built Keras model, a `tf.Module`, a list of eager variables, or a mapping from
+            names to them.
+        source: A path, an opened checkpoint, a dict of arrays, a session, or a list of these and
+            `Part`s.
+        compare: After the restore, compare the model with its source, and raise if they differ.
+        sample: Real inputs, as `compare` takes them. A subclassed model is traced on their shapes.
+
+    Example:
+        >>> module = tf.Module()  # in eager mode
+        >>> module.w = tf.Variable(tf.zeros([3, 4]), name="body/w")
+        >>> tr.restore_into(module, "run/").restored, float(module.w[0, 0])
+        (('body/w',), 1.0)
+    """
+    target = EagerModel(model, read_sample(sample))
+    parts = open_parts(source, options, open_any)
+    sources = [opened for opened, _ in parts]
+    indexed = [index_source(opened, parsed) for opened, parsed in parts]
+    plan = plan_restore(target.index, indexed, structure=target.own_structure)
+    plan = accept(replace(plan, warnings=(*plan.warnings, *_left_unbuilt(model))))
+    gate = ComparisonGate(plan, sources, sample, PYTHON) if compare else None
+    if gate:
+        target.traced()  # if this fails, nothing has changed yet
+    fresh = {item.name: target.read(item.name) for item in keeping_some(plan.assignments)}
+    values = dict(loaded(sources, grouped(plan.assignments), fresh))
+    with uninterrupted():
+        target.assign(values)
+    _log.info("%s", plan)
+    if gate:
+        gate.check(target)
+    return plan
+
+
+def _left_unbuilt(model: object) -> list[Problem]:
+    names = unbuilt_layers(model)
+    message = f"These layers are not built, so they get no weights: {first_few(names)}."
+    fix = "If the model uses them, call it once before the restore."
+    return [Problem(ProblemKind.SKIPPED, message, fix, tuple(names))] if names else []

@@ -33,6 +33,7 @@ setup(
         "protobuf>=3.6.1",
     ],
     extras_require={
+        "h5py": ["h5py>=2.9"],
         "ml_dtypes": ["ml_dtypes"],
         "tensorflow": [
             'tensorflow==1.15.5; python_version < "3.8"',

@@ -10,6 +10,9 @@ NOISE = {
     "small": lambda x: tf.argmax(x + 1e-9 * tf.random.normal(tf.shape(x)), 1),
     "integer": lambda x: x + tf.cast(tf.random.uniform([], 0, 9, tf.int32), tf.float32),
     "gamma": lambda x: tf.argmax(x + 1e-9 * tf.random.gamma([], 1.0), 1),
+    "pooling": lambda x: tf.nn.fractional_max_pool(
+        tf.tile(x[:, :, None, None], [1, 9, 9, 1]), [1, 1.4, 1.4, 1]
+    )[0],
     "seeded": lambda x: x + tf.random.uniform([], seed=1),
     "in a loop": lambda x: tf.map_fn(lambda row: tf.random.categorical([row], 1), x, tf.int64),
 }
@@ -74,3 +77,24 @@ def test_cudnn_on_a_cpu_does_not_ask_for_a_sample(session, convert):
     meta = tf.train.export_meta_graph()
     result = convert(meta.graph_def, checkpoint={"opaque": np.ones(96, "float32")}).result
     assert "It needs a GPU" in result.comparison and "sample" not in result.comparison
+
+
+@pytest.mark.parametrize(("axes", "warns"), [([0], True), ([1], False)])
+def test_moments_count_as_training_only_over_the_batch(session, convert, axes, warns):
+    with tf.name_scope("norm" if warns else "layer_bn"):
+        x = dense()
+        mean, variance = tf.nn.moments(x, axes, keep_dims=True)
+    tf.multiply(x - mean, tf.rsqrt(variance + 1e-3), name="y")
+    session.run(tf.global_variables_initializer())
+    assert any("training mode" in each for each in convert(session).result.warnings) == warns
+
+
+def test_one_outputs_updates_do_not_reach_another(session, convert):
+    x, mean = dense(), tf.get_variable("mean", initializer=0.0, use_resource=True)
+    with tf.control_dependencies([mean.assign_add(5.0)]):
+        tf.identity(x, name="trained")
+    slowly = tf.reduce_sum(tf.ones([300, 300]) @ tf.ones([300, 300]))
+    with tf.control_dependencies([slowly]):
+        tf.add(x, mean.read_value(), name="y")
+    session.run(tf.global_variables_initializer())
+    assert convert(session, outputs="trained,y").result.compared

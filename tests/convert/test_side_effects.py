@@ -83,3 +83,11 @@ def test_an_initializer_that_writes_is_refused(tmp_path, session, convert):
     with pytest.raises(tr.Error, match="a WriteFile is never run"):
         convert(session, initializer_nodes="start")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_dataset_writes_no_cache(tmp_path, session, convert):
+    rows = tf.data.Dataset.from_tensors(dense()).cache(str(tmp_path / "cache"))
+    tf.identity(rows.reduce(0.0, lambda total, row: total + tf.reduce_sum(row)), name="y")
+    session.run(tf.global_variables_initializer())
+    assert "CacheDataset is never run" in convert(session).result.comparison
+    assert not list(tmp_path.glob("cache*"))

@@ -94,3 +94,17 @@ def test_an_output_past_a_missing_op_is_refused_until_it_is_cut_off(tmp_path, se
     with pytest.raises(tr.Error, match="no op NoSuchOp.*--inputs=x "):
         convert(tmp_path / "m.meta")
     assert np.array_equal(convert(tmp_path / "m.meta", inputs="x").run(), X * 2)
+
+
+def test_a_switch_is_pinned_inside_a_loop(session, convert, flow_v1):
+    on, w = tf.placeholder(tf.bool, [], "on"), tf.get_variable("w", [2, 2])
+
+    def step(count, state):
+        # The second arm takes nothing that changes, so only the condition stops it.
+        return count + 1, tf.cond(on, lambda: tf.nn.dropout(state, rate=0.5), lambda: w * 2)
+
+    tf.identity(tf.while_loop(lambda count, _: count < 2, step, [0, w + 1])[1], name="y")
+    session.run(w.initializer)
+    converted = convert(session, constants={"on": False})
+    assert converted.result.compared and not converted.result.warnings
+    assert np.array_equal(converted.run(feeds={}), session.run(w) * 2)

@@ -165,3 +165,36 @@ def test_a_model_of_a_graph_is_sent_to_restore(keras, ckpt):
         model = functional(keras)
         with pytest.raises(tr.UsageError, match="lives in a session"):
             tr.restore_into(model, ckpt)
+
+
+@pytest.mark.skipif(stock.TF1, reason="1.15 has no Normalization")
+def test_a_layer_that_computes_with_copies_of_its_variables(keras):
+    model = keras.Sequential([keras.Input([3]), keras.layers.Normalization(name="n")])
+    values = {"n/mean": X[0] - 2, "n/variance": np.float32([4, 4, 4])}
+    tr.restore_into(model, values, exclude="count")
+    np.testing.assert_allclose(model(X), [[1, 1, 1]], 1e-5)
+
+
+def test_a_plain_variable_of_a_compiled_model_counts_and_its_own_workings_do_not(keras):
+    model = functional(keras)
+    model.compile("adam", "mse", metrics=["mae"])
+    model.scale = tf.Variable(1.0, name="scale")
+    plan = tr.restore_into(model, {**VALUES, "scale": np.float32(3)}, training_state=True)
+    assert sorted(plan.restored) == sorted([*VALUES, "scale"]) and model.scale.numpy() == 3
+    assert ["optimizer" in warning.message for warning in plan.warnings] == [True]
+
+
+def test_a_module_that_never_called_its_bases_constructor():
+    class Bare(tf.Module):
+        def __init__(self):
+            self.w = tf.Variable(1.0)
+
+    assert tr.restore_into(Bare(), {"w": np.float32(2)}).restored == ("w",)
+
+
+def test_numbered_layers_pair_by_their_numbers_and_not_by_their_depth(keras):
+    x = keras.Input([1])
+    outer, inner = (keras.layers.Dense(1, use_bias=False, name=f"dense_{n}") for n in (2, 3))
+    source = {"dense/kernel": np.float32([[1]]), "dense_1/kernel": np.float32([[2]])}
+    tr.restore_into(keras.Model(x, outer(inner(x))), source, pair_by="order")
+    assert [each.get_weights()[0].item() for each in (outer, inner)] == [1, 2]

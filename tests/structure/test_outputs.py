@@ -26,7 +26,8 @@ def test_the_real_output_comes_first_or_second(tmp_path, build, v2):
         graph, (wanted,) = described(tmp_path, build)
     name = wanted.name.replace(":0", "")
     assert name in graph.outputs[:2] and name in graph.freeze_flags[0].split("=")[1].split(",")
-    assert not [each for each in graph.outputs if "loss" in each or "gradients" in each]
+    offered = (each.replace("loss/", "", name.startswith("loss/")) for each in graph.outputs)
+    assert not [each for each in offered if "loss" in each or "gradients" in each]
 
 
 def test_a_label_is_an_input_that_the_model_does_not_need(tmp_path):
@@ -82,8 +83,10 @@ def test_a_folder_with_one_frozen_graph_opens(tmp_path, graph):
 
 
 @pytest.mark.parametrize(
-    "folder", ["kws_frozen_dscnn", "fsrcnn_tfdata", "indigo_lstm", "gail_baselines"]
+    "folder",
+    ["retinex_decom", "kws_frozen_dscnn", "fsrcnn_tfdata", "indigo_lstm", "gail_baselines"],
 )
 def test_what_a_real_models_authors_fetch_is_among_the_first_three(folder):
-    (wanted,) = json.loads(corpus("expected_more.json").read_text())[folder]["outputs"]
-    assert wanted.replace(":0", "") in tr.describe_graph(corpus(folder)).outputs[:3]
+    wanted = json.loads(corpus("expected_more.json").read_text())[folder]["outputs"]
+    offered = tr.describe_graph(corpus(folder)).outputs[:3]
+    assert {name.replace(":0", "") for name in wanted} <= set(offered)

@@ -108,7 +108,42 @@ def pipeline_with_a_switch():
     return [logits]
 
 
+def critic_of_the_actor_alone():
+    state = given("a", 6)
+    action = tf.tanh(layers(state, "first", 8, 2)) * 2
+    q = layers(
+        tf.nn.relu(layers(state, "second/s", 8) + layers(action, "second/a", 8)), "second", 1
+    )
+    train(tf.losses.mean_squared_error(given("c", 1), q), "second")
+    train(-tf.reduce_mean(q), "first")
+    return [action]
+
+
+def perceptual_loss():
+    def features(image):
+        for _ in range(2):
+            image = tf.nn.relu(tf.nn.conv2d(image, tf.ones([3, 3, 3, 3]), [1] * 4, "SAME"))
+        return image
+
+    x = given("a", 8, 8, 3)
+    y = tf.tanh(tf.nn.conv2d(x, tf.get_variable("w", [3, 3, 3, 3]), [1] * 4, "SAME")) * 150
+    train(tf.nn.l2_loss(features(y - 120) - features(x - 120)))
+    return [y]
+
+
+def head_in_a_scope_called_loss():
+    x = tf.nn.relu(layers(given("a", 6), "body", 8))
+    with tf.name_scope("loss"):
+        logits = layers(x, "top", 3)
+        y = tf.nn.softmax(logits)
+    train(tf.losses.softmax_cross_entropy(given("b", 3), logits))
+    return [y]
+
+
 GRAPHS = [
+    critic_of_the_actor_alone,
+    perceptual_loss,
+    head_in_a_scope_called_loss,
     classifier,
     regression,
     multiple_labels,

@@ -14,6 +14,22 @@ def bare(name: str) -> str:
     return name[:-2] if name.endswith(":0") else name
 
 
+def within_owners(owners: Iterable[str], name: str) -> str | None:
+    """A variable's name from the first of its layers that it mentions; None if it mentions none.
+
+    It has the scopes of the moment when it was made. They may begin with some model's name, and an
+    old Keras numbers a scope that it has seen before.
+    """
+    segments = name.split("/")
+    start = last = len(segments) - 1
+    for owner in reversed([part for each in owners for part in each.split("/")]):
+        spelt = re.compile(rf"{re.escape(owner)}(_\d+)?")
+        found = next((n for n in reversed(range(start)) if spelt.fullmatch(segments[n])), None)
+        if found is not None:
+            segments[found], start = owner, found
+    return None if start == last else "/".join(segments[start:])
+
+
 def natural_key(name: str) -> list[int | str]:
     """A sort key that puts `layer_2` before `layer_10` and keeps each scope together."""
     pieces = _DIGITS.split(name.replace("/", "\0"))

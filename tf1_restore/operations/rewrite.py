@@ -71,9 +71,7 @@ def rewrite(
         index = (with_graph_hints(opened) if needs_roles else None) or opened.index
         # The script's substrings see a key's ":0", and may remove it.
         literal = any(isinstance(rule, Substring) and ":" in rule.old for rule in parsed.renames)
-        indexed_sources.append(
-            IndexedSource(opened.prefix, Catalog(index, literal=literal), parsed)
-        )
+        indexed_sources.append(IndexedSource(opened.label, Catalog(index, literal=literal), parsed))
     plan = accept(plan_rewrite(indexed_sources, Edits(strip_training_state, reset_step, dtype)))
     check_writable(plan, sources, link)
     named = sources[0].saver_path and not sources[0].prefix.endswith("variables")

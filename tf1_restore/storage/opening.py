@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Callable, Mapping
 from tf1_restore.core.argument_types import Path
 from tf1_restore.core.errors import NoCheckpointError
 from tf1_restore.core.index import Entry
+from tf1_restore.storage.archives import through_archives
 from tf1_restore.storage.checkpoint import locating
 from tf1_restore.storage.checkpoint.bundle import Bundle
 from tf1_restore.storage.checkpoint.v1 import V1Checkpoint
-from tf1_restore.storage.formats.registry import format_of
+from tf1_restore.storage.formats.registry import ARCHIVE, format_in
 from tf1_restore.storage.fs import files
 from tf1_restore.storage.source import Source
 
@@ -36,7 +37,7 @@ class Checkpoint:
     @property
     def prefix(self) -> str:
         """What the path resolved to."""
-        return self._source.prefix
+        return self._source.label
 
     @property
     def index(self) -> Mapping[str, Entry]:
@@ -73,7 +74,8 @@ def open_checkpoint(path: Path) -> Checkpoint:
     """Opens a checkpoint and gives a `Checkpoint`. Only the index is read.
 
     Args:
-        path: A directory, a prefix, or any of the checkpoint's files.
+        path: A directory, a prefix, any of the checkpoint's files, an archive, or a file in one of
+            the formats in docs/formats.md.
 
     Example:
         >>> tr.open_checkpoint("run/").index["body/w"].shape
@@ -95,18 +97,38 @@ def opener(source: StoredSource | Source) -> tuple[str, Callable[[], Source]]:
     if isinstance(source, (Source, Checkpoint)):
         opened = source._source if isinstance(source, Checkpoint) else source
         return opened.prefix, lambda: opened
-    path = files.absolute(source)
-    row = format_of(path)
+    path, unpacked = through_archives(files.absolute(source))
+    prefix, open_it = _opener_at(path)
+    if unpacked is None:
+        return prefix, open_it
+    if not prefix.startswith(unpacked.folder):
+        raise NoCheckpointError(f"{unpacked.archive} holds only a state file, and no checkpoint.")
+
+    def open_unpacked() -> Source:
+        opened = open_it()
+        opened.unpacked, opened.paths = unpacked, [*opened.paths, unpacked.archive]
+        return opened
+
+    return unpacked.label(prefix), open_unpacked
+
+
+def _opener_at(path: str) -> tuple[str, Callable[[], Source]]:
     part_of_a_model = path.endswith((*locating.SAVED_MODEL_FILES, "tfhub_module.pb"))
-    if row and row.reads and not part_of_a_model and files.is_file(path):
+    row = format_in(path) if files.is_file(path) and not part_of_a_model else None
+    if (
+        row
+        and row.reads
+        and row is not ARCHIVE
+        and not (row.signature and files.is_file(f"{path}.index"))
+    ):
         return path, lambda: row.module().open_file(path)
     try:
         location = locating.locate(path)
     except NoCheckpointError:
-        frozen = locating.frozen_graph_in(path)
-        if frozen is None:
+        lone = locating.lone_model_in(path)
+        if lone is None:
             raise
-        return opener(frozen)
+        return _opener_at(lone)
     return location.prefix, lambda: open_location(location)
 
 

@@ -22,6 +22,7 @@ from tf1_restore.storage.tensors.slices import (
 if TYPE_CHECKING:
     import numpy as np
 
+    from tf1_restore.storage.formats.archive import Unpacked
     from tf1_restore.structure.layers import Structure
 
 
@@ -55,6 +56,12 @@ class Source(abc.ABC):
     # For a source that lies in V2 data files, whose bytes can be copied, linked or read by servers.
     shard_count = 0
     byte_order = "<"
+    unpacked: Unpacked | None = None  # keeps the temporary folder that it lies in
+
+    @property
+    def label(self) -> str:
+        """Its prefix, as the user could type it."""
+        return self.unpacked.label(self.prefix) if self.unpacked else self.prefix
 
     @abc.abstractmethod
     def read(self, name: str) -> np.ndarray:
@@ -120,6 +127,9 @@ class Source(abc.ABC):
         for key in (name, bare(str(name)), f"{name}:0"):
             if key in self.index:
                 return key
+        aliased = [key for key, entry in self.index.items() if entry.hints.alias == name]
+        if len(aliased) == 1:
+            return aliased[0]
         raise CheckpointError(
             f"{self.prefix} has no tensor {name!r}.{did_you_mean(str(name), self.index)}"
         )

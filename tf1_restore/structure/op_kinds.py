@@ -40,6 +40,7 @@ GRADIENT = re.compile(
 RANDOM = re.compile(
     r"(Stateless|Stateful)?(Random(?!ShuffleQueue|Dataset)|(Parameterized)?TruncatedNormal"
     r"|Multinomial|StandardNormal|Uniform(?!(Re|De)?[qQ]uantize)|SampleDistorted)|\w+CandidateSampler"
+    r"|Fractional(Max|Avg)Pool$|Shuffle\w*Dataset"
 )
 PIPELINE_OP = re.compile(r"QueueDequeue|IteratorGetNext|ReaderRead|Unstage|MapUnstage")
 INPUT = re.compile(rf"Placeholder|{PIPELINE_OP.pattern}|MultiDeviceIteratorGetNext|InfeedDequeue")

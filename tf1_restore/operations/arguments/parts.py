@@ -86,7 +86,7 @@ def open_parts(
 
 def index_source(source: Source, options: Options, *, is_target: bool = False) -> IndexedSource:
     """The source as a restore sees it: object-based keys go by their variables' names."""
-    return IndexedSource(source.prefix, catalog_of(source), options, is_target)
+    return IndexedSource(source.label, catalog_of(source), options, is_target)
 
 
 def catalog_of(source: Source, index: Index | None = None) -> Catalog:

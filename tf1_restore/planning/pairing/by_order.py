@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from typing import Hashable, Iterator, Sequence
 
@@ -21,6 +22,7 @@ _LEAVES = (
     "moving_mean running_mean mean",
     "moving_variance running_var variance",
 )
+_NUMBERED = re.compile(r"_[0-9]{1,9}$")
 _KINDS = {leaf: kind for kind, leaves in enumerate(_LEAVES) for leaf in leaves.split()}
 
 
@@ -46,12 +48,22 @@ def pair_by_order(request: Request) -> Pairs:
     for tensors, variables in (part for each in like.values() for part in _by_kind(*each)):
         if len(tensors) != len(variables):  # a variable that is left out may be a new one
             variables = [name for name in variables if name in request.wanted]
+        # Keras numbers a layer when it is made, which need not be when its variables are.
+        if all(len(set(map(automatic.unnumbered, each))) == 1 for each in (tensors, variables)):
+            tensors, variables = (sorted(each, key=_by_number) for each in (tensors, variables))
         if len(tensors) == len(variables):
             for number, (variable, tensor) in enumerate(zip(variables, tensors), 1):
                 pairs.add(variable, tensor, f"number {number} of {len(tensors)} like tensors")
         elif tensors and variables:
             pairs.ties.append(Tie(tuple(variables), tuple(tensors)))
     return pairs
+
+
+def _by_number(name: str) -> list[int]:
+    return [
+        int(segment.rpartition("_")[2]) if _NUMBERED.search(segment) else 0
+        for segment in name.split("/")
+    ]
 
 
 def _kind(name: str) -> int | None:

@@ -91,6 +91,6 @@ def _own_role(name: str, entry: Entry, state: OptimizerState) -> Role:
     if scalar and integer and leaf == "step" and hints.trainable is None:
         return Role.STEP
     never_trained = hints.trainable is False or not is_float(entry.dtype)
-    if _STATISTIC.fullmatch(leaf) or (scalar and never_trained):
+    if _STATISTIC.fullmatch(leaf.rpartition(".")[2]) or (scalar and never_trained):
         return Role.STATISTIC
     return Role.WEIGHT

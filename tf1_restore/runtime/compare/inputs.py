@@ -70,11 +70,12 @@ class Inputs:
     def take(self, sample: Mapping[str, np.ndarray]) -> None:
         """The sample may name an input as either model does."""
         names = {tensor_name(r): each for s in SIDES for r, each in self.at[s].items()}
-        switches = {f"{name}:0" for model in self._models for name in model.before.switches}
+        befores = [model.before for model in self._models]
+        others = {f"{name}:0" for each in befores for name in (*each.switches, *each.placeholders)}
         for name, value in sample.items():
             if name == LONE_ARRAY and len(self.all) == 1:
                 name = next(iter(names))
-            if name in switches:
+            if name in others and name not in names:
                 continue
             if name not in names:
                 raise UsageError(

@@ -11,6 +11,7 @@ from tf1_restore.runtime.editing.side_effects import outward_nodes
 from tf1_restore.storage.graphs import graph_nodes
 from tf1_restore.storage.graphs.dataflow import dataflow_of
 from tf1_restore.structure import op_kinds
+from tf1_restore.structure.dataflow import Node, numbers_in
 from tf1_restore.structure.forward_pass import ForwardPass
 from tf1_restore.structure.inference.noise import draws
 from tf1_restore.structure.inference.switches import inference_settings
@@ -25,9 +26,9 @@ def cautions(model: InferenceGraph) -> Iterator[str]:
     dropout = [d.name for d in draws(forward) if d.is_dropout or "dropout" in d.name.lower()]
     if dropout:
         yield f"Dropout remains, at {first_few(dropout, 2)}. {fix}"
-    training = [
-        n.name for n in graph_nodes.every_node(model.graph_def) if _uses_batch_statistics(n)
-    ]
+    fused = (node for node in graph_nodes.every_node(model.graph_def) if _is_fused_and_trains(node))
+    unfused = (node for node in forward.nodes.values() if _takes_batch_moments(node, forward))
+    training = [node.name for node in (*fused, *unfused)]
     if training:
         yield f"Batch norm in training mode remains, at {first_few(training, 2)}. {fix}"
     if model.quantizers:
@@ -39,6 +40,9 @@ def cautions(model: InferenceGraph) -> Iterator[str]:
         count = counted(len(model.updated), "variable")
         yield f"Updates of {count} were removed: {first_few(model.updated, 2)}."
     yield from _reaching_out(model.graph_def)
+    for node in forward.nodes.values():
+        if node.op == "ReadFile" and forward.operands(node)[0].op == "Const":
+            yield f"{node.name} reads a file at a fixed path on each run. That file is not copied."
     for tensor in model.idle:
         yield f"The outputs do not depend on {tensor}."
 
@@ -53,11 +57,16 @@ def _reaching_out(graph_def: Any) -> Iterator[str]:
         yield f"Each run of the result also runs {first_few(effects, 3)}. The check did not."
 
 
-def _uses_batch_statistics(node: Any) -> bool:
-    if node.op.startswith("FusedBatchNorm"):
-        return "is_training" not in node.attr or bool(node.attr["is_training"].b)
-    # Unfused, it takes moments. So does layer norm, under another name.
-    name = node.name.lower().replace("_", "")
-    return (
-        "moments/variance" in name and node.op == "Mean" and ("batchnorm" in name or "bn" in name)
-    )
+def _is_fused_and_trains(node: Any) -> bool:
+    is_fused = node.op in op_kinds.FUSED_NORMS
+    return is_fused and ("is_training" not in node.attr or bool(node.attr["is_training"].b))
+
+
+def _takes_batch_moments(node: Node, forward: ForwardPass) -> bool:
+    """Layer norm and instance norm take moments too, but not over the batch."""
+    if node.op != "Mean" or not any(each.op in op_kinds.SQUARES for each in forward.operands(node)):
+        return False
+    axes = numbers_in(forward.operands(node)[-1]) or ()
+    rings = forward.rings([node], forward.users, op_kinds.SUMS | op_kinds.CHOICES | {"Mean"}, 4)
+    rooted = any(each.op in (*op_kinds.ROOTS, "Pow") for ring in rings for each in ring)
+    return 0 in axes and rooted and node.name in forward.activations

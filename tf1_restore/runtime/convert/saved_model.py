@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Mapping
 
 from tf1_restore.core.argument_types import Names, Path, Sample, Session, Tags
+from tf1_restore.core.errors import UsageError
 from tf1_restore.core.signatures import takes
 from tf1_restore.runtime.convert.cautions import cautions
 from tf1_restore.runtime.convert.inference_graph import InferenceGraph, name_list, variables_in
@@ -90,6 +91,11 @@ def to_saved_model(
         ('serve',)
     """
     path = files.absolute(directory)
+    if any(mark in path for mark in "[*?"):
+        raise UsageError(
+            f"TensorFlow would take {path} for a pattern, and could not load the variables there. "
+            "Choose a path without [, * or ?."
+        )
     model = InferenceGraph(source, outputs, inputs, constants, tags)
     variables = variables_of(model)
     model.finish(variables_in(model.graph_def))

@@ -57,6 +57,11 @@ class Servable:
         ]
         self.renamed = {model.inputs[t]: t for t in restore_names(graph_def, model.inputs)}
         self.renamed.update(turn_into_resources(graph_def, values))
+        for node in graph_def.node:
+            if (
+                "PartitionedCall" not in node.op
+            ):  # only the program that trained it had that gradient
+                node.attr.pop("_gradient_op_type", None)
         declared = entries(model.repaired.meta.signature_def).get(_SIGNATURE)
         asked_for = {placeholder: tensor for tensor, placeholder in model.inputs.items()}
         inputs = {asked_for.get(each, each): self.renamed.get(each, each) for each in fed}

@@ -108,7 +108,8 @@ class Trial:
         if random:
             rest = " The other outputs agree." if len(random) < len(noise) else ""
             drawn = noise[random[0]]
-            return False, f"Not compared: {first_few(random)} is random, through {drawn}.{rest}"
+            subject = f"{first_few(random)} {'are' if random[1:] else 'is'}"
+            return False, f"Not compared: {subject} random, through {drawn}.{rest}"
         return True, "Compared with the original on seeded inputs: the outputs agree."
 
     def _obstacle(self, graph_def: Any) -> str:
@@ -131,7 +132,7 @@ class Trial:
                     if not reason or self._model.updated:
                         start(session)
                     present = {t: value for t, value in feeds.items() if node_name(t) in names}
-                    self._expected, self._feeds = _run(session, self._model.outputs, present), feeds
+                    self._expected, self._feeds = self._outputs(session, start, present), feeds
                     return ""
                 except tf.errors.DeadlineExceededError:
                     return f"the original runs for too long on made-up inputs. {_SAMPLE}"
@@ -143,6 +144,19 @@ class Trial:
                     if getattr(getattr(error, "op", None), "type", "") in SIZE_BOUND_OPS:
                         complaints.add(gist(error))
         return f"the original does not run on made-up inputs ({reason}). {_SAMPLE}"
+
+    def _outputs(
+        self, session: Session, start: Callable[[Session], None], feeds: Mapping[str, np.ndarray]
+    ) -> list[Any]:
+        """One output's updates would race with another's reads."""
+        outputs, results = self._model.outputs, []
+        for number, group in enumerate(
+            [[o] for o in outputs] if self._model.updated else [outputs]
+        ):
+            if number:
+                start(session)
+            results += _run(session, group, feeds)
+        return results
 
 
 def _without_a_kernel(op: str) -> str:

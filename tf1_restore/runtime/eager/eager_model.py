@@ -10,7 +10,7 @@ from tf1_restore.core.errors import UsageError
 from tf1_restore.core.index import Entry, Hints
 from tf1_restore.runtime.compat import internals
 from tf1_restore.runtime.compat.tensorflow_v1 import tf
-from tf1_restore.runtime.eager.naming import is_model, named_variables
+from tf1_restore.runtime.eager.naming import is_model, layers_of, name_of, named_variables
 from tf1_restore.runtime.eager.tracing import Trace, trace
 from tf1_restore.runtime.session.assigning import feedable
 from tf1_restore.runtime.variables.model import dtype_of, is_variable, static_shape
@@ -27,7 +27,7 @@ class EagerModel(Source):
         """`sample` shows what the model takes, in case it has to be traced and does not say."""
         self._model, self._sample = model, sample
         self._trace: Trace | None = None
-        self.prefix = f"the model {model.name}" if is_model(model) else "eager variables"
+        self.prefix = f"the model {name_of(model)}" if is_model(model) else "eager variables"
         given = named_variables(model)
         if not given:
             raise UsageError(
@@ -50,6 +50,11 @@ class EagerModel(Source):
             for name in list(values):
                 dtype = tf.as_dtype(self.index[name].dtype)
                 self._variables[name].assign(tf.constant(feedable(values.pop(name), dtype), dtype))
+            # A `Normalization` computes with copies of its variables, which a trace holds too.
+            for layer in layers_of(self._model, internal_too=True):
+                if layer.built and layer.weights and hasattr(layer, "finalize_state"):
+                    layer.finalize_state()
+        self._trace = None
 
     def traced(self) -> Trace:
         if self._trace is None:

@@ -7,18 +7,20 @@ from collections import Counter
 from typing import Any, Iterator, Mapping, NamedTuple, Sequence
 
 from tf1_restore.core.errors import UsageError
-from tf1_restore.core.names import bare
+from tf1_restore.core.names import bare, within_owners
 from tf1_restore.core.wording import first_few
 from tf1_restore.runtime.compat.tensorflow_v1 import tf
 from tf1_restore.runtime.variables.model import is_variable
 
 _AUTOMATIC = "Variable"
+_KERAS = re.compile(r"(tf_keras|keras|tensorflow(_core)?)\.")
 
 
 class _Place(NamedTuple):
     item: Any
     owners: tuple[str, ...]  # the names of the layers or modules that lead to it
     labels: tuple[str, ...]  # what tells each of those from its siblings, and lastly its own
+    is_internal: bool = False  # Keras keeps it for itself, as it does a metric or a template
 
 
 def is_layer(item: object) -> bool:
@@ -30,13 +32,19 @@ def is_model(item: object) -> bool:
     return is_layer(item) or isinstance(item, tf.Module)
 
 
+def name_of(model: object) -> str:
+    """A module whose constructor does not call its base's has no name."""
+    return str(getattr(model, "name", type(model).__name__))
+
+
 def named_variables(model: Any) -> dict[str, Any]:
     if isinstance(model, Mapping) and all(isinstance(key, str) for key in model):
         return {bare(name): _checked(variable) for name, variable in model.items()}
     if is_model(model):
         found = _of_a_model(model)
-    elif isinstance(model, (list, tuple)) or _is_a_weight(model):
-        listed = {id(each): _checked(each) for each in tf.nest.flatten(model)}
+    elif isinstance(model, (list, tuple)) or _is_a_weight(model) or hasattr(model, "variables"):
+        given = list(model.variables) if hasattr(model, "variables") else model  # as once loaded
+        listed = {id(each): _checked(each) for each in tf.nest.flatten(given)}
         found = [(_own_name(each), each) for each in listed.values()]
     else:
         raise UsageError(
@@ -51,9 +59,10 @@ def named_variables(model: Any) -> dict[str, Any]:
     return dict(found)
 
 
-def unbuilt_layers(model: object) -> list[str]:
-    places = _walk(_Place(model, (), ()), {id(model)}) if is_model(model) else ()
-    return [each.item.name for each in places if is_layer(each.item) and not each.item.built]
+def layers_of(model: object, internal_too: bool) -> list[Any]:
+    top = _Place(model, (), ())
+    places = [top, *_walk(top, {id(model)})] if is_model(model) else []
+    return [p.item for p in places if is_layer(p.item) and (internal_too or not p.is_internal)]
 
 
 def _of_a_model(model: Any) -> list[tuple[str, Any]]:
@@ -63,13 +72,15 @@ def _of_a_model(model: Any) -> list[tuple[str, Any]]:
             f"{model.name} is not built, so it has no weights yet. Call it once on some input."
         )
     by_item = {id(each.item): each for each in places}
-    owners = [model] if is_layer(model) else [each.item for each in places if is_layer(each.item)]
-    # A layer knows which of its variables are weights, and not a metric's or a random seed.
+    # A layer knows which of its variables are weights, and not a metric's or a random seed. But
+    # Keras 3 does not know of a plain `tf.Variable`.
+    owners = [model] if is_layer(model) else layers_of(model, internal_too=False)
     weights = {id(each): each for layer in owners for each in layer.weights}
-    if not is_layer(model):
-        weights.update({id(p.item): p.item for p in places if is_variable(p.item)})
+    wrapped = {id(each.value) for each in weights.values() if not is_variable(each)}
+    plain = (p.item for p in places if is_variable(p.item) and not p.is_internal)
+    weights.update({id(each): each for each in plain if id(each) not in wrapped})
     names = {
-        key: _within(model.name, by_item[key].owners if key in by_item else (), _own_name(each))
+        key: _within(name_of(model), by_item[key].owners if key in by_item else (), _own_name(each))
         for key, each in weights.items()
     }
     counts = Counter(names.values())
@@ -82,34 +93,24 @@ def _of_a_model(model: Any) -> list[tuple[str, Any]]:
 
 
 def _within(model: str, owners: Sequence[str], name: str) -> str:
-    """A variable's name has the scopes of the moment when it was made.
-
-    They may begin with another model's name, and an old Keras numbers a scope that it has seen.
-    """
-    segments = name.split("/")
-    start = last = len(segments) - 1
-    for owner in reversed([part for each in owners for part in each.split("/")]):
-        spelt = re.compile(rf"{re.escape(owner)}(_\d+)?")
-        found = next((n for n in reversed(range(start)) if spelt.fullmatch(segments[n])), None)
-        if found is not None:
-            segments[found], start = owner, found
-    if start == last:
-        return re.sub(rf"^{re.escape(model)}/", "", name)
-    return "/".join(segments[start:])
+    return within_owners(owners, name) or re.sub(rf"^{re.escape(model)}/", "", name)
 
 
 def _walk(above: _Place, seen: set[int]) -> Iterator[_Place]:
     """What a user's attributes hold comes before what the library's own do."""
-    owner, owners = above.item, (*above.owners, above.item.name) if above.labels else ()
+    owner, owners = above.item, (*above.owners, name_of(above.item)) if above.labels else ()
     attributes = sorted(vars(owner).items(), key=lambda pair: pair[0].startswith("_"))
     layers = owner.layers if is_layer(owner) and hasattr(type(owner), "layers") else ()
+    is_stock = is_layer(owner) and _KERAS.match(type(owner).__module__) and not layers
     members = [(layer.name, layer) for layer in layers]
     members += [member for key, value in attributes for member in _members(key, value, set())]
     fresh = []
-    for label, item in members:
+    for number, (label, item) in enumerate(members):
         if id(item) not in seen:
             seen.add(id(item))
-            fresh.append(_Place(item, owners, (*above.labels, _label(item, label))))
+            is_private = is_layer(owner) and number >= len(layers) and label.startswith("_")
+            is_internal = bool(above.is_internal or is_private or is_stock)
+            fresh.append(_Place(item, owners, (*above.labels, _label(item, label)), is_internal))
     for place in fresh:
         yield place
         if is_model(place.item):
@@ -129,10 +130,8 @@ def _label(item: Any, attribute: str) -> str:
     """A module that nobody named is called after its class, like all others of that class."""
     if is_layer(item):
         return str(item.name)
-    is_named = is_model(item) and re.sub("_", "", item.name) != type(item).__name__.lower().strip(
-        "_"
-    )
-    return str(item.name) if is_named else attribute
+    plain = (each.replace("_", "").lower() for each in (name_of(item), type(item).__name__))
+    return name_of(item) if is_model(item) and len(set(plain)) > 1 else attribute
 
 
 def _is_a_weight(item: object) -> bool:

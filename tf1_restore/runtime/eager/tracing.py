@@ -11,7 +11,7 @@ from tf1_restore.core.errors import Error, UsageError
 from tf1_restore.core.names import bare
 from tf1_restore.runtime.compat import internals
 from tf1_restore.runtime.compat.tensorflow_v1 import tf
-from tf1_restore.runtime.eager.naming import is_layer, is_model
+from tf1_restore.runtime.eager.naming import is_layer, is_model, name_of
 from tf1_restore.runtime.editing.graph_editing import become, become_constant
 from tf1_restore.runtime.editing.variable_uses import turn_into_constants
 from tf1_restore.storage.graphs.graph_nodes import by_name
@@ -34,22 +34,28 @@ def trace(model: Any, variables: Mapping[str, Any], sample: Mapping[str, np.ndar
     switches = {name: False for name in _SWITCHES if name in parameters}
     if is_layer(model) and hasattr(model, "layers"):
         switches["training"] = False  # Keras hands it on to the layers, whatever `call` takes
-    arguments = _declared(model, called) or _sampled(sample, parameters)
-    if not arguments:
+    declared = _declared(model, called)
+    if not (declared or sample):
         raise UsageError(
-            f"{model.name} does not say what inputs it takes, so it cannot be traced. Give an "
+            f"{name_of(model)} does not say what inputs it takes, so it cannot be traced. Give an "
             "example, as sample=array or sample={name: array}."
         )
-    leaves = tf.nest.flatten(arguments)
+    failures = []
+    for arguments in [declared] if declared else _sampled(sample, parameters):
 
-    def inference(*tensors: Any) -> Any:
-        return model(*tf.nest.pack_sequence_as(arguments, tensors), **switches)
+        def inference(*tensors: Any, arguments: object = arguments) -> Any:
+            return model(*tf.nest.pack_sequence_as(arguments, tensors), **switches)
 
-    try:
-        function = tf.function(inference).get_concrete_function(*leaves)
-    except Exception as error:  # the model's own code may raise anything
-        raise Error(f"Cannot trace {model.name}: {error}") from error
-    return _with_variables(function.graph, variables)
+        try:
+            function = tf.function(inference).get_concrete_function(*tf.nest.flatten(arguments))
+        except Exception as error:  # the model's own code may raise anything
+            failures.append(error)
+        else:
+            return _with_variables(function.graph, variables)
+    raise Error(
+        f"Cannot trace {name_of(model)}. If it takes several arrays, give a mapping from names to "
+        f"them as the sample.\n{failures[0]}"
+    ) from failures[0]
 
 
 def _declared(model: Any, called: Callable[..., object]) -> list[Any]:
@@ -65,13 +71,14 @@ def _declared(model: Any, called: Callable[..., object]) -> list[Any]:
     return [tf.nest.map_structure(spec, getattr(model, "input", inputs))]
 
 
-def _sampled(sample: Mapping[str, np.ndarray], parameters: Mapping[str, Any]) -> list[Any]:
-    """Several arrays go by the parameters' names, or in order, or as one mapping."""
+def _sampled(sample: Mapping[str, np.ndarray], parameters: Mapping[str, Any]) -> list[list[Any]]:
+    """The calls to try. Arrays go by the parameters' names, in order, or as one dict or list."""
     specs = {bare(name): _spec(value, bare(name) or "input") for name, value in sample.items()}
     names = [name for name in parameters if name not in _SWITCHES][: len(specs)]
     if set(names) == specs.keys():
-        return [specs[name] for name in names]
-    return list(specs.values()) if len(names) == len(specs) else [specs]
+        return [[specs[name] for name in names]]
+    in_order = list(specs.values())
+    return [*[in_order] * (len(names) == len(specs)), [specs], [in_order]]
 
 
 def _spec(value: np.ndarray, name: str) -> Any:

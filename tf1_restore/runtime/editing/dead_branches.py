@@ -24,6 +24,7 @@ _FOLDABLE = (
     "Const Identity Squeeze Reshape Cast LogicalNot LogicalAnd LogicalOr Equal NotEqual Less "
     "LessEqual Greater GreaterEqual All Any Add AddV2 Sub Mul"
 ).split()
+_MAX_FOLDED_BYTES = 4096
 
 
 def remove_dead_branches(graph_def: Any, wanted: Sequence[str]) -> None:
@@ -57,20 +58,42 @@ def settle_conditions(graph_def: Any) -> set[str] | None:
 def _decided(graph_def: Any) -> dict[str, bool]:
     nodes = graph_nodes.by_name(graph_def)
     conditions = {n.name: n.input[_CONDITION[n.op]] for n in nodes.values() if n.op in _CONDITION}
-    needs = {tensor: graph_nodes.ancestors(nodes, [tensor]) for tensor in set(conditions.values())}
-    constant = [t for t, names in needs.items() if all(nodes[n].op in _FOLDABLE for n in names)]
+    if not conditions:
+        return {}
+    values_alone = {name: _as_a_value(node) for name, node in nodes.items() if _is_foldable(node)}
+    needs = {
+        tensor: graph_nodes.ancestors(values_alone, [tensor]) for tensor in set(conditions.values())
+    }
+    constant = [
+        tensor
+        for tensor, names in needs.items()
+        if names and all(node_name(r) in values_alone for n in names for r in values_alone[n].input)
+    ]
     if not constant:
         return {}
     part = tf.GraphDef(
-        node=[nodes[name] for name in set().union(*map(needs.__getitem__, constant))]
+        node=[values_alone[n] for n in set().union(*map(needs.__getitem__, constant))]
     )
-    graph_nodes.keep_nodes(part, graph_nodes.by_name(part))
-    for node in part.node:
-        node.device = ""
     with tf.Graph().as_default(), tf.Session() as session:
         tf.import_graph_def(part, name="")
         values = session.run({tensor: canonical(tensor) for tensor in constant})
     return {name: bool(np.all(values[t])) for name, t in conditions.items() if t in values}
+
+
+def _is_foldable(node: Any) -> bool:
+    is_small = node.op != "Const" or node.attr["value"].ByteSize() < _MAX_FOLDED_BYTES
+    return (node.op in _FOLDABLE and is_small) or (
+        node.op == "Enter" and node.attr["is_constant"].b
+    )
+
+
+def _as_a_value(node: Any) -> Any:
+    """Free of what only says where and when it runs."""
+    copy = tf.NodeDef(name=node.name, op=node.op, input=data_inputs(node), attr=node.attr)
+    copy.attr.pop("_class", None)
+    if node.op == "Enter":
+        become(copy, "Identity", copy.input, T=node.attr["T"].type)
+    return copy
 
 
 def _settle_switches(graph_def: Any, switches: Mapping[str, bool]) -> set[str]:
@@ -101,7 +124,11 @@ def _settle_switches(graph_def: Any, switches: Mapping[str, bool]) -> set[str]:
                     node, node.op.replace("Merge", "Identity"), node.input, T=node.attr["T"].type
                 )
     for node in map(nodes.__getitem__, switches):
-        inputs = [node.input[0], *control_inputs(node)]
+        # In a loop, it may be the condition alone that stops the arm after the last round.
+        around = (nodes[name] for name in graph_nodes.ancestors(nodes, node.input[1:2]))
+        is_bound = any(each.op == "Enter" or control_inputs(each) for each in around)
+        waits = {*control_inputs(node), *[f"^{node_name(node.input[1])}"] * is_bound}
+        inputs = [node.input[0], *sorted(waits)]
         become(node, node.op.replace("Switch", "Identity"), inputs, T=node.attr["T"].type)
     redirect(graph_def, {f"{name}:1": name for name in switches})
     return dead

@@ -25,9 +25,9 @@ _HARMLESS = re.compile(
 _WITHIN_THE_SESSION = re.compile(
     r"Assign|(Resource)?((Sparse)?Apply|Scatter|StridedSliceAssign|CountUpTo)|InitializeTable"
     r"|LookupTable|Mutable\w*Table|Restore|Assert|Stack|(Destroy)?TemporaryVariable|\w*Mutex"
-    r"|(?!Cache|Snapshot|Save)\w+Dataset(V\d)?$"
+    r"|\w+Dataset(V\d)?$"
 )
-_CALLS_OUT = re.compile(r"\w*PyFunc|(Try)?Rpc|RemoteCall")
+_CALLS_OUT = re.compile(r"\w*PyFunc|(Try)?Rpc|RemoteCall|(Cache|Snapshot|Save)\w*Dataset")
 _PRINTING = re.compile(r"Print$|Debug\w*Identity")
 _CONTROL_FLOW = ("Switch", "Merge", "Enter", "Exit")
 
@@ -94,7 +94,7 @@ def _nodes_that_run(graph_def: Any, is_meant: Callable[[str], bool]) -> dict[str
 
 
 def _reaches_out(op: str) -> bool:
-    return _is_unsafe(op) and not _WITHIN_THE_SESSION.match(op)
+    return bool(_CALLS_OUT.match(op)) or (_is_unsafe(op) and not _WITHIN_THE_SESSION.match(op))
 
 
 @lru_cache(maxsize=4096)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Iterator
 
 from tf1_restore.core.argument_types import Model, Sample, VarList
 from tf1_restore.core.options import RESTORE_OPTIONS
@@ -19,7 +19,7 @@ from tf1_restore.operations.streaming.loading import grouped, keeping_some, load
 from tf1_restore.planning.restore_planner import plan_restore
 from tf1_restore.runtime.compare.samples import read_sample
 from tf1_restore.runtime.eager.eager_model import EagerModel
-from tf1_restore.runtime.eager.naming import unbuilt_layers
+from tf1_restore.runtime.eager.naming import layers_of
 from tf1_restore.runtime.restore.comparison_gate import ComparisonGate
 from tf1_restore.runtime.session.reading import open_any
 from tf1_restore.storage.atomic.signals import uninterrupted
@@ -65,7 +65,8 @@ def restore_into(
     sources = [opened for opened, _ in parts]
     indexed = [index_source(opened, parsed) for opened, parsed in parts]
     plan = plan_restore(target.index, indexed, structure=target.own_structure)
-    plan = accept(replace(plan, warnings=(*plan.warnings, *_left_unbuilt(model))))
+    wants_state = any(parsed.settings["training_state"] for _, parsed in parts)
+    plan = accept(replace(plan, warnings=(*plan.warnings, *_left_alone(model, wants_state))))
     gate = ComparisonGate(plan, sources, sample, PYTHON) if compare else None
     if gate:
         target.traced()  # if this fails, nothing has changed yet
@@ -79,8 +80,13 @@ def restore_into(
     return plan
 
 
-def _left_unbuilt(model: object) -> list[Problem]:
-    names = unbuilt_layers(model)
-    message = f"These layers are not built, so they get no weights: {first_few(names)}."
-    fix = "If the model uses them, call it once before the restore."
-    return [Problem(ProblemKind.SKIPPED, message, fix, tuple(names))] if names else []
+def _left_alone(model: object, wants_state: bool) -> Iterator[Problem]:
+    names = tuple(layer.name for layer in layers_of(model, internal_too=False) if not layer.built)
+    if names:
+        message = f"These layers are not built, so they get no weights: {first_few(names)}."
+        fix = "If the model uses them, call it once before the restore."
+        yield Problem(ProblemKind.SKIPPED, message, fix, names)
+    if wants_state and getattr(model, "optimizer", None) is not None:
+        message = "The optimizer's variables are no part of the model, so they are not restored."
+        fix = "Restore them by a call of their own, with a mapping from their keys to them."
+        yield Problem(ProblemKind.SKIPPED, message, fix)

@@ -13,9 +13,8 @@ from tf1_restore.core.wording import first_few
 from tf1_restore.storage.atomic.exchange import holds_table, settle, whole_prefix
 from tf1_restore.storage.checkpoint.state_file import STATE_FILE, StateFileError, named_checkpoints
 from tf1_restore.storage.encoding.table import is_table
-from tf1_restore.storage.formats.registry import is_readable
+from tf1_restore.storage.formats.registry import is_readable, models_among
 from tf1_restore.storage.fs import files
-from tf1_restore.storage.fs.impostors import ARCHIVE_SUFFIXES, reject_impostor
 
 SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 
@@ -57,13 +56,22 @@ def locate(path: str) -> Location:
     return found
 
 
-def frozen_graph_in(directory: str) -> str | None:
-    """For a folder with no checkpoint: its graph, if it has one and no other."""
+def lone_model_in(directory: str) -> str | None:
+    """For a folder with no checkpoint: its frozen graph, or else its one file of weights."""
     names = files.list_dir(directory)
-    graphs = [name for name in names if name.endswith(".pb") and not name.startswith("._")]
-    if len(graphs) != 1 or graphs[0] in SAVED_MODEL_FILES or any(map(_COMPANION.search, names)):
+    models = models_among(names)
+    models = [name for name in models if name.endswith(".pb")] or models
+    if len(models) != 1 or models[0] in SAVED_MODEL_FILES or any(map(_COMPANION.search, names)):
         return None
-    return files.join(directory, graphs[0])
+    return files.join(directory, models[0])
+
+
+def holds_a_checkpoint(directory: str) -> bool:
+    names = files.list_dir(directory)
+    is_a_graph = any(
+        n.endswith(".meta") or n in (*SAVED_MODEL_FILES, "tfhub_module.pb") for n in names
+    )
+    return is_a_graph or bool(_checkpoint_names(directory))
 
 
 def at_prefix(path: str) -> Location | None:
@@ -231,12 +239,6 @@ def _nothing_at(path: str, prefix: str) -> CheckpointError:
 
 def _nothing_in(directory: str, names: list[str], trouble: str) -> CheckpointError:
     for name in names:
-        if name.endswith(ARCHIVE_SUFFIXES) and files.is_file(files.join(directory, name)):
-            with files.File(files.join(directory, name)) as file:
-                try:
-                    reject_impostor(file)
-                except CheckpointError as error:
-                    return NoCheckpointError(f"No checkpoint in {directory}. {error}")
         if _COMPANION.search(name):
             path = files.join(directory, name)
             return _nothing_at(path, _COMPANION.sub("", path))

@@ -27,7 +27,8 @@ def output_prefix(given: Path, default_name: str = "model.ckpt") -> str:
     path = files.absolute(given)
     if names_a_directory(given):
         return files.join(path, default_name)
-    if format_of(path):
+    row = format_of(path)
+    if row and not row.signature:
         raise UsageError(f"{path} is not a checkpoint's prefix. For that format, use export.")
     return re.sub(r"\.(index|meta|data-\d{5}-of-\d{5})$", "", path)
 

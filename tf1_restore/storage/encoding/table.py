@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import bisect
+import re
 from typing import Iterator, NamedTuple
 
 from tf1_restore.core.errors import CheckpointError
 from tf1_restore.storage.encoding import checksum, varint
 from tf1_restore.storage.fs import limits
-from tf1_restore.storage.fs.files import File
+from tf1_restore.storage.fs.files import File, is_file
 from tf1_restore.storage.fs.impostors import reject_impostor
 
 MAGIC = bytes.fromhex("57fb808b247547db")
@@ -17,6 +18,9 @@ _TRAILER_BYTES = 5
 
 _PLAIN, _SNAPPY = 0, 1
 _MAX_SNAPPY_RATIO = 22  # the longest copy gives 64 bytes for 3
+
+
+PART_OF_A_CHECKPOINT = re.compile(r"(\.index|\.meta|-\d{5}-of-\d{5})$")
 
 
 class _Handle(NamedTuple):
@@ -34,6 +38,13 @@ class Table:
     def __init__(self, file: File, block_limit: int) -> None:
         if not is_table(file):
             reject_impostor(file)
+            # A table begins with the empty key, unless its first block is compressed.
+            is_a_table = file.head()[:2] in (b"", b"\0", b"\0\0") or is_file(f"{file.path}.meta")
+            if not (is_a_table or PART_OF_A_CHECKPOINT.search(file.path)):
+                raise CheckpointError(
+                    f"{file.path} is in no known format: it is no TensorFlow checkpoint, and no "
+                    "Keras, PyTorch, NumPy or safetensors file or archive of one."
+                )
             raise CheckpointError(
                 f"{file.path} is truncated, or is no checkpoint file: its {file.size:,} bytes do "
                 "not end in a table's footer. Copy or download it again."

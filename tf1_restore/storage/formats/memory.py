@@ -1,13 +1,14 @@
-"""A mapping of names to arrays, as a source."""
+"""A mapping of names to arrays, or to more such mappings, as a source."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Mapping
+from typing import TYPE_CHECKING, Any, Iterator, Mapping
 
 import numpy as np
 
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.index import Entry
+from tf1_restore.storage.fs import limits
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.arrays import from_caller, owned_copy
 
@@ -22,9 +23,9 @@ class ArraySource(Source):
         self.prefix = "a dict of arrays"
         self._arrays: dict[str, np.ndarray] = {}
         index = {}
-        for name, value in values.items():
-            if not isinstance(name, str):
-                raise UsageError(f"The keys must be names, and one is {name!r:.80}.")
+        for name, value in _flattened(values, ""):
+            if name in index:
+                raise UsageError(f"Once nested keys are joined with /, two are called {name}.")
             self._arrays[name], dtype = from_caller(value, name)
             index[name] = Entry(self._arrays[name].shape, dtype)
         self.index = index
@@ -32,3 +33,15 @@ class ArraySource(Source):
     def read(self, name: str) -> np.ndarray:
         # A resource variable keeps the buffer that it is fed, so it must not be the caller's.
         return owned_copy(self._arrays[name], self.index[name].dtype)
+
+
+def _flattened(values: Mapping[Any, Any], scope: str) -> Iterator[tuple[str, ArrayLike]]:
+    if scope.count("/") > limits.MAX_NAME_BYTES // 16:
+        raise UsageError("The dict of arrays holds itself, or is nested too deeply.")
+    for key, value in values.items():
+        if not isinstance(key, (str, int) if scope else str):
+            raise UsageError(f"The keys must be names, and one is {key!r:.80}.")
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{scope}{key}/")
+        else:
+            yield f"{scope}{key}", value

@@ -16,7 +16,7 @@ from tf1_restore.core.errors import CheckpointError, Error
 from tf1_restore.core.index import Entry, element_count
 from tf1_restore.core.names import is_utf8
 from tf1_restore.core.wording import printable
-from tf1_restore.storage.fs import files, limits
+from tf1_restore.storage.fs import files, limits, zip_members
 from tf1_restore.storage.fs.impostors import reject_impostor
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.arrays import as_bytes, dtype_of, from_caller, owned_copy
@@ -58,9 +58,6 @@ class NpzFile(Source):
         self.index = index
 
     def _describe(self, name: str, info: zipfile.ZipInfo, stream: IO[bytes]) -> Entry:
-        formats = np.lib.format
-        first = formats.read_magic(stream) == (1, 0)
-        read_header = formats.read_array_header_1_0 if first else formats.read_array_header_2_0
         sizes, column_major, dtype = read_header(stream)
         shape = limits.checked_shape(sizes, name, self.prefix)
         self._members[name] = _Member(info, stream.tell(), dtype, column_major)
@@ -86,15 +83,11 @@ class NpzFile(Source):
     def _runs(self, name: str, counts: list[int]) -> Iterator[np.ndarray]:
         info, header_bytes, dtype, _ = self._members[name]
         with files.reopened(self.prefix, self._identity) as file, self._explained(file, name):
-            # Opening the archive again would parse its whole directory for each array.
-            local = file.read(info.header_offset, 30)
-            skip = int.from_bytes(local[26:28], "little") + int.from_bytes(local[28:], "little")
-            file.handle.seek(info.header_offset + 30 + skip)
-            with zipfile.ZipExtFile(file.handle, "r", info) as stream:
-                stream.read(header_bytes)
-                for count in counts:
-                    data = stream.read(count * dtype.itemsize)
-                    yield from_caller(np.frombuffer(data, dtype).reshape(count), name)[0]
+            stream = zip_members.stream_of(file, info)
+            stream.read(header_bytes)
+            for count in counts:
+                data = stream.read(count * dtype.itemsize)
+                yield from_caller(np.frombuffer(data, dtype).reshape(count), name)[0]
 
     @contextlib.contextmanager
     def _explained(self, file: files.File, name: str = "") -> Iterator[None]:
@@ -118,6 +111,14 @@ class NpzFile(Source):
 
 
 open_file = NpzFile
+
+
+def read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """Of an `.npy`: the shape, whether it is column-major, and the dtype."""
+    formats = np.lib.format
+    first = formats.read_magic(stream) == (1, 0)
+    return (formats.read_array_header_1_0 if first else formats.read_array_header_2_0)(stream)
+
 
 # Unpacked by another tool, a member with such a name would land outside the folder.
 _ESCAPING_NAME = re.compile(r"^/|^[A-Za-z]:|(^|/)\.\.(/|$)|[\\\0]")

@@ -2,12 +2,17 @@
 
 A module has `open_file(path)`, which gives a `Source`, if the format can be read. It has
 `objection(name, entry)` and `write(stream, source, names, done)` if it can be exported.
+An archive is no source itself: `storage/archives.py` leads to the model inside it.
 """
 
 from __future__ import annotations
 
 import importlib
+import re
 from typing import IO, TYPE_CHECKING, Callable, NamedTuple, Sequence, cast
+
+from tf1_restore.storage.encoding.table import PART_OF_A_CHECKPOINT, is_table
+from tf1_restore.storage.fs import files
 
 if TYPE_CHECKING:
     from typing_extensions import Protocol
@@ -35,15 +40,35 @@ class Format(NamedTuple):
     module_name: str
     reads: bool
     writes: bool
+    # How such a file begins. People give these formats any name, also one of a checkpoint.
+    signature: bytes | None = None
 
     def module(self) -> _FormatModule:
         """Imported on use, so that listing a checkpoint loads no NumPy."""
         return cast("_FormatModule", importlib.import_module(f"{__package__}.{self.module_name}"))
 
 
+def _recognizable(module_name: str, signature: bytes) -> Format:
+    return Format(module_name, reads=True, writes=False, signature=signature)
+
+
+_PYTORCH = _recognizable(
+    "pickled.pytorch",
+    rb"\x80.(\x95.{8})?\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19|PK\x03\x04.{26}[^/]+/data\.pkl"
+    rb"|(\./\./@PaxHeader\0.*)?sys_info\0",
+)
+_HDF5 = _recognizable("hdf5", rb"\x89HDF\r\n|PK\x03\x04.{26}metadata\.json.*keras_version")
+_ARRAYS = _recognizable("pickled.arrays", rb"\x93NUMPY|\x80[\x02-\x05][]}(c\x95]")
+ARCHIVE = _recognizable("archive", rb"PK\x03\x04|\x1f\x8b\x08|\xfd7zXZ|BZh[1-9]|.{257}ustar")
+
 FORMATS = {
     ".npz": Format("npz", reads=True, writes=True),
     ".safetensors": Format("safetensors", reads=True, writes=True),
+    ".safetensors.index.json": Format("safetensors_index", reads=True, writes=False),
+    **dict.fromkeys((".pth", ".pt", ".bin"), _PYTORCH),
+    **dict.fromkeys((".h5", ".hdf5", ".keras"), _HDF5),
+    **dict.fromkeys((".npy", ".pkl", ".pickle"), _ARRAYS),
+    **dict.fromkeys((".tar.gz", ".tgz", ".tar", ".zip", ".tar.bz2", ".tar.xz"), ARCHIVE),
     ".pb": Format("frozen_graph", reads=True, writes=False),
     ".pbtxt": Format("frozen_graph", reads=True, writes=False),
     ".json": Format("json_export", reads=False, writes=True),
@@ -55,6 +80,30 @@ def format_of(path: str) -> Format | None:
     return next((row for ending, row in FORMATS.items() if path.lower().endswith(ending)), None)
 
 
+def format_in(path: str) -> Format | None:
+    """Of a file that exists. Where its name and its first bytes disagree, the bytes count."""
+    named = format_of(path)
+    if (named and not named.signature) or PART_OF_A_CHECKPOINT.search(path):
+        return named
+    with files.File(path) as file:
+        if is_table(file):
+            return None
+        head = file.read(0, min(file.size, 2048))
+    rows = (row for row in FORMATS.values() if row.signature)
+    found = next((row for row in rows if re.match(row.signature or b"", head, re.DOTALL)), None)
+    # A zip that was packed again has its members in another order.
+    is_repacked = found is ARCHIVE and head.startswith(b"PK") and named in (_PYTORCH, _HDF5)
+    return named if is_repacked or (found is None and named is not _PYTORCH) else found
+
+
 def is_readable(path: str) -> bool:
     row = format_of(path)
     return row is not None and row.reads
+
+
+def models_among(names: Sequence[str]) -> list[str]:
+    """The files of a folder that may each hold a model. An index stands for its shards."""
+    listed = [n for n in names if is_readable(n) and format_of(n) is not ARCHIVE]
+    listed = [n for n in listed if not n.startswith("._") and not n.endswith(".pbtxt")]
+    has_index = any(name.endswith(".index.json") for name in listed)
+    return [name for name in listed if not (has_index and name.endswith(".safetensors"))]

@@ -18,6 +18,12 @@ MAX_STATE_FILE_BYTES = 4 << 20
 MAX_SHARDS = 99_999
 MAX_SLICES = 20_000
 MAX_ELEMENTS = 1 << 48
+MAX_MEMBERS = 100_000
+
+
+def unpacked(packed_bytes: int) -> int:
+    """Trained weights hardly compress, but a checkpoint may hold many zeros."""
+    return (512 << 20) + 100 * packed_bytes
 
 
 def check(what: str, found: int, limit: int, path: str) -> None:

@@ -13,9 +13,11 @@ from tf1_restore.core.argument_types import Path, Tags
 from tf1_restore.core.errors import CheckpointError, NoCheckpointError, UsageError
 from tf1_restore.core.wording import first_few
 from tf1_restore.planning.filters.patterns import split_list
+from tf1_restore.storage.archives import through_archives
 from tf1_restore.storage.atomic.exchange import whole_prefix
 from tf1_restore.storage.checkpoint import locating
 from tf1_restore.storage.encoding.schema import merge_text
+from tf1_restore.storage.formats.registry import format_in
 from tf1_restore.storage.fs import files, limits
 from tf1_restore.storage.fs.impostors import reject_impostor
 from tf1_restore.storage.graphs.messages import MESSAGES
@@ -29,6 +31,7 @@ _TEXT = re.compile(
 class GraphFile(NamedTuple):
     path: str
     checkpoint: str | None  # where its values belong, whether or not they are there
+    unpacked: object = None  # keeps the temporary folder that it lies in
 
     @property
     def is_saved_model(self) -> bool:
@@ -40,7 +43,11 @@ def is_graph_file(path: str) -> bool:
 
 
 def find_graph(given: Path) -> GraphFile:
-    path = files.absolute(given)
+    path, unpacked = through_archives(files.absolute(given))
+    return _graph_at(path)._replace(unpacked=unpacked)
+
+
+def _graph_at(path: str) -> GraphFile:
     stem = re.sub(r"\.meta$", "", path)
     if not (files.is_file(stem + ".index") or files.is_dir(path)):
         path = whole_prefix(stem) + path[len(stem) :]  # else the graph may be the other write's
@@ -48,14 +55,17 @@ def find_graph(given: Path) -> GraphFile:
         return _graph_file(path)
     if files.is_file(path + ".meta"):
         return GraphFile(path + ".meta", path)
+    row = format_in(path) if files.is_file(path) else None
+    if row and row.reads and not path.endswith(".pb"):
+        raise CheckpointError(f"{path} holds weights, and no graph. Build the model, and restore.")
     try:
         prefix = locating.locate(path).prefix
     except NoCheckpointError:
         names = [name for name in files.list_dir(path) if _is_meta_or_saved_model(name)]
         if len(names) == 1:
             return _graph_file(files.join(path, names[0]))
-        frozen = locating.frozen_graph_in(path)
-        if frozen is None:
+        frozen = locating.lone_model_in(path)
+        if frozen is None or not is_graph_file(frozen):
             raise
         return GraphFile(frozen, None)
     found = graph_beside(prefix)

@@ -63,7 +63,9 @@ def _number(forward: ForwardPass, node: Node, depth: int) -> float | None:
     """The value of a scalar that is made of constants, such as `1 - keep_prob`."""
     values = numbers_in(node)
     if values is not None:
-        return values[0] if len(values) == 1 else None
+        return values[0] if len(set(values)) == 1 else None
+    if node.op == "StridedSlice" and depth:  # one of several rates that are all the same
+        return _number(forward, forward.operands(node)[0], depth - 1)
     if node.op not in _ARITHMETIC or len(node.inputs) != 2 or not depth:
         return None
     first, second = (_number(forward, each, depth - 1) for each in forward.operands(node))

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Container, Iterable
+import functools
+import operator
+import re
+from typing import Container, Iterable, Mapping
 
 from tf1_restore.core.index import is_float
 from tf1_restore.structure import op_kinds
@@ -13,9 +16,14 @@ _IN_AN_UPDATE = op_kinds.SUMS | op_kinds.PRODUCTS | op_kinds.CHOICES
 _MEASURES = op_kinds.SIGNLESS | {"Pow"}
 # Where these lead only to a loss, they are a part of its formula.
 _IN_A_LOSS = _MEASURES | frozenset(
-    "Log Log1p Neg Select SelectV2 GreaterEqual LessEqual Softplus Sqrt Rsqrt Mean Sum".split()
+    "Log Log1p Neg Select SelectV2 GreaterEqual LessEqual Softplus Sqrt Rsqrt Mean Sum "
+    "StridedSlice".split()
 )
-_BEFORE_A_CRITIC = op_kinds.PADDING | {"ConcatV2"}
+# The scope that TensorFlow puts them in. Some of its nodes depend on the forward pass alone.
+IN_GRADIENTS = re.compile(r"(^|/)gradients(_\d+)?/")
+_OF_A_LOSS = re.compile(r"transitions?(_params|_matrix)?(_\d+)?$")  # a CRF's, which score labels
+_BEFORE_A_CRITIC = op_kinds.PADDING | {"ConcatV2", "Sub"}
+_MAX_OPTIMIZERS = 16
 _BEFORE_A_LOG = op_kinds.SUMS | {"Maximum", "Minimum", "ClipByValue", "Exp"}
 
 
@@ -56,13 +64,19 @@ class TrainingOps:
         self.behind: dict[str, int] = {}  # for each node, the variables of the layers up to it
         self.layers: dict[str, int] = {}  # the nodes at which variables meet the data
         self._aside = update_formulas(forward) | _helpers_of_gradients(forward)
+        self._aside.update(filter(IN_GRADIENTS.search, forward.nodes))
         self.found = set(self._aside)
         self._find_layers(unsaved)
-        self.judged = self._critics()
+        raw, self._groups = self._raw_inputs(), self._trained_together()
+        self.trained = functools.reduce(operator.or_, self._groups, 0)
+        self.judged = self._critics(raw) | self._rivals(raw) | self._perceptual_nets()
         self._spread(self.judged)
         self.before_a_layer = self._leading_to(self.layers.keys() - self.found)
         self._spread(name for name, node in forward.nodes.items() if self._starts_a_loss(node))
         self._add_the_starts_of_formulas()
+
+    def is_trained_on(self, users: Iterable[Node]) -> bool:
+        return any(user.name in self.found and user.name not in self._aside for user in users)
 
     def operands(self, node: Node) -> list[Ref]:
         return [*node.inputs, *([self._forward.origin(node.next_value)] if node.next_value else [])]
@@ -78,7 +92,8 @@ class TrainingOps:
                 lacking.append(name)
             elif name in forward.variables and is_float(str(node.attribute("dtype"))):
                 key = forward.variables[name].name
-                made_of[name] = self.bits.setdefault(key, 1 << len(self.bits))
+                bit = self.bits.setdefault(key, 1 << len(self.bits))
+                made_of[name] = 0 if _OF_A_LOSS.search(key) else bit
             elif name not in forward.activations:
                 made_of[name] = 0 if node.op in op_kinds.REDUCTIONS else own
             else:
@@ -87,15 +102,58 @@ class TrainingOps:
                     self.layers[name] = own
         self._spread(lacking)
 
-    def _critics(self) -> set[str]:
-        """Where a layer that takes real data elsewhere takes what other layers have made."""
-        forward = self._forward
-        raw: dict[str, frozenset[Ref]] = {}  # the inputs that reach a node through no layer
-        places: dict[int, list[tuple[str, int]]] = {}
-        for name, node in forward.nodes.items():
-            direct = {ref for ref in node.inputs if ref[0] in forward.inputs}
+    def _raw_inputs(self) -> dict[str, frozenset[Ref]]:
+        """The inputs that reach each node through no layer."""
+        raw: dict[str, frozenset[Ref]] = {}
+        for name, node in self._forward.nodes.items():
+            direct = {ref for ref in node.inputs if ref[0] in self._forward.inputs}
             earlier = (raw[source] for source, _ in node.inputs if source not in self.layers)
             raw[name] = frozenset(direct.union(*earlier))
+        return raw
+
+    def _trained_together(self) -> list[int]:
+        """For each optimizer, its variables. Its steps share a rate, or Adam's powers."""
+        groups: list[tuple[set[Ref], int]] = []
+        for _, inputs in self._forward.optimizer_steps:
+            variable = self._forward.variables.get(inputs[0][0])
+            refs, bits = set(inputs), self.bits.get(variable.name, 0) if variable else 0
+            for group in [each for each in groups if not each[0].isdisjoint(inputs)]:
+                groups.remove(group)
+                group[0].update(refs)
+                refs, bits = group[0], bits | group[1]
+            groups.append((refs, bits))
+        return [bits for _, bits in groups]
+
+    def _rivals(self, raw: Mapping[str, frozenset[Ref]]) -> set[str]:
+        """Where a network with its own optimizer and its own view of the data takes an action."""
+        found: set[str] = set()
+        for group in self._groups if 1 < len(self._groups) <= _MAX_OPTIMIZERS else ():
+            own = [name for name, bits in self.layers.items() if bits & group]
+            others = self.trained & ~group
+            if any(raw[name] for name in own):
+                for name in own:
+                    before = self.behind[name] & ~self.layers[name]
+                    found.update([name] if before & others and not before & group else [])
+        return found
+
+    def _perceptual_nets(self) -> set[str]:
+        """Convolutions in a row that nothing trains, behind all that is trained."""
+        forward, trained = self._forward, self.trained
+        useful = self._leading_to(name for name, bits in self.layers.items() if bits & trained)
+        fixed = {
+            name
+            for name, node in forward.nodes.items()
+            if node.op == "Conv2D" and name not in useful and self.behind.get(name, 0) & trained
+            if node.inputs[-1][0] not in forward.activations
+        }
+        earlier = self._leading_to(forward.nodes[name].inputs[0][0] for name in fixed)
+        return fixed & earlier
+
+    def _critics(self, raw: Mapping[str, frozenset[Ref]]) -> set[str]:
+        """Where a layer that takes real data elsewhere takes what other layers have made."""
+        forward = self._forward
+        places: dict[int, list[tuple[str, int]]] = {}
+        for name, node in forward.nodes.items():
             if name in self.layers and node.op in op_kinds.KERNELS:
                 before = 0
                 for source, _ in node.inputs:

@@ -77,7 +77,8 @@ class ProbedModel:
                 shape = [size.size for size in self.model.raw[name].attr["shape"].shape.dim]
                 value = np.zeros(np.maximum(shape, 0).astype(int), dtype.as_numpy_dtype)
             feeds[self._loaders[name][1]] = value
-        self._session.run([load for load, _ in self._loaders.values()], feeds)
+        if feeds:
+            self._session.run([load for load, _ in self._loaders.values()], feeds)
         nodes = {op.name for op in self._session.graph.get_operations()} if self._fillers else ()
         assets = {t: path for t, path in self.model.side.assets.items() if node_name(t) in nodes}
         for filler in self._fillers:

@@ -1,0 +1,142 @@
+"""Unpacks a tar or zip archive into a temporary folder, and finds the model in it."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import stat
+import tarfile
+import tempfile
+import weakref
+import zipfile
+import zlib
+from typing import IO, Iterator, NamedTuple
+
+from tf1_restore.core.errors import CheckpointError, Error, NoCheckpointError
+from tf1_restore.core.wording import first_few, printable, size_text
+from tf1_restore.storage.checkpoint import locating
+from tf1_restore.storage.formats.registry import models_among
+from tf1_restore.storage.fs import files, limits
+from tf1_restore.storage.fs.impostors import reject_impostor
+
+_ESCAPING_NAME = re.compile(r"^/|^[A-Za-z]:|(^|/)\.\.(/|$)|\0")
+_MALFORMED = (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError)
+_in_use: weakref.WeakValueDictionary[object, Unpacked] = weakref.WeakValueDictionary()
+
+
+class _Member(NamedTuple):
+    name: str
+    size: int
+    stream: IO[bytes] | None
+
+
+class Unpacked:
+    """The folder goes when nothing refers to this any more, or at the latest on exit."""
+
+    def __init__(self, file: files.File) -> None:
+        self.archive, top = file.path, tempfile.mkdtemp(prefix="tf1-restore-")
+        remove = weakref.finalize(self, _remove, top, os.getpid())
+        self.folder = os.path.join(top, files.split(file.path)[1])
+        try:
+            os.mkdir(self.folder)
+            self._unpack(file)
+        except BaseException:
+            remove()
+            raise
+
+    def label(self, path: str) -> str:
+        """A path in the folder, as the user could type it."""
+        return self.archive + path[len(self.folder) :]
+
+    def model(self, inner: str) -> str:
+        """The path that `inner` means, or else that of the one model nearest the top."""
+        start = os.path.normpath(os.path.join(self.folder, inner))
+        if not os.path.isdir(start):
+            return start
+        level, single = [start], []
+        while level:
+            found = [folder for folder in level if locating.holds_a_checkpoint(folder)]
+            if found:
+                return self._only(found)
+            names = {folder: files.list_dir(folder) for folder in level}
+            single += [os.path.join(f, name) for f in level for name in models_among(names[f])]
+            below = (os.path.join(f, n) for f in level for n in names[f] if n != "__MACOSX")
+            level = list(filter(os.path.isdir, below))
+        return self._only(single)
+
+    def _only(self, models: list[str]) -> str:
+        if not models:
+            raise NoCheckpointError(f"{self.archive} holds no checkpoint, and no file of weights.")
+        if models[1:]:
+            choices = printable(first_few(list(map(self.label, models))))
+            raise CheckpointError(f"{self.archive} holds several models. Name one: {choices}")
+        return models[0]
+
+    def _unpack(self, file: files.File) -> None:
+        limit, total = limits.unpacked(file.size), 0
+        try:
+            for count, (name, size, stream) in enumerate(_members(file), 1):
+                name, total = name.replace("\\", "/"), total + size
+                limits.check("the number of its members", count, limits.MAX_MEMBERS, file.path)
+                limits.check("its unpacked size in bytes", total, limit, file.path)
+                if _ESCAPING_NAME.search(name):
+                    raise CheckpointError(
+                        f"{file.path} has the member {name!r:.100}, which would land outside the "
+                        "folder that it is unpacked in. Do not trust this archive."
+                    )
+                if stream:
+                    self._write(name, size, stream)
+        except Error:
+            raise
+        except (*_MALFORMED, OSError) as error:
+            if isinstance(error, OSError) and error.errno:
+                raise CheckpointError(f"Cannot unpack {file.path}: {error}.") from error
+            reject_impostor(file)
+            raise CheckpointError(
+                f"{file.path} is truncated or damaged, or is no tar or zip archive: "
+                f"{str(error).partition(chr(10))[0]:.200}. Copy or download it again."
+            ) from None
+
+    def _write(self, name: str, size: int, stream: IO[bytes]) -> None:
+        if size > shutil.disk_usage(self.folder).free:
+            raise CheckpointError(
+                f"{printable(name)} in {self.archive} needs {size_text(size)}, which "
+                f"{tempfile.gettempdir()} lacks. Set TMPDIR, or unpack the archive yourself."
+            )
+        path = os.path.join(self.folder, name)
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with stream, open(path, "wb") as output:
+            shutil.copyfileobj(stream, output, 1 << 20)
+
+
+def unpack(path: str) -> Unpacked:
+    with files.File(path) as file:
+        unpacked = _in_use.get((path, file.identity)) or Unpacked(file)
+        _in_use[path, file.identity] = unpacked
+    return unpacked
+
+
+def holder_of(path: str) -> Unpacked | None:
+    return next((each for each in _in_use.values() if path.startswith(each.folder)), None)
+
+
+def _remove(folder: str, owner: int) -> None:
+    if os.getpid() == owner:  # a forked child must not take it from its parent
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _members(file: files.File) -> Iterator[_Member]:
+    """Only a plain file opens. With no link ever made, no later member can pass through one."""
+    is_zip = file.head().startswith(b"PK")
+    file.handle.seek(0)
+    if is_zip:
+        with zipfile.ZipFile(file.handle) as zipped:
+            for info in zipped.infolist():
+                is_file = not info.is_dir() and not stat.S_ISLNK(info.external_attr >> 16)
+                yield _Member(info.filename, info.file_size, zipped.open(info) if is_file else None)
+        return
+    with tarfile.open(fileobj=file.handle) as tar:
+        for each in tar:
+            yield _Member(each.name, each.size, tar.extractfile(each) if each.isfile() else None)
+        tar.fileobj.read(1 << 20)  # gzip verifies its checksum at its very end

@@ -1,0 +1,138 @@
+"""Reads Keras's `.h5`, `.weights.h5` and `.keras`, and any other HDF5 file, through h5py."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import json
+import logging
+import zipfile
+import zlib
+from typing import Any, Iterator
+
+import numpy as np
+
+from tf1_restore.core.errors import CheckpointError, Error, MissingDependencyError
+from tf1_restore.core.index import Entry
+from tf1_restore.core.wording import first_few, printable
+from tf1_restore.storage.formats.keras_names import named_datasets
+from tf1_restore.storage.fs import files, limits, zip_members
+from tf1_restore.storage.fs.impostors import reject_impostor
+from tf1_restore.storage.source import Source
+from tf1_restore.storage.tensors.arrays import dtype_of, from_caller, owned_copy
+from tf1_restore.storage.tensors.dtypes import byte_size
+
+try:
+    import h5py
+except ImportError as error:
+    raise MissingDependencyError(
+        f"Keras files need h5py, which cannot be imported ({error}). To get it and keep your "
+        f"NumPy: pip install 'tf1_restore[h5py]' numpy=={np.__version__}"
+    ) from error
+
+_log = logging.getLogger("tf1_restore")
+
+_WEIGHTS, _CONFIG = "model.weights.h5", "config.json"
+_MALFORMED = (OSError, LookupError, ValueError, TypeError, RuntimeError, OverflowError, EOFError)
+
+
+class Hdf5File(Source):
+    def __init__(self, path: str) -> None:
+        self.prefix, self.paths = path, [path]
+        self._member: zipfile.ZipInfo | None = None
+        self._verified = False
+        with files.File(path) as file, self._explained(file):
+            self._identity, self._limit = file.identity, limits.unpacked(file.size)
+            config = self._open_the_zip(file) if file.head().startswith(b"PK") else None
+            with self._opened(file) as root:
+                objects = self._objects(root)
+                datasets = {
+                    p: each for p, each in objects.items() if isinstance(each, h5py.Dataset)
+                }
+                named = named_datasets(objects, datasets, config, path)
+                self._places = {name: place for name, (place, _) in named.items()}
+                self.index = {
+                    name: Entry(*self._described(name, datasets[place]), hints)
+                    for name, (place, hints) in named.items()
+                }
+
+    def read(self, name: str) -> np.ndarray:
+        entry = self.decodable(name)
+        limits.check(f"the size of {printable(name)}", byte_size(entry), self._limit, self.prefix)
+        with files.reopened(self.prefix, self._identity) as file, self._explained(file):
+            if self._member and not self._verified:
+                zip_members.read_verified(file, self._member, _WEIGHTS, 0, memoryview(b""))
+                self._verified = True
+            with self._opened(file) as root:
+                array = np.asarray(root[self._places[name]][()])
+        raw = array.view(np.uint16) if entry.dtype == "bfloat16" else from_caller(array, name)[0]
+        return owned_copy(raw, entry.dtype)
+
+    def _open_the_zip(self, file: files.File) -> object:
+        with zipfile.ZipFile(file.handle) as archive:
+            if _WEIGHTS not in archive.namelist():
+                raise ValueError(f"it is a zip archive with no {_WEIGHTS}")
+            self._member = archive.getinfo(_WEIGHTS)
+            limits.check("its unpacked size", self._member.file_size, self._limit, file.path)
+            size = archive.getinfo(_CONFIG).file_size
+            limits.check("the size of its config", size, limits.MAX_INDEX_BYTES, file.path)
+            return json.loads(archive.read(_CONFIG))
+
+    def _opened(self, file: files.File) -> Any:
+        member = self._member
+        if member and member.compress_type != zipfile.ZIP_STORED:
+            return h5py.File(io.BytesIO(zip_members.stream_of(file, member).read()), "r")
+        run = (zip_members.start_of(file, member), member.file_size) if member else (0, file.size)
+        return h5py.File(zip_members.Window(file, *run), "r")
+
+    def _objects(self, root: Any) -> dict[str, Any]:
+        """Each group and dataset by its path. What would be read from another file is left out."""
+        objects, groups, seen, linked = {"": root}, [""], {root.id}, []
+        for above in groups:
+            for name in objects[above]:
+                path = f"{above}/{name}".lstrip("/")
+                limits.check("the number of entries", len(objects), limits.MAX_ENTRIES, self.prefix)
+                limits.check("the length of a name", len(path), limits.MAX_NAME_BYTES, self.prefix)
+                is_here = isinstance(objects[above].get(name, getlink=True), h5py.HardLink)
+                item = objects[above][name] if is_here else None
+                if item is None or (isinstance(item, h5py.Dataset) and _lies_elsewhere(item)):
+                    linked.append(path)
+                    continue
+                objects[path] = item
+                if isinstance(item, h5py.Group) and item.id not in seen:
+                    seen.add(item.id)
+                    groups.append(path)
+        if linked:
+            names = printable(first_few(linked))
+            _log.warning("%s: left out, as links are never followed: %s.", self.prefix, names)
+        return objects
+
+    def _described(self, name: str, dataset: Any) -> tuple[tuple[int, ...], str]:
+        shape = limits.checked_shape(dataset.shape or (), name, self.prefix)
+        if dataset.dtype.kind == "V" and str(dataset.attrs.get("dtype")) == "bfloat16":
+            return shape, "bfloat16"
+        return shape, "hdf5_empty" if dataset.shape is None else dtype_of(dataset.dtype)
+
+    @contextlib.contextmanager
+    def _explained(self, file: files.File) -> Iterator[None]:
+        try:
+            yield
+        except Error:
+            raise
+        except (zipfile.BadZipFile, zlib.error, AttributeError, *_MALFORMED) as error:
+            reject_impostor(file)
+            if not file.head().startswith((b"PK", b"\x89HDF")):
+                raise CheckpointError(
+                    f"{self.prefix} is no HDF5 file, and no .keras file."
+                ) from None
+            raise CheckpointError(
+                f"{self.prefix} is truncated or damaged: {printable(str(error)):.200}. Copy or "
+                "download it again."
+            ) from None
+
+
+open_file = Hdf5File
+
+
+def _lies_elsewhere(dataset: Any) -> bool:
+    return bool(dataset.external or getattr(dataset, "is_virtual", False))

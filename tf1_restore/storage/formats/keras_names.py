@@ -1,0 +1,154 @@
+"""Names the datasets of a Keras file by layer and weight, in the order in which it wrote them."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections import Counter
+from typing import Any, Iterator, Mapping, NamedTuple, Sequence
+
+from tf1_restore.core.errors import CheckpointError
+from tf1_restore.core.index import Hints
+from tf1_restore.core.names import bare, within_owners
+from tf1_restore.core.roles import Role
+from tf1_restore.core.wording import printable
+
+_STATE = Hints(role=Role.OPTIMIZER)
+_CONTAINERS = ("layers", "_layer_checkpoint_dependencies")
+# Keras 3 only numbers a layer's weights. By the layer's class, these are their names.
+_WEIGHTS = {
+    r"(einsum)?dense|(depthwise)?conv\dd(transpose)?": "kernel bias",
+    r"separableconv\dd": "depthwise_kernel pointwise_kernel bias",
+    r"(lstm|gru|simplernn|convlstm\w*)?cell": "kernel recurrent_kernel bias",
+    r"(sync)?batchnormalization": "gamma beta moving_mean moving_variance",
+    r"(layer|group)normalization": "gamma beta",
+    "rmsnormalization": "scale",
+    "normalization": "mean variance count",
+    "embedding": "embeddings",
+    "prelu": "alpha",
+}
+_SWITCHED_BY = {"gamma": "scale", "beta": "center"}
+
+
+class Named(NamedTuple):
+    place: str
+    hints: Hints = Hints()
+
+
+def named_datasets(
+    objects: Mapping[str, Any], datasets: Mapping[str, Any], config: object, path: str
+) -> dict[str, Named]:
+    """`config` is the model's, which only a `.keras` file has."""
+    top = "model_weights" if "model_weights" in objects else ""
+    if _listed(objects[top], "layer_names"):
+        found = list(_listed_by_layer(objects, top))
+    else:
+        found = list(_numbered_by_layer(objects, datasets, config))
+    found = [(name, each) for name, each in found if each.place in datasets]
+    placed = {each.place for _, each in found}
+    found += [(bare(place), Named(place)) for place in datasets if place not in placed]
+    counts = Counter(name for name, _ in found)
+    named = {name if counts[name] == 1 else bare(each.place): each for name, each in found}
+    if len(named) < len(found):
+        twice = printable(counts.most_common(1)[0][0])
+        raise CheckpointError(f"{path} holds two tensors called {twice}.")
+    return named
+
+
+def _listed_by_layer(objects: Mapping[str, Any], top: str) -> Iterator[tuple[str, Named]]:
+    for layer in (*_listed(objects[top], "layer_names"), "top_level_model_weights"):
+        group = f"{top}/{layer}".lstrip("/")
+        for weight in _listed(objects[group], "weight_names") if group in objects else ():
+            own = bare(weight)
+            name = own if layer == "top_level_model_weights" else within_owners([layer], own)
+            # A model inside the model is one layer here, and its weights do not bear its name.
+            hints = Hints(alias=own if name is None and "/" in own else None)
+            yield name or f"{layer}/{own}", Named(f"{group}/{weight}", hints)
+    if "optimizer_weights" in objects:
+        for weight in _listed(objects["optimizer_weights"], "weight_names"):
+            yield f"optimizer_weights/{bare(weight)}", Named(f"optimizer_weights/{weight}", _STATE)
+
+
+def _listed(group: Any, key: str) -> list[str]:
+    """Keras cuts a long list into several attributes."""
+    parts = itertools.takewhile(group.attrs.__contains__, (f"{key}{n}" for n in itertools.count()))
+    keys = [key] if key in group.attrs else parts
+    return [_text(name) for each in keys for name in group.attrs[each]]
+
+
+def _text(value: object) -> str:
+    return value.decode("utf-8", "replace") if isinstance(value, bytes) else str(value)
+
+
+def _numbered_by_layer(
+    objects: Mapping[str, Any], datasets: Mapping[str, Any], config: object
+) -> Iterator[tuple[str, Named]]:
+    owners: dict[str, list[str]] = {}
+    for place in datasets:
+        numbered = re.fullmatch(r"(?:(.*)/)?vars/(\d{1,9})", place)
+        if numbered:
+            owners.setdefault(numbered.group(1) or "", []).append(place)
+    for places in owners.values():
+        places.sort(key=lambda place: int(place.rpartition("/")[2]))
+    # HDF5 lists by name, but lays tensors of like size down in the order in which they came.
+    for owner in sorted(owners, key=lambda each: datasets[owners[each][0]].id.get_offset() or 0):
+        places = owners[owner]
+        if re.match(r"_?(optimizer|(compile_)?metrics|loss_tracker)(/|$)", owner):
+            yield from ((place, Named(place, _STATE)) for place in places)
+            continue
+        layers, settings = _layers(objects, owner, config)
+        ranks = [len(datasets[place].shape or ()) for place in places]
+        kinds = (owner.rpartition("/")[2], *layers[-1:])
+        for leaf, place in zip(_leaves(kinds, ranks, settings), places):
+            inner = [*_without_models(owner, layers), leaf]
+            alias = "/".join(inner) if len(inner) <= len(layers) else None
+            yield "/".join([*layers, leaf]), Named(place, Hints(alias=alias))
+
+
+def _layers(objects: Mapping[str, Any], owner: str, config: Any) -> tuple[list[str], Any]:
+    """The names of the layers that lead to a group, and the settings of the last."""
+    names, path = [], ""
+    for segment in owner.split("/") if owner else ():
+        path = f"{path}/{segment}".lstrip("/")
+        if f"{path}/vars" not in objects:  # a list or a dict of layers
+            continue
+        config = _child_config(config, segment)
+        recorded = objects[f"{path}/vars"].attrs.get("name")
+        names.append(_text(recorded or _settings(config).get("name") or segment))
+    return names, _settings(config)
+
+
+def _without_models(owner: str, layers: Sequence[str]) -> Sequence[str]:
+    depth = sum(segment in _CONTAINERS for segment in owner.split("/"))
+    return layers[max(depth - 1, 0) :]
+
+
+def _settings(config: Any) -> Mapping[str, Any]:
+    settings = config.get("config") if isinstance(config, dict) else None
+    return settings if isinstance(settings, dict) else {}
+
+
+def _child_config(config: Any, group: str) -> Any:
+    """A model's layers go by their classes, numbered. Any other child goes by its attribute."""
+    settings, (kind, number) = _settings(config), _kind(group)
+    listed = (each for each in settings.get("layers") or () if isinstance(each, dict))
+    alike = [each for each in listed if _kind(str(each.get("class_name")))[0] == kind]
+    return alike[number] if number < len(alike) else settings.get(group)
+
+
+def _kind(name: str) -> tuple[str, int]:
+    stem, number = re.findall(r"(?s)^(.*?)(?:_(\d{1,9}))?\Z", name)[0]
+    return stem.replace("_", "").lower(), int(number or 0)
+
+
+def _leaves(kinds: Sequence[str], ranks: Sequence[int], settings: Mapping[str, Any]) -> list[str]:
+    """A weight keeps its number where its name would be a guess."""
+    for kind, (pattern, words) in itertools.product(kinds, _WEIGHTS.items()):
+        if re.fullmatch(pattern, _kind(kind)[0]):
+            names = [w for w in words.split() if settings.get(_SWITCHED_BY.get(w, ""), True)]
+            if len(ranks) == len(names) or (len(ranks) == len(names) - 1 and names[-1] == "bias"):
+                return names
+    is_attention = re.fullmatch(r"_?(query|key|value|output)_dense", kinds[0])
+    if ranks[0] > 1 and (ranks[1:] == [1] or (is_attention and len(ranks) <= 2)):
+        return ["kernel", "bias"]
+    return [str(number) for number in range(len(ranks))]

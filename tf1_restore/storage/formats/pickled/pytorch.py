@@ -1,0 +1,154 @@
+"""Reads a PyTorch file. Opening reads its pickle alone, and a tensor reads only its own bytes."""
+
+from __future__ import annotations
+
+import zipfile
+from typing import Iterator, Mapping
+
+import numpy as np
+
+from tf1_restore.core.errors import CheckpointError
+from tf1_restore.core.index import Entry, Hints, element_count
+from tf1_restore.core.roles import Role
+from tf1_restore.storage.formats.pickled.contents import Found, explained, tensors_in
+from tf1_restore.storage.formats.pickled.torch_containers import (
+    View,
+    read_container,
+    storage_dtype,
+)
+from tf1_restore.storage.formats.pickled.unpickling import PERSISTENT, Object, key_of
+from tf1_restore.storage.fs import files, limits, zip_members
+from tf1_restore.storage.source import Source
+from tf1_restore.storage.tensors.arrays import allocate, as_bytes, from_caller, owned_copy
+from tf1_restore.storage.tensors.dtypes import DTYPES, byte_size, item_size, raw_code
+from tf1_restore.storage.tensors.slices import Box
+
+_WRAPPERS = (
+    "torch._utils._rebuild_parameter",
+    "torch._utils._rebuild_parameter_with_state",
+    "torch.nn.parameter.Parameter",
+)
+_TENSORS = tuple(f"torch._utils._rebuild_tensor{version}" for version in ("", "_v2", "_v3"))
+_MODEL_KEYS = ("state_dict", "model_state_dict", "model")
+# A checksum covers a whole storage. One that is far larger than the tensor is not read for it.
+_VERIFIED_BYTES, _VERIFIED_TIMES = 16 << 20, 4
+_MAX_REPEATED_BYTES = 256 << 20  # with a stride of 0, one stored value fills any shape
+
+
+class TorchFile(Source):
+    def __init__(self, path: str) -> None:
+        self.prefix, self.paths = path, [path]
+        self._verified: set[object] = set()
+        with files.File(path) as file, explained(file, "PyTorch file"):
+            self._identity, self._container = file.identity, read_container(file)
+            found = tensors_in(self._container.root, path, self._view)
+            self._container = self._container._replace(root=None)
+            self._tensors = {name or "tensor": each.tensor for name, each in found.items()}
+            model = _model_key(found)
+            self.index = {
+                name or "tensor": Entry(*self._described(name, each.tensor), _hints(each, model))
+                for name, each in found.items()
+            }
+
+    def read(self, name: str) -> np.ndarray:
+        entry, view = self.decodable(name), self._tensors[name]
+        if not isinstance(view, View):
+            return owned_copy(*from_caller(view, name))
+        if not element_count(entry.shape):
+            return allocate(entry.shape, entry.dtype)
+        span, width = allocate((_span(view),), entry.dtype), item_size(entry.dtype)
+        storage = self._container.storages[view.storage]
+        is_packed = storage.member and storage.member.compress_type != zipfile.ZIP_STORED
+        with files.reopened(self.prefix, self._identity) as file:
+            if is_packed or storage.size <= max(_VERIFIED_BYTES, _VERIFIED_TIMES * span.nbytes):
+                self._read_verified(file, name, as_bytes(span))
+            else:
+                file.read_into(storage.start + view.offset * width, as_bytes(span))
+        if self._container.byte_order == ">":
+            span = span.view(np.dtype(raw_code(entry.dtype)).newbyteorder(">"))
+        strides = [stride * width * (size > 1) for size, stride in zip(view.shape, view.strides)]
+        array = np.lib.stride_tricks.as_strided(span, view.shape, strides)
+        if array.flags.c_contiguous and array.dtype.isnative:
+            return span.reshape(view.shape)
+        return owned_copy(array, entry.dtype)
+
+    def chunks(self, name: str, part: Box | None = None) -> Iterator[np.ndarray]:
+        yield from super().chunks(name, part)
+        view = self._tensors[name]
+        if isinstance(view, View) and view.storage not in self._verified:
+            with files.reopened(self.prefix, self._identity) as file:
+                self._read_verified(file, name, np.empty(0, np.uint8))
+
+    def _read_verified(self, file: files.File, name: str, into: np.ndarray) -> None:
+        view = self._tensors[name]
+        storage, start = self._container.storages[view.storage], view.offset * item_size(view.dtype)
+        member = storage.member
+        # PyTorch can be told to leave the checksums at 0.
+        is_unverified = member and member.CRC and view.storage not in self._verified
+        if member and (is_unverified or member.compress_type != zipfile.ZIP_STORED):
+            zip_members.read_verified(file, member, name, start, into.data)
+        else:
+            file.read_into(storage.start + start, into)
+        self._verified.add(view.storage)
+
+    def _view(self, made: Object) -> View | None:
+        if made.maker in _WRAPPERS and made.args and isinstance(made.args[0], Object):
+            made = made.args[0]
+        if made.maker == PERSISTENT and made.args:
+            return self._container.views.get(key_of(made.args[0]))
+        if made.maker not in _TENSORS or not made.args:
+            return None
+        stored, offset, shape, strides, *rest = made.args
+        _, kind, key, _location, _count, *part = stored.args[0]
+        dtype = rest[2].maker[len("torch.") :] if made.maker.endswith("v3") else storage_dtype(kind)
+        offset += part[0][1] if part and part[0] else 0
+        is_lazy = any(isinstance(each, dict) and any(each.values()) for each in rest[2:])
+        if is_lazy or dtype not in DTYPES or not item_size(dtype):  # conjugated or negated on use
+            return None
+        return View(key_of(key), dtype, offset, _sizes(shape), _sizes(strides))
+
+    def _described(self, name: str, view: View | np.ndarray) -> tuple[tuple[int, ...], str]:
+        if not isinstance(view, View):
+            return view.shape, from_caller(view, name)[1]
+        entry = Entry(limits.checked_shape(view.shape, name, self.prefix), view.dtype or "torch")
+        steps = (view.offset, *view.strides)
+        if len(view.strides) != len(view.shape) or not all(
+            type(n) is int and n >= 0 for n in steps
+        ):
+            raise ValueError(f"{name} has impossible strides")
+        size = self._container.storages[view.storage].size
+        if element_count(view.shape) and (view.offset + _span(view)) * item_size(view.dtype) > size:
+            raise ValueError(f"{name} reaches past its storage")
+        if byte_size(entry) > max(size, _MAX_REPEATED_BYTES):
+            raise CheckpointError(
+                f"{self.prefix}: {name} is far larger than what is stored for it."
+            )
+        return entry.shape, entry.dtype
+
+
+open_file = TorchFile
+
+
+def _sizes(value: tuple[int, ...] | Object) -> tuple[int, ...]:
+    """Early versions gave a `torch.Size`."""
+    return tuple((value.args or ())[0] if isinstance(value, Object) else value)
+
+
+def _span(view: View) -> int:
+    """The elements from the tensor's first to its last."""
+    return 1 + sum((size - 1) * stride for size, stride in zip(view.shape, view.strides))
+
+
+def _model_key(found: Mapping[str, Found]) -> str | None:
+    """The key under which a training checkpoint has its `state_dict`."""
+    paths = [each.path for each in found.values() if not each.in_an_optimizer]
+    keys = {path[0] for path in paths if len(path) > 1}
+    usual = next((key for key in _MODEL_KEYS if key in keys), None)
+    return usual or (keys.pop() if len(keys) == 1 else None)
+
+
+def _hints(found: Found, model: str | None) -> Hints:
+    if found.in_an_optimizer:
+        return Hints(role=Role.OPTIMIZER)
+    is_of_the_model = len(found.path) > 1 and found.path[0] == model
+    return Hints(alias="/".join(found.path[1:]) if is_of_the_model else None)

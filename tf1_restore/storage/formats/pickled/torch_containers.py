@@ -1,0 +1,147 @@
+"""The three containers in which PyTorch has stored a pickle and the bytes of its storages."""
+
+from __future__ import annotations
+
+import io
+import re
+import tarfile
+import zipfile
+import zlib
+from typing import IO, Any, NamedTuple
+
+from tf1_restore.storage.formats.pickled.unpickling import Object, Unpickler, key_of
+from tf1_restore.storage.fs import files, limits
+from tf1_restore.storage.fs.zip_members import start_of
+from tf1_restore.storage.tensors.dtypes import item_size
+
+_MAGIC_NUMBER = 0x1950A86A20F9469CFC6C
+_STORAGE_DTYPES = {
+    "Float": "float32",
+    "Double": "float64",
+    "Half": "float16",
+    "BFloat16": "bfloat16",
+    "Long": "int64",
+    "Int": "int32",
+    "Short": "int16",
+    "Char": "int8",
+    "Byte": "uint8",
+    "Untyped": "uint8",
+    "Bool": "bool",
+    "ComplexFloat": "complex64",
+    "ComplexDouble": "complex128",
+}
+
+
+class Storage(NamedTuple):
+    start: int
+    size: int
+    member: zipfile.ZipInfo | None = None
+
+
+class View(NamedTuple):
+    """A tensor. Its offset and its strides count elements."""
+
+    storage: object  # the key
+    dtype: str
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+
+class Container(NamedTuple):
+    root: Any
+    storages: dict[object, Storage]
+    views: dict[object, View]  # only the oldest keeps the tensors apart from the pickle
+    byte_order: str = "<"
+
+
+def read_container(file: files.File) -> Container:
+    head, stream = file.head(), io.BufferedReader(file.handle, 4096)
+    try:
+        stream.seek(0)
+        if head.startswith(b"PK"):
+            return _zipped(file)
+        return (
+            _in_a_tar(stream, file.size)
+            if head[257:262] == b"ustar"
+            else _in_a_row(stream, file.size)
+        )
+    except (zipfile.BadZipFile, tarfile.TarError, zlib.error, RuntimeError) as error:
+        if "not a zip file" in str(error):  # its directory comes last
+            raise EOFError from error
+        raise ValueError(error) from error
+    finally:
+        stream.detach()
+
+
+def storage_dtype(kind: Object) -> str:
+    """Empty for a kind that has no dtype here."""
+    named = re.fullmatch(r"torch\.(?:cuda\.|storage\.)?(\w+)Storage", kind.maker)
+    return _STORAGE_DTYPES.get(named.group(1), "") if named else ""
+
+
+def _zipped(file: files.File) -> Container:
+    with zipfile.ZipFile(file.handle) as archive:
+        members = {info.filename.partition("/")[2]: info for info in archive.infolist()}
+        if "data.pkl" not in members:
+            raise ValueError("it is a zip archive with no data.pkl")
+        for info in members.values():
+            limits.check(
+                "the size of a member", info.file_size, limits.unpacked(file.size), file.path
+            )
+        data = archive.read(members["data.pkl"])
+        is_big = "byteorder" in members and archive.read(members["byteorder"]) == b"big"
+    storages: dict[object, Storage] = {
+        name[len("data/") :]: Storage(start_of(file, info), info.file_size, info)
+        for name, info in members.items()
+        if name.startswith("data/")
+    }
+    root = Unpickler(io.BytesIO(data), len(data)).load()
+    return Container(root, storages, {}, ">" if is_big else "<")
+
+
+def _in_a_row(stream: IO[bytes], size: int) -> Container:
+    """Until 1.5: five pickles, and then each storage after its length."""
+    reader = Unpickler(stream, size)
+    if reader.load() != _MAGIC_NUMBER:
+        raise ValueError("it lacks PyTorch's magic number")
+    _version, _system, root, keys = (reader.load() for _ in range(4))
+    kinds = {key_of(each[2]): each[1] for each in reader.persistent if key_of(each[0]) == "storage"}
+    storages = {key: _next_storage(reader, stream, kinds[key]) for key in map(key_of, keys)}
+    if stream.tell() > size:
+        raise EOFError
+    return Container(root, storages, {})
+
+
+def _next_storage(reader: Unpickler, stream: IO[bytes], kind: Object) -> Storage:
+    quantized = 4 if "QInt32" in kind.maker else 1
+    size = reader.number("<Q") * (item_size(storage_dtype(kind)) or quantized)
+    storage = Storage(stream.tell(), size)
+    stream.seek(min(size, 1 << 60), io.SEEK_CUR)
+    return storage
+
+
+def _in_a_tar(stream: IO[bytes], size: int) -> Container:
+    """The first, in which torchvision's classic models were published."""
+    with tarfile.open(fileobj=stream, mode="r:") as archive:
+        members = {each.name: each for each, _ in zip(archive, range(8))}
+
+    def reader_of(name: str) -> Unpickler:
+        stream.seek(members[name].offset_data)
+        return Unpickler(stream, min(members[name].offset_data + members[name].size, size))
+
+    reader, storages, parts = reader_of("storages"), {}, {}
+    for _ in range(reader.load()):
+        key, _location, kind = reader.load()
+        storages[key_of(key)] = _next_storage(reader, stream, kind)
+        parts[key_of(key)] = key_of(key), storage_dtype(kind), 0
+    for key, whole, offset, _ in reader.load():
+        parts[key_of(key)] = (*parts[key_of(whole)][:2], offset)
+    reader, views = reader_of("tensors"), {}
+    for _ in range(reader.load()):
+        key, part, _ = reader.load()
+        rank = reader.number("<i4x")
+        shape, strides = (tuple(reader.number("<q") for _ in range(rank)) for _ in range(2))
+        storage, dtype, offset = parts[key_of(part)]
+        views[key_of(key)] = View(storage, dtype, offset + reader.number("<q"), shape, strides)
+    return Container(reader_of("pickle").load(), storages, {str(k): v for k, v in views.items()})

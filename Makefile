@@ -5,10 +5,19 @@ PYTHON := $(VENV)/bin/python
 # Some tests and benchmarks run stock 1.15 beside the TensorFlow under test.
 export TF115_PYTHON := $(CURDIR)/.venvs/tf1.15/bin/python
 
-.PHONY: mutate test test-install demo docs lint bench bench-scale fuzz setup
+.PHONY: mutate test test-torch test-install demo docs lint bench bench-scale fuzz setup
 
 test: setup
 	$(PYTHON) -m pytest -q -n 2 $(ARGS)
+
+# PyTorch gets an environment of its own, so `make test` never installs it.
+test-torch: setup .venvs/torch/ready
+	TORCH_PYTHON=$(CURDIR)/.venvs/torch/bin/python $(PYTHON) -m pytest -q tests/pytorch/with_pytorch.py $(ARGS)
+
+.venvs/torch/ready: .ci/torch.txt
+	"$$(.ci/find-python 3.11 3.12 3.13)" -m venv --clear .venvs/torch
+	.venvs/torch/bin/python -m pip install -q -r .ci/torch.txt
+	touch $@
 
 # Downloads many TensorFlows, so it is no part of `make test`.
 test-install: setup

@@ -6,6 +6,7 @@ Checksums around the fuzzed bytes are recomputed, so that the fuzzing reaches pa
 import contextlib
 import fnmatch
 import io
+import pickle
 import shutil
 import zipfile
 from pathlib import Path
@@ -15,6 +16,7 @@ import numpy as np
 
 import tf1_restore as tr
 from tests.support import planning, tables
+from tests.support.places import ROOT
 from tf1_restore.flag_parsing.flag_files import expand_flag_files
 from tf1_restore.storage.checkpoint import variable_length
 from tf1_restore.storage.encoding import checksum
@@ -61,7 +63,16 @@ class Targets:
         numbered = {
             n: [bytes([i]) + v for i, v in enumerate(r.values())] for n, r in self.rows.items()
         }
+        nested = {"a": {"w": np.ones((2, 1), "float32").T}, "b": [np.int8(1), b"x", 1.5]}
+        with_a_dict, torch = io.BytesIO(), ROOT / "tests" / "golden" / "pytorch"
+        np.save(with_a_dict, nested)
+        with zipfile.ZipFile(torch / "zip.pth") as zipped:
+            zipped_pickle = b"\0" + zipped.read("zip/data.pkl")
         return {
+            "pickled": [*(pickle.dumps(nested, n) for n in (0, 2, 4)), with_a_dict.getvalue()],
+            "pytorch": [zipped_pickle, *(path.read_bytes() for path in sorted(torch.iterdir()))],
+            "archive": [self._packed(kind) for kind in ("tar", "gztar", "xztar", "zip")],
+            "shard_index": [b'{"weight_map": {"int8": "s.safetensors", "cut": "s.safetensors"}}'],
             "table": [b"\0" + block, b"\1" + bytes(cramjam.snappy.compress_raw(block))],
             "v2": numbered["v2.index"],
             "v1": numbered["v1"],
@@ -88,10 +99,16 @@ class Targets:
         (self.scratch / name).write_bytes(data)
         return self.scratch / name
 
+    def _packed(self, kind):
+        (self.scratch / "loose").mkdir(exist_ok=True)
+        shutil.copy(self.files / "v1", self.scratch / "loose" / "model.ckpt")
+        packed = shutil.make_archive(str(self.scratch / "seed"), kind, str(self.scratch / "loose"))
+        return Path(packed).read_bytes()
+
     def _read_all(self, path, stored=None):
         checkpoint = tr.open_checkpoint(path)
         for tensor in tr.list_tensors(checkpoint):
-            if tensor.size > 1 << 20 and path.suffix == ".pb":
+            if tensor.size > 1 << 20 and path.suffix in (".pb", ".pth"):
                 continue  # one value may rightly fill any shape
             with contextlib.suppress(tr.Error):
                 array = checkpoint.read(tensor.name)
@@ -176,6 +193,26 @@ class Targets:
 
     def safetensors(self, data):
         self._read_all(self._write("a.safetensors", data), data)
+
+    def pickled(self, data):
+        self._read_all(self._write("a.pkl", data))
+
+    def pytorch(self, data):
+        path = self._write("a.pth", data)
+        if data[:1] == b"\0":
+            with zipfile.ZipFile(ROOT / "tests/golden/pytorch/zip.pth") as good:
+                members = {name: good.read(name) for name in good.namelist()}
+            with zipfile.ZipFile(path, "w") as archive:
+                for name, member in {**members, "zip/data.pkl": data[1:]}.items():
+                    archive.writestr(name, member)
+        self._read_all(path)
+
+    def archive(self, data):
+        self._read_all(self._write("a.tar", data))
+
+    def shard_index(self, data):
+        shutil.copy(self.files / "s.safetensors", self.scratch)
+        self._read_all(self._write("a.safetensors.index.json", data))
 
     def graph(self, data):
         self._write("good.meta", data)

@@ -147,9 +147,9 @@ def test_a_packed_archive(tmp_path):
     (tmp_path / "download").mkdir()
     with tarfile.open(tmp_path / "download" / "m.tar.gz", "w:gz") as archive:
         archive.add(tmp_path / "run")
-    for path in ("download", "download/m.tar.gz"):
-        with pytest.raises(tr.CheckpointError, match="tar -xzf"):
-            value(tmp_path / path)
+    with pytest.raises(tr.CheckpointError, match="inside it: m.tar.gz"):
+        value(tmp_path / "download")
+    assert value(tmp_path / "download/m.tar.gz") == value(tmp_path / "run")
 
 
 def test_a_file_url_goes_through_gfile(tmp_path):

@@ -23,9 +23,10 @@ class Group(enum.Enum):
     """Which calls take an option. A restore takes every group but the last."""
 
     FILTER = enum.auto()  # every call that reads tensors
-    RENAME = enum.auto()  # also diff and rewrite
+    RENAME = enum.auto()  # also diff, rewrite and export
     PAIRING = enum.auto()  # also diff
     REWRITE = enum.auto()  # also rewrite
+    LAYOUT = enum.auto()  # also export
     RESTORE = enum.auto()
     FLAG = enum.auto()  # a flag whose keyword, if it has one, is no option of a source
 
@@ -69,6 +70,9 @@ _ROWS = (
     _choice("pair_by", Group.PAIRING,
             "How variables find their tensors: by name, by their place in the two graphs, or by "
             "their order.", "names", "structure", "order"),
+    _choice("layout", Group.LAYOUT,
+            "Whose names and order of axes the file has. With torch, they are translated.",
+            "tensorflow", "torch"),
     _choice("on_missing", Group.REWRITE,
             "What to do about a variable that the source lacks.", "error", "skip"),
     _choice("on_mismatch", Group.RESTORE,
@@ -112,7 +116,8 @@ FILTERS = _in(Group.FILTER)
 RENAMES = _in(Group.RENAME)
 REWRITE_OPTIONS = _in(Group.FILTER, Group.RENAME, Group.REWRITE)
 DIFF_OPTIONS = _in(Group.FILTER, Group.RENAME, Group.PAIRING)
-RESTORE_OPTIONS = _in(Group.FILTER, Group.RENAME, Group.PAIRING, Group.REWRITE, Group.RESTORE)
+EXPORT_OPTIONS = _in(Group.FILTER, Group.RENAME, Group.LAYOUT)
+RESTORE_OPTIONS = _in(*(group for group in Group if group is not Group.FLAG))
 
 if TYPE_CHECKING:
     from typing_extensions import Literal, TypedDict
@@ -137,7 +142,10 @@ if TYPE_CHECKING:
         on_missing: Literal["error", "skip"] | None
         ema: bool | None
 
-    class RestoreKeywords(RewriteKeywords, DiffKeywords, total=False):
+    class ExportKeywords(RenameKeywords, total=False):
+        layout: Literal["tensorflow", "torch"] | None
+
+    class RestoreKeywords(RewriteKeywords, DiffKeywords, ExportKeywords, total=False):
         on_mismatch: Literal["error", "skip"] | None
         cast: bool | None
         training_state: bool | None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Iterator, Mapping
+from typing import TYPE_CHECKING, Iterable, Iterator, Mapping
 
 import numpy as np
 
@@ -144,7 +144,8 @@ def diff(
     findings, by_names = Findings(parsed), parsed.settings["pair_by"] == "names"
     before, after = (Catalog(x.index) if by_names else catalog_of(x) for x in (first, second))
 
-    def paired(renamed: Mapping[str, str]) -> dict[str, str]:
+    def paired(names: Mapping[str, str], touched: Iterable[str]) -> dict[str, str]:
+        renamed = {old: names[old] for old in touched}
         anchors = {new: old for old, new in renamed.items() if new in after.entries}
         wanted = after.entries.keys() - left_out(after, Findings(parsed)).keys()
         pairs = methods.pair(Request(before, after, wanted, anchors), renamed, findings)

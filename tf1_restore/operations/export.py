@@ -7,35 +7,46 @@ from typing import TYPE_CHECKING
 
 from tf1_restore.core.argument_types import Path
 from tf1_restore.core.errors import Error, UsageError
-from tf1_restore.core.options import FILTERS
+from tf1_restore.core.names import natural_key
+from tf1_restore.core.options import EXPORT_OPTIONS
 from tf1_restore.core.signatures import takes
 from tf1_restore.core.wording import first_few
-from tf1_restore.operations.arguments.accepting import selected_keys
+from tf1_restore.operations.arguments.accepting import accept_findings, select
+from tf1_restore.operations.arguments.keywords import parse_options
+from tf1_restore.operations.arguments.parts import catalog_of
+from tf1_restore.operations.streaming.converting import Converted
 from tf1_restore.operations.streaming.progress import Meter, Progress
+from tf1_restore.planning.catalog import Catalog
+from tf1_restore.planning.export_planner import plan_export
+from tf1_restore.planning.findings import Findings
+from tf1_restore.planning.options import Options
 from tf1_restore.storage.atomic.staging import new_file, output_file
 from tf1_restore.storage.formats.registry import FORMATS, format_of
+from tf1_restore.storage.graphs.variables import with_graph_hints
 from tf1_restore.storage.opening import StoredSource, open_source
+from tf1_restore.storage.source import Source
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from tf1_restore.core.options import FilterKeywords
+    from tf1_restore.core.options import ExportKeywords
 
 
-@takes("overwrite", "progress", *FILTERS)
+@takes("overwrite", "progress", *EXPORT_OPTIONS)
 def export(
     source: StoredSource,
     output: Path,
     *,
     overwrite: bool = False,
     progress: Progress = None,
-    **filters: Unpack[FilterKeywords],
+    **options: Unpack[ExportKeywords],
 ) -> list[str]:
     """Writes tensors to a file of another format, and gives the names written.
 
     Args:
         source: A path, an opened checkpoint or a dict of arrays.
         output: The file. Its extension names one of the formats in docs/formats.md.
+            With `layout="torch"` it gets the weights alone, as a PyTorch module would load them.
 
     Example:
         >>> tr.export("run/", "body.npz", include="body")
@@ -49,8 +60,8 @@ def export(
             f"{path} must end in one of {endings}. To write a checkpoint, use rewrite."
         )
     objection, write = row.module().objection, row.module().write
-    opened = open_source(source)
-    keys = selected_keys(opened, filters)
+    opened = _as_exported(open_source(source), parse_options(options, EXPORT_OPTIONS))
+    keys = list(opened.index)
     reasons = {key: objection(key, opened.index[key]) for key in keys}
     refused = [f"{key} ({reason})" for key, reason in reasons.items() if reason]
     if refused:
@@ -63,3 +74,14 @@ def export(
     with new_file(path, opened.paths, overwrite) as stream:
         write(stream, opened, keys, lambda key: meter.add(opened.byte_size(key)))
     return keys
+
+
+def _as_exported(source: Source, options: Options) -> Source:
+    # An object-based key says nothing to PyTorch, so there a tensor goes by its variable's name.
+    to_torch = options.settings["layout"] == "torch"
+    catalog = catalog_of(source, with_graph_hints(source)) if to_torch else Catalog(source.index)
+    selected = sorted(select(source.label, catalog, options), key=natural_key)
+    findings = Findings(options)
+    rows = plan_export(catalog, selected, findings)
+    accept_findings(source.label, findings)
+    return Converted(source, rows)

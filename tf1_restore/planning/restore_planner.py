@@ -21,6 +21,7 @@ from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.filters.include_exclude import NOT_INCLUDED, Why
 from tf1_restore.planning.fixes import advice
 from tf1_restore.planning.fixes.layouts import layout_doubts
+from tf1_restore.planning.fixes.pytorch import open_axes, torch_doubts
 from tf1_restore.planning.pairing.matching import IndexedSource, Matching
 from tf1_restore.planning.pairing.swap_guard import check_numbered_names
 from tf1_restore.planning.pairing.unlisted import (
@@ -28,6 +29,7 @@ from tf1_restore.planning.pairing.unlisted import (
     left_behind_warning,
     stale_averages,
 )
+from tf1_restore.planning.torch_layout.names import is_counter
 from tf1_restore.structure.layers import Structure
 
 
@@ -54,6 +56,7 @@ def plan_restore(
             claims.setdefault(name, []).append(assignment)
     assignments = tuple(claims[name][0] for name in target.entries if name in claims)
     problems = _unless_alive([p for m in matchings for p in m.findings.problems], matchings)
+    problems += [problem for matching in matchings for problem in open_axes(matching)]
     problems += double_claims(claims, indexed_sources)
     problems += _unmet(matchings, claims)
     if not problems:
@@ -66,6 +69,7 @@ def plan_restore(
     stranded = left_behind(unlisted, matchings, claims)
     warnings = _unless_alive([w for m in matchings for w in m.findings.warnings], matchings)
     warnings += [doubt for matching in matchings for doubt in layout_doubts(matching)]
+    warnings += [doubt for m in matchings if not problems for doubt in torch_doubts(m)]
     warnings += left_behind_warning(stranded) + stale_averages(unlisted, index, claims)
     verdicts = [] if problems else list(map(check_numbered_names, matchings))
     warnings += [warning for verdict in verdicts for warning in verdict.warnings]
@@ -176,7 +180,7 @@ def _leftovers(number: int, matching: Matching, unlisted: Container[str]) -> Ite
         new_name, role = matching.renaming.new[name].name, matching.source.classified[name].role
         if name in matching.renaming.displaced:
             reason = Reason.DISPLACED
-        elif key == OBJECT_GRAPH_KEY:
+        elif key == OBJECT_GRAPH_KEY or (matching.torch and is_counter(key)):
             reason = Reason.BOOKKEEPING
         elif role in TRAINING_STATE:
             reason = Reason.TRAINING_STATE

@@ -98,14 +98,16 @@ def opener(source: StoredSource | Source) -> tuple[str, Callable[[], Source]]:
         opened = source._source if isinstance(source, Checkpoint) else source
         return opened.prefix, lambda: opened
     path, unpacked = through_archives(files.absolute(source))
-    prefix, open_it = _opener_at(path)
     if unpacked is None:
-        return prefix, open_it
+        return _opener_at(path)
+    with unpacked.named_in_errors():
+        prefix, open_it = _opener_at(path)
     if not prefix.startswith(unpacked.folder):
         raise NoCheckpointError(f"{unpacked.archive} holds only a state file, and no checkpoint.")
 
     def open_unpacked() -> Source:
-        opened = open_it()
+        with unpacked.named_in_errors():
+            opened = open_it()
         opened.unpacked, opened.paths = unpacked, [*opened.paths, unpacked.archive]
         return opened
 

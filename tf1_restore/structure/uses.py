@@ -43,6 +43,7 @@ class Route(NamedTuple):
     transposed: bool = False
     positions: tuple[int, ...] = ()  # among other variables, at ops whose operands have an order
     activation: str = ""  # the last, as in tanh(a) * sigmoid(b)
+    permuted: bool = False  # it has more than two axes, and they change places
 
 
 class Usage(NamedTuple):
@@ -94,6 +95,7 @@ def _carry(
                 before.transposed != flips,
                 (*before.positions, *place)[-4:],
                 op_kinds.ACTIVATIONS.get(node.op, before.activation),
+                before.permuted or (node.op == "Transpose" and len(variable.shape) > 2),
             )
             routes[variable] = min(route, routes.get(variable, route))
     return routes

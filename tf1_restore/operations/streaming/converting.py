@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from typing import Iterable, Iterator, Sequence
+
 import numpy as np
 
+from tf1_restore.core.index import Entry
 from tf1_restore.core.plan.rows import Assignment, Step, StepKind
 from tf1_restore.operations.streaming.casting import cast
+from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.arrays import numbers, owned_copy
+from tf1_restore.storage.tensors.slices import Box
 
 
 def convert(raw: np.ndarray, assignment: Assignment, fresh: np.ndarray | None) -> np.ndarray:
@@ -31,6 +36,31 @@ def convert(raw: np.ndarray, assignment: Assignment, fresh: np.ndarray | None) -
                 else _move_tokens(value, step, kept)
             )
     return value
+
+
+class Converted(Source):
+    """Another source, as assignments that need no fresh values would deliver it."""
+
+    def __init__(self, source: Source, rows: Iterable[Assignment]) -> None:
+        self._source, self._rows = source, {row.name: row for row in rows}
+        self.prefix, self.paths = source.prefix, source.paths
+        self.index = {name: Entry(row.shape, row.dtype) for name, row in self._rows.items()}
+
+    def read(self, name: str) -> np.ndarray:
+        row = self._rows[name]
+        raw = self._source.read(row.key)
+        return raw if row.verbatim else owned_copy(convert(raw, row, None), row.dtype)
+
+    def chunks(self, name: str, part: Box | None = None) -> Iterator[np.ndarray]:
+        row = self._rows[name]
+        return self._source.chunks(row.key, part) if row.verbatim else super().chunks(name, part)
+
+    def check_available(self, names: Sequence[str]) -> None:
+        self._source.check_available([self._rows[name].key for name in names])
+
+    def byte_size(self, name: str) -> int:
+        row = self._rows[name]
+        return self._source.byte_size(row.key) if row.verbatim else super().byte_size(name)
 
 
 def _overlay(old: np.ndarray, new: np.ndarray) -> np.ndarray:

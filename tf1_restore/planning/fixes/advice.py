@@ -10,6 +10,7 @@ from tf1_restore.core.roles import TRAINING_STATE, Role
 from tf1_restore.core.wording import counted, did_you_mean, first_few, fold
 from tf1_restore.planning.fixes.layouts import offer_transposes, permutation, reshape_is_plausible
 from tf1_restore.planning.fixes.other_pairings import suggest_pairing_or_renames
+from tf1_restore.planning.fixes.pytorch import offer_layout
 from tf1_restore.planning.fixes.suggestions import suggest_exclude
 from tf1_restore.planning.fixes.towers import suggest_parts
 from tf1_restore.planning.pairing.matching import Matching
@@ -43,7 +44,7 @@ def mismatched(matching: Matching) -> Problem:
         for name in names
         if name in matching.found
     ]
-    fixes = []
+    fixes = list(filter(None, [offer_layout(matching, names)]))
     if not matching.options.settings["cast"] and any(old.dtype != new.dtype for old, new in pairs):
         fixes.append(f"To convert between numeric dtypes, add {spell('cast')}")
     fixes += offer_transposes(matching)
@@ -92,6 +93,8 @@ def skipped(matchings: Sequence[Matching], claimed: Container[str]) -> list[Prob
         absent.update(dict.fromkeys(names))
         if names and not _is_new_head(matching, names):
             fixes.append(_cure(matching, names))
+        if matching.mismatched and not names:
+            fixes.append(offer_layout(matching, list(matching.mismatched)))
         fixes += offer_transposes(matching)
     if not absent and not unfit:
         return []
@@ -126,7 +129,11 @@ def _is_new_head(matching: Matching, names: Sequence[str]) -> bool:
 
 
 def _cure(matching: Matching, names: Sequence[str]) -> str:
-    return suggest_parts(matching, names) or suggest_pairing_or_renames(matching, names)
+    return (
+        offer_layout(matching, names)
+        or suggest_parts(matching, names)
+        or suggest_pairing_or_renames(matching, names)
+    )
 
 
 def nothing_restored(matching: Matching, claimed: Container[str]) -> Problem:

@@ -39,7 +39,10 @@ def transposable(matching: Matching) -> dict[Axes, list[str]]:
     groups: dict[Axes, list[str]] = {}
     for name in matching.mismatched:
         if name in matching.found and name not in matching.target.followers:
-            axes = permutation(*_shapes(matching, name))
+            old, new = shapes_of(matching, name)
+            axes = permutation(old, new)
+            if old == new and matching.torch and matching.torch.stored_shape(name) != old:
+                axes = tuple(range(len(old)))  # it was in TensorFlow's order all along
             if axes:
                 groups.setdefault(axes, []).append(name)
     return groups
@@ -47,8 +50,12 @@ def transposable(matching: Matching) -> dict[Axes, list[str]]:
 
 def offer_transposes(matching: Matching) -> list[str]:
     return [
-        f"To transpose {counted(len(names), 'variable')} into shape, add "
-        + _transpose_option(matching, names, axes)
+        (
+            f"To keep the axes of {counted(len(names), 'variable')} as they are, add "
+            if list(axes) == sorted(axes)
+            else f"To transpose {counted(len(names), 'variable')} into shape, add "
+        )
+        + transpose_option(matching, names, axes)
         for axes, names in transposable(matching).items()
     ]
 
@@ -58,22 +65,24 @@ def layout_doubts(matching: Matching) -> Iterator[Problem]:
     orders, untouched, reshaped = dict.fromkeys(transposable(matching)), [], []
     for name, assignment in matching.assigned.items():
         steps = {step.kind: step for step in assignment.steps}
+        if matching.torch and name in matching.torch.decided:
+            continue
         if StepKind.TRANSPOSE in steps:
             orders[steps[StepKind.TRANSPOSE].axes] = None
         elif name in matching.target.followers:
             continue
         elif StepKind.RESHAPE not in steps:
             untouched.append(name)
-        elif _reordered(*_shapes(matching, name)):
+        elif _reordered(*shapes_of(matching, name)):
             reshaped.append(name)
     for axes in orders:
-        names = [name for name in untouched if _hides(axes, _shapes(matching, name)[0])]
+        names = [name for name in untouched if hides(axes, shapes_of(matching, name)[0])]
         if names:
             yield Problem(
                 ProblemKind.LAYOUT,
                 f"{counted(len(names), 'variable', 'fits', 'fit')} either way round, and "
                 f"others of this source need a transpose: {first_few(names)}.",
-                f"To transpose them too, add {_transpose_option(matching, names, axes)}\n"
+                f"To transpose them too, add {transpose_option(matching, names, axes)}\n"
                 f"If they are right as they are, give them the axes {_text(sorted(axes))}.",
                 tuple(names),
             )
@@ -87,7 +96,7 @@ def layout_doubts(matching: Matching) -> Iterator[Problem]:
         )
 
 
-def _hides(axes: Axes, shape: Shape) -> bool:
+def hides(axes: Axes, shape: Shape) -> bool:
     """Whether the transpose would move values and leave the shape as it is."""
     if len(axes) != len(shape) or tuple(shape[axis] for axis in axes) != shape:
         return False
@@ -95,7 +104,7 @@ def _hides(axes: Axes, shape: Shape) -> bool:
     return moved != sorted(moved)
 
 
-def _transpose_option(matching: Matching, names: Sequence[str], axes: Axes) -> str:
+def transpose_option(matching: Matching, names: Sequence[str], axes: Axes) -> str:
     patterns = _by_last_segment(matching, names, axes) if len(names) > _MAX_PATTERNS else []
     patterns = patterns or [exact_pattern(n, matching.target) for n in names[:_MAX_PATTERNS]]
     # Without axes after it, a name's own "=" would be taken for the start of them.
@@ -109,9 +118,11 @@ def _by_last_segment(matching: Matching, names: Sequence[str], axes: Axes) -> li
     """Patterns such as `**/kernel`, if the transpose fits all that they take and none has one."""
     leaves = dict.fromkeys(name.rpartition("/")[2] for name in names)
     for name in matching.found:
-        old, new = _shapes(matching, name)
+        old, new = shapes_of(matching, name)
         if len(old) == len(axes) and not leaves.keys().isdisjoint(name.split("/")):
-            changed = name in matching.assigned and matching.assigned[name].steps
+            changed = (
+                name not in names and name in matching.assigned and matching.assigned[name].steps
+            )
             if changed or tuple(old[axis] for axis in axes) != new:
                 return []
     plain = matching.options.settings["match"] == "auto" and all(
@@ -120,7 +131,7 @@ def _by_last_segment(matching: Matching, names: Sequence[str], axes: Axes) -> li
     return [f"**/{leaf}" for leaf in leaves] if plain and len(leaves) <= _MAX_PATTERNS else []
 
 
-def _shapes(matching: Matching, name: str) -> tuple[Shape, Shape]:
+def shapes_of(matching: Matching, name: str) -> tuple[Shape, Shape]:
     return matching.source.entries[matching.found[name]].shape, matching.target.entries[name].shape
 
 

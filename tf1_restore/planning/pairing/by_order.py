@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from typing import Hashable, Iterator, Sequence
+from typing import Hashable, Iterator, Mapping, Sequence
 
 from tf1_restore.core.names import natural_key
 from tf1_restore.core.roles import TRAINING_STATE
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.pairing.automatic_names import AutomaticNames
 from tf1_restore.planning.pairing.pairs import Pairs, Request, Tie
+from tf1_restore.planning.torch_layout.names import is_counter
 
 # What a last segment says, in the order in which layers usually create their variables.
 _LEAVES = (
@@ -28,24 +29,26 @@ _KINDS = {leaf: kind for kind, leaves in enumerate(_LEAVES) for leaf in leaves.s
 
 def pair_by_order(request: Request) -> Pairs:
     source, target = request.source, request.target
-    olds, news = _in_order(source), _in_order(target)
+    olds, news = [name for name in _in_order(source) if not is_counter(name)], _in_order(target)
+    spelt = {name: request.spelt.get(name, name) for name in olds}
     if request.same_graph:
         olds = [name for name in olds if name not in request.wanted]
         news = [name for name in news if name in request.wanted]
     pairs = Pairs(considered=set(news))
-    automatic, available = AutomaticNames((*olds, *news)), set(olds)
+    automatic, available = AutomaticNames((*olds, *news)), {spelt[name]: name for name in olds}
     renamed = set(request.anchors.values())
     for name in news:
-        if name in available and name not in renamed and name not in automatic:
-            pairs.add(name, name, "has the same name")
+        if name in available and available[name] not in renamed and name not in automatic:
+            pairs.add(name, available[name], "has the same name")
     settled = {**pairs.origins, **request.anchors}
     taken = set(settled.values())
     like: dict[Hashable, tuple[list[str], list[str]]] = {}
     for side, (catalog, names, done) in enumerate(((source, olds, taken), (target, news, settled))):
         for name in (name for name in names if name not in done):
             entry = catalog.entries[name]
-            like.setdefault((entry.shape, "float" in entry.dtype), ([], []))[side].append(name)
-    for tensors, variables in (part for each in like.values() for part in _by_kind(*each)):
+            shape = request.stored_shape(name) if side and request.stored_shape else entry.shape
+            like.setdefault((shape, "float" in entry.dtype), ([], []))[side].append(name)
+    for tensors, variables in (part for each in like.values() for part in _by_kind(*each, spelt)):
         if len(tensors) != len(variables):  # a variable that is left out may be a new one
             variables = [name for name in variables if name in request.wanted]
         # Keras numbers a layer when it is made, which need not be when its variables are.
@@ -70,14 +73,21 @@ def _kind(name: str) -> int | None:
     return _KINDS.get(name.replace(".", "/").rpartition("/")[2].lower())
 
 
-def _by_kind(tensors: list[str], variables: list[str]) -> Iterator[tuple[list[str], list[str]]]:
+def _by_kind(
+    tensors: list[str], variables: list[str], spelt: Mapping[str, str]
+) -> Iterator[tuple[list[str], list[str]]]:
     """Layers create gamma and beta in either order, so where the names tell, each kind is apart."""
-    old, new = (Counter(map(_kind, names)) for names in (tensors, variables))
+    old, new = (
+        Counter(map(_kind, names)) for names in (map(spelt.__getitem__, tensors), variables)
+    )
     if None in old or None in new or (old.keys() != new.keys() and len(tensors) == len(variables)):
         yield tensors, variables
         return
     for kind in new:
-        yield [n for n in tensors if _kind(n) == kind], [n for n in variables if _kind(n) == kind]
+        yield (
+            [n for n in tensors if _kind(spelt[n]) == kind],
+            [n for n in variables if _kind(n) == kind],
+        )
 
 
 def _in_order(catalog: Catalog) -> list[str]:

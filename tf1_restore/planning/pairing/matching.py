@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Mapping, NamedTuple
+from typing import Iterable, Mapping, NamedTuple
 
 from tf1_restore.core.index import Entry, is_number, shape_accepts
 from tf1_restore.core.names import bare
@@ -20,8 +20,9 @@ from tf1_restore.planning.pairing.pairs import Pairs, Request
 from tf1_restore.planning.renames.new_names import Renaming
 from tf1_restore.planning.renames.rules import Replace
 from tf1_restore.planning.roles.classify import SHADOW_SUFFIX
-from tf1_restore.planning.shapes.steps import UnfitError, steps_for
+from tf1_restore.planning.shapes.steps import UnfitError, steps_for, transposes
 from tf1_restore.planning.shapes.vocabulary_doubts import vocabulary_doubts
+from tf1_restore.planning.torch_layout.restoring import TorchLayout
 
 
 class IndexedSource(NamedTuple):
@@ -53,9 +54,10 @@ class Matching:
         self.pairs = Pairs()
         self._unnamed: set[str] = set()  # variables whose names do not count
         by_names = self.options.settings["pair_by"] == "names"
-        self.renaming = Renaming(
-            self.source, self.findings, variables, (), None if by_names else self._pair
-        )
+        is_torch = self.options.settings["layout"] == "torch"
+        self.torch = TorchLayout(self.source, target, self.wanted) if is_torch else None
+        pair, spell = None if by_names else self._pair, self.torch.spell if self.torch else None
+        self.renaming = Renaming(self.source, self.findings, variables, (), pair, spell)
         self.passed_over = left_out(
             target,
             self.findings,
@@ -73,7 +75,8 @@ class Matching:
                 self._followers.setdefault(new.owner, []).append(old)
         self._match_all()
 
-    def _pair(self, renamed: Mapping[str, str]) -> dict[str, str]:
+    def _pair(self, names: Mapping[str, str], touched: Iterable[str]) -> dict[str, str]:
+        renamed = {old: names[old] for old in touched}
         source, target, wanted = self.source, self.target, self.wanted
         arrivals = {new: old for old, new in renamed.items()}
         # A variable that was listed under a key has been paired by hand too.
@@ -84,6 +87,8 @@ class Matching:
         dropped = left_out(target, Findings(self.options), training_state=False)
         taken = target.entries.keys() - dropped.keys()
         request = Request(source, target, taken, anchors, self.indexed.is_target)
+        if self.torch:
+            request = request._replace(spelt=names, stored_shape=self.torch.stored_shape)
         self.pairs = pair(request, renamed, self.findings)
         automatic = AutomaticNames((*source.leaders, *target.leaders))
         unpaired = self.pairs.considered - self.pairs.why.keys() - target.followers.keys()
@@ -135,7 +140,8 @@ class Matching:
         role, owner, _ = self.target.classified[name]
         if self.target.entries[name].hints.alias:
             owner = None  # its key was given, so nothing is inferred
-        if owner in self.missing or owner in self.mismatched or owner in self.pairs.undecided:
+        is_open = owner in self.pairs.undecided or (self.torch and owner in self.torch.open)
+        if owner in self.missing or owner in self.mismatched or is_open:
             self.passed_over[name] = Why(Reason.WEIGHT_NOT_RESTORED)
             return
         candidates = self._candidates(name, owner)
@@ -215,6 +221,9 @@ class Matching:
         except UnfitError as unfit:
             self.mismatched[name] = f"{_both_sides(stored, variable)}; {unfit}"
             return
+        if self.torch and name in self.torch.open:
+            self.passed_over[name] = Why(Reason.UNDECIDED)
+            return
         shape = steps[-1].shape if steps else stored.shape
         if not shape_accepts(variable.shape, shape) or not self._dtype_fits(stored, variable):
             after = f", {shape_text(shape)} once {steps[-1].summary}" if steps else ""
@@ -228,13 +237,15 @@ class Matching:
 
     def _steps(self, name: str, stored: Entry, variable: Entry) -> tuple[Step, ...]:
         rules: list[ShapeRule] = [rule for rule, names in self._reach.items() if name in names]
+        is_given = any(transposes(rule, stored.shape) for rule in rules)
+        first = self.torch.steps(name, stored.shape) if self.torch and not is_given else []
         if not rules:
-            return ()
+            return tuple(first)
         was_idle = self._idle_rules.intersection(rules)
         self._idle_rules -= was_idle  # an unfit rule is reported as a mismatch, not as idle
-        steps = steps_for(rules, stored.shape, variable)
+        steps = steps_for(rules, first[-1].shape if first else stored.shape, variable)
         self._idle_rules |= was_idle - steps.keys()
-        return tuple(steps.values())
+        return (*first, *steps.values())
 
     def _dtype_fits(self, stored: Entry, variable: Entry) -> bool:
         if stored.dtype == variable.dtype:

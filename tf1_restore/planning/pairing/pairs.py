@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Container, Mapping, NamedTuple
+from typing import Callable, Container, Mapping, NamedTuple
 
+from tf1_restore.core.index import Shape
 from tf1_restore.planning.catalog import Catalog
 
 
@@ -14,6 +15,10 @@ class Request(NamedTuple):
     wanted: Container[str]  # the variables that the filters take
     anchors: Mapping[str, str]  # each variable that the user's renames lead to, with its tensor
     same_graph: bool = False  # the source is the target's own session
+    # For another framework's source: its names as TensorFlow has them, and the model's shapes as
+    # that framework has them.
+    spelt: Mapping[str, str] = {}
+    stored_shape: Callable[[str], Shape] | None = None
 
 
 class Tie(NamedTuple):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from typing import Callable, Container, Iterable, Mapping, NamedTuple
 
@@ -27,37 +28,48 @@ class Renaming:
         findings: Findings,
         target: Container[str] | None = None,
         ignore: Container[str] = (),
-        pair: Callable[[Mapping[str, str]], Mapping[str, str]] | None = None,
+        pair: Callable[[Mapping[str, str], Iterable[str]], Mapping[str, str]] | None = None,
+        spell: Callable[[Mapping[str, str]], Mapping[str, str]] | None = None,
     ) -> None:
         """Names in `ignore` will be dropped, so they cannot collide.
 
-        `pair` is told the new name of each that a rule matched, and gives new names for others.
+        `spell` translates another framework's names, once the rules have been applied.
+        `pair` is told the new name of each, and which a rule matched. It gives names for others.
         """
         self._findings = findings
-        self._source = source
+        self._source, self._spell = source, spell
         self.new = {
             name: NewName(name, each.owner, each.suffix) for name, each in source.classified.items()
         }
         self._touched: set[str] = set()
+        self._unruled = {old: new.name for old, new in self._spelt(self.new).items()}
         self._apply_all(findings.options.renames, target)
         if pair:
-            self._apply_pairs(pair({old: self.new[old].name for old in sorted(self._touched)}))
+            self._apply_pairs(pair({o: n.name for o, n in self.new.items()}, sorted(self._touched)))
         self.displaced: dict[str, str] = {}
         self.origin: dict[str, str] = {}
         self._settle(ignore, may_displace=target is not None)
 
+    def _spelt(self, names: dict[str, NewName]) -> dict[str, NewName]:
+        if self._spell is None:
+            return names
+        spelt = self._spell({old: new.name for old, new in names.items() if not new.owner})
+        return {**names, **{old: NewName(new, None, "") for old, new in spelt.items()}}
+
     def _apply_all(self, rules: tuple[Rule, ...], target: Container[str] | None) -> None:
-        # An object-based key goes by its variable's name, but a rule may name the key itself.
+        # A key may go by its variable's name, but a rule or the model may name the key itself.
         keys = {
             name: NewName(key, None, "")
             for name, key in self._source.keys.items()
-            if rules and self._source.entries[name].hints.alias == name
+            if self._source.entries[name].hints.alias == name
         }
         effects = []
         for rule in rules:
             before = [new.name for names in (self.new, keys) for new in names.values()]
             if isinstance(rule, Table):
                 rule = self._with_first_line(rule, before)
+            elif isinstance(rule, Replace) and self._spell:
+                rule = replace(rule, dotted=True)
             matched = _apply(rule, self.new) + _apply(rule, keys)
             self._touched.update(matched)
             if isinstance(rule, Table):
@@ -65,6 +77,7 @@ class Renaming:
             elif not matched:
                 self._report_dead(rule, before)
             effects.append((rule, matched))
+        self.new, keys = self._spelt(self.new), self._spelt(keys)
         if target is not None:
             self.new.update({name: key for name, key in keys.items() if key.name in target})
         for rule, matched in effects:
@@ -115,17 +128,22 @@ class Renaming:
     def _report_dead(self, rule: Rule, names: list[str]) -> None:
         fix = "Correct it or remove it."
         if isinstance(rule, Replace) and not rule.old.startswith("re:"):
-            segments = (segment for name in names for segment in name.split("/"))
+            segments = (
+                segment
+                for name in names
+                for segment in re.split("[./]" if rule.dotted else "/", name)
+            )
             fix = "OLD is whole segments of the source's names, or a re: regex."
             fix += did_you_mean(rule.old.strip("/"), names if "/" in rule.old[1:] else segments)
         self._findings.unmatched(f"The rename {rule} matches nothing in the source.", fix)
 
     def _settle(self, ignore: Container[str], *, may_displace: bool) -> None:
         if may_displace:
-            arrivals = {new.name: old for old, new in self.new.items() if new.name != old}
+            unruled, followers = self._unruled, self._source.followers
+            arrivals = {new.name: old for old, new in self.new.items() if new.name != unruled[old]}
             for old, new in self.new.items():
-                displacer = arrivals.get(old) or arrivals.get(self._source.followers.get(old, ""))
-                if new.name == old and displacer and old not in self._touched:
+                displacer = arrivals.get(new.name) or arrivals.get(followers.get(old, ""))
+                if new.name == unruled[old] and displacer and old not in self._touched:
                     self.displaced[old] = displacer
         landing: dict[str, list[str]] = {}
         for old, new in self.new.items():

@@ -9,6 +9,7 @@ from typing import Callable, Mapping, Union
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.names import bare
 from tf1_restore.planning.filters.patterns import compile_regex
+from tf1_restore.planning.torch_layout.names import words_of
 
 # Gives the new name, or None where the rule does not apply.
 Renamer = Callable[[str], Union[str, None]]
@@ -20,6 +21,7 @@ class Replace:
 
     old: str
     new: str
+    dotted: bool = False  # `a.0`, `a/0` and `a_0` are the same two segments
 
     def __post_init__(self) -> None:
         if not (self.old + self.new).strip("/"):
@@ -35,12 +37,15 @@ class Replace:
         old, new = bare(self.old).strip("/"), bare(self.new).strip("/")
         if not old:
             return lambda name: f"{new}/{name}"
-        start = "^/" if self.old.startswith("/") else "/"
-        regex = re.compile(f"{start}{re.escape(old)}(?=/|\\Z)")
+        start = "^" if self.old.startswith("/") else ""
+        first, *rest = words_of(old) if self.dotted else (old,)
+        joined = "".join(f"[./{'_' * word.isdigit()}]{re.escape(word)}" for word in rest)
+        cut = "[./]" if self.dotted else "/"
+        regex = re.compile(f"{start}{cut}{re.escape(first)}{joined}(?={cut}|\\Z)")
         template = f"/{new}".replace("\\", "\\\\") if new else ""
 
         def rename(name: str) -> str | None:
-            if old not in name:
+            if first not in name:
                 return None
             renamed, count = regex.subn(template, "/" + name)
             return renamed[1:] if count else None

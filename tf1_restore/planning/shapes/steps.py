@@ -30,17 +30,27 @@ def steps_for(rules: Iterable[ShapeRule], shape: Shape, target: Entry) -> dict[S
     return steps
 
 
-def _transpose(rule: ShapeRule, shape: Shape, target: Entry) -> Step | None:
-    axes = rule.axes or (1, 0)
-    if len(axes) != len(shape):
-        return None  # a bias under the same scope
+def transposes(rule: ShapeRule, shape: Shape) -> bool:
+    """Not a tensor of another rank, such as a bias under the same scope."""
+    return rule.kind == StepKind.TRANSPOSE and len(rule.axes or (1, 0)) == len(shape)
+
+
+def transpose_step(shape: Shape, axes: tuple[int, ...]) -> Step:
     return Step(StepKind.TRANSPOSE, tuple(shape[a] for a in axes), f"transposed by {axes}", axes)
+
+
+def reshape_step(old: Shape, new: Shape) -> Step:
+    return Step(StepKind.RESHAPE, new, f"reshaped {_from_to(old, new)}")
+
+
+def _transpose(rule: ShapeRule, shape: Shape, target: Entry) -> Step | None:
+    return transpose_step(shape, rule.axes or (1, 0)) if transposes(rule, shape) else None
 
 
 def _reshape(rule: ShapeRule, shape: Shape, target: Entry) -> Step | None:
     if shape == target.shape or element_count(shape) != element_count(target.shape):
         return None
-    return Step(StepKind.RESHAPE, target.shape, f"reshaped {_from_to(shape, target.shape)}")
+    return reshape_step(shape, target.shape)
 
 
 def _input_channels(rule: ShapeRule, shape: Shape, target: Entry) -> Step | None:

@@ -101,20 +101,22 @@ def _walk(above: _Place, seen: set[int]) -> Iterator[_Place]:
     owner, owners = above.item, (*above.owners, name_of(above.item)) if above.labels else ()
     attributes = sorted(vars(owner).items(), key=lambda pair: pair[0].startswith("_"))
     layers = owner.layers if is_layer(owner) and hasattr(type(owner), "layers") else ()
-    is_stock = is_layer(owner) and _KERAS.match(type(owner).__module__) and not layers
+    is_stock = is_layer(owner) and bool(_KERAS.match(type(owner).__module__)) and not layers
     members = [(layer.name, layer) for layer in layers]
     members += [member for key, value in attributes for member in _members(key, value, set())]
-    fresh = []
-    for number, (label, item) in enumerate(members):
-        if id(item) not in seen:
-            seen.add(id(item))
+    # A private list of all the weights must not claim them before their layers have.
+    for private in (False, True):
+        fresh = []
+        for number, (label, item) in enumerate(members):
             is_private = is_layer(owner) and number >= len(layers) and label.startswith("_")
-            is_internal = bool(above.is_internal or is_private or is_stock)
-            fresh.append(_Place(item, owners, (*above.labels, _label(item, label)), is_internal))
-    for place in fresh:
-        yield place
-        if is_model(place.item):
-            yield from _walk(place, seen)
+            if id(item) not in seen and is_private == private:
+                seen.add(id(item))
+                labels = (*above.labels, _label(item, label))
+                fresh.append(_Place(item, owners, labels, above.is_internal or private or is_stock))
+        for place in fresh:
+            yield place
+            if is_model(place.item):
+                yield from _walk(place, seen)
 
 
 def _members(label: str, value: object, entered: set[int]) -> Iterator[tuple[str, Any]]:

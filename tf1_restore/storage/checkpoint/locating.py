@@ -66,6 +66,12 @@ def lone_model_in(directory: str) -> str | None:
     return files.join(directory, models[0])
 
 
+def lone_checkpoint_in(directory: str) -> str:
+    """Its prefix, which needs no state file and no warning; else the directory."""
+    names = _checkpoint_names(directory)
+    return files.join(directory, names[0]) if len(names) == 1 else directory
+
+
 def holds_a_checkpoint(directory: str) -> bool:
     names = files.list_dir(directory)
     is_a_graph = any(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import lzma
 import os
 import re
 import shutil
@@ -21,7 +23,7 @@ from tf1_restore.storage.fs import files, limits
 from tf1_restore.storage.fs.impostors import reject_impostor
 
 _ESCAPING_NAME = re.compile(r"^/|^[A-Za-z]:|(^|/)\.\.(/|$)|\0")
-_MALFORMED = (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError)
+_MALFORMED = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 _in_use: weakref.WeakValueDictionary[object, Unpacked] = weakref.WeakValueDictionary()
 
 
@@ -49,6 +51,14 @@ class Unpacked:
         """A path in the folder, as the user could type it."""
         return self.archive + path[len(self.folder) :]
 
+    @contextlib.contextmanager
+    def named_in_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except CheckpointError as error:
+            error.args = (str(error).replace(self.folder, self.archive),)
+            raise
+
     def model(self, inner: str) -> str:
         """The path that `inner` means, or else that of the one model nearest the top."""
         start = os.path.normpath(os.path.join(self.folder, inner))
@@ -58,7 +68,7 @@ class Unpacked:
         while level:
             found = [folder for folder in level if locating.holds_a_checkpoint(folder)]
             if found:
-                return self._only(found)
+                return locating.lone_checkpoint_in(self._only(found))
             names = {folder: files.list_dir(folder) for folder in level}
             single += [os.path.join(f, name) for f in level for name in models_among(names[f])]
             below = (os.path.join(f, n) for f in level for n in names[f] if n != "__MACOSX")
@@ -89,7 +99,7 @@ class Unpacked:
                     self._write(name, size, stream)
         except Error:
             raise
-        except (*_MALFORMED, OSError) as error:
+        except (*_MALFORMED, OSError, EOFError, ValueError, IndexError, RuntimeError) as error:
             if isinstance(error, OSError) and error.errno:
                 raise CheckpointError(f"Cannot unpack {file.path}: {error}.") from error
             reject_impostor(file)

@@ -123,7 +123,7 @@ class Hdf5File(Source):
             reject_impostor(file)
             if not file.head().startswith((b"PK", b"\x89HDF")):
                 raise CheckpointError(
-                    f"{self.prefix} is no HDF5 file, and no .keras file."
+                    f"{self.prefix} is of no known format: it is neither HDF5 nor .keras."
                 ) from None
             raise CheckpointError(
                 f"{self.prefix} is truncated or damaged: {printable(str(error)):.200}. Copy or "

@@ -114,7 +114,9 @@ def _layers(objects: Mapping[str, Any], owner: str, config: Any) -> tuple[list[s
             continue
         config = _child_config(config, segment)
         recorded = objects[f"{path}/vars"].attrs.get("name")
-        names.append(_text(recorded or _settings(config).get("name") or segment))
+        owner_kind = re.search(r"(lstm|gru|simple_rnn)(_\d+)?/cell$", path)
+        default = f"{owner_kind.group(1)}_cell" if owner_kind else segment
+        names.append(_text(recorded or _settings(config).get("name") or default))
     return names, _settings(config)
 
 

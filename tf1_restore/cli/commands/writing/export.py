@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tf1_restore.cli import screen
 from tf1_restore.cli.main import FINE
-from tf1_restore.core.options import FILTERS
+from tf1_restore.core.options import EXPORT_OPTIONS
 from tf1_restore.core.wording import counted, printable
 from tf1_restore.flag_parsing.parser import Arguments, Parser
 from tf1_restore.operations.export import export
@@ -13,7 +13,7 @@ from tf1_restore.operations.export import export
 def add_arguments(parser: Parser) -> None:
     parser.add_paths("PATH OUT", 2, "pretrained/ weights.npz --include=resnet")
     parser.add_switch("--overwrite", "Replace an existing output.")
-    parser.add_options(*FILTERS)
+    parser.add_options(*EXPORT_OPTIONS)
 
 
 def run(args: Arguments) -> int:

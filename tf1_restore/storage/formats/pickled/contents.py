@@ -41,7 +41,7 @@ def explained(file: files.File, kind: str) -> Iterator[None]:
         reject_impostor(file)
         cause = "is truncated. Copy or download it again"
         if not isinstance(error, EOFError):
-            cause = f"is damaged, or is no {kind}: {printable(str(error))[:200]}"
+            cause = f"is of no known format, or is a damaged {kind}: {printable(str(error))[:200]}"
         raise CheckpointError(f"{file.path} {cause}.") from None
 
 
@@ -50,7 +50,7 @@ def tensors_in(root: object, path: str, own: Callable[[Object], object]) -> dict
     found: dict[str, Found] = {}
     foreign: list[str] = []
     stack: list[tuple[tuple[str, ...], Any, bool]] = [((), root, False)]
-    for _ in range(4 * limits.MAX_ENTRIES):  # one object may be referred to again and again
+    for _ in range(2 * limits.MAX_ENTRIES):  # one object may be referred to again and again
         if not stack:
             break
         keys, value, in_an_optimizer = stack.pop()

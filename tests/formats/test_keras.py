@@ -1,0 +1,99 @@
+"""Real Keras writes, and we restore into a second model, which must then compute the same."""
+
+import logging
+
+import h5py
+import numpy as np
+import pytest
+
+import tf1_restore as tr
+from tests.eager.conftest import eagerly, keras  # noqa: F401
+from tests.support.counting import bytes_read
+from tests.support.stock import TF1
+
+# ruff: noqa: F811
+X = np.random.RandomState(0).rand(2, 4, 4, 3).astype("float32")
+
+
+def build(keras):
+    layers = keras.layers
+    x = keras.Input([4, 4, 3])
+    y = layers.Conv2D(3, 1, name="zeta")(x)
+    y = layers.BatchNormalization(name="norm")(y)
+    y = layers.SeparableConv2D(3, 1, use_bias=False, name="split")(y)
+    y = layers.LSTM(3, name="memory")(layers.Reshape([16, 3])(y))
+    inner = keras.Sequential([layers.Dense(3, name=f"d{n}") for n in (10, 2)], name="inner")
+    return keras.Model(x, layers.Dense(2, name="alpha")(inner(y)))
+
+
+def save(keras, directory, name):
+    if TF1 and name in ("m.keras", "m.weights.h5"):
+        pytest.skip("Keras had no such format yet")
+    if name == "weights.h5" and getattr(keras, "__version__", "") >= "3":
+        pytest.skip("Keras 3 no longer writes it")
+    model = build(keras)
+    model.compile("adam", "mse")
+    model.train_on_batch(X, np.ones((2, 2), "float32"))
+    (model.save_weights if "weights" in name else model.save)(str(directory / name))
+    return model, directory / name
+
+
+@pytest.mark.parametrize("name", ["m.h5", "weights.h5", "m.keras", "m.weights.h5"])
+def test_by_layer_and_weight_name(keras, tmp_path, name):
+    saved, path = save(keras, tmp_path, name)
+    # Keras 2 records no names in a .weights.h5, so there only the order tells.
+    is_nameless = name == "m.weights.h5" and getattr(keras, "__version__", "") < "3"
+    model = build(keras)
+    tr.restore_into(model, path, pair_by="order" if is_nameless else "names")
+    np.testing.assert_array_equal(model(X), saved(X))
+    tensors = tr.list_tensors(path)
+    assert sum(each.role != "optimizer" for each in tensors) == len(saved.weights)
+    assert name == "weights.h5" or len(tensors) > 2 * len(saved.trainable_weights)
+    if not is_nameless:
+        first = ["zeta/kernel", "zeta/bias", "norm/gamma", "norm/beta", "norm/moving_mean"]
+        assert list(tr.open_checkpoint(path).index)[:5] == first
+
+
+def test_nothing_is_read_from_another_file(tmp_path, caplog):
+    (tmp_path / "secret").write_bytes(b"\1" * 4)
+    with h5py.File(tmp_path / "other.h5", "w") as other:
+        other["w"] = [1.0]
+    with h5py.File(tmp_path / "m.h5", "w") as file:
+        file["own"] = [2.0]
+        file["linked"] = h5py.ExternalLink(str(tmp_path / "other.h5"), "w")
+        file["soft"] = h5py.SoftLink("/linked")
+        file.create_dataset("raw", [4], "u1", external=[(str(tmp_path / "secret"), 0, 4)])
+        layout = h5py.VirtualLayout((1,), "f8")
+        layout[:] = h5py.VirtualSource(str(tmp_path / "other.h5"), "w", (1,))
+        file.create_virtual_dataset("virtual", layout)
+        file["loop"] = file["/"]
+    with caplog.at_level(logging.WARNING):
+        assert list(tr.open_checkpoint(tmp_path / "m.h5").index) == ["own"]
+    assert "never followed: linked, raw, soft, virtual" in caplog.text
+
+
+def test_a_size_that_the_file_cannot_hold_is_not_allocated(tmp_path):
+    with h5py.File(tmp_path / "m.h5", "w") as file:
+        file.create_dataset("w", (1 << 20, 1 << 20), "f4", chunks=(4, 4))
+    with pytest.raises(tr.CheckpointError, match="the size of w"):
+        tr.open_checkpoint(tmp_path / "m.h5").read("w")
+
+
+def test_listing_reads_no_tensor_and_a_tensor_reads_no_other(tmp_path):
+    with h5py.File(tmp_path / "m.h5", "w") as file:
+        file["large"], file["small"] = np.ones(1 << 22), [3.0]
+    tr.list_tensors(tmp_path / "m.h5")  # imports its modules
+    with bytes_read() as read:
+        checkpoint = tr.open_checkpoint(tmp_path / "m.h5")
+        assert len(tr.list_tensors(checkpoint)) == 2 and checkpoint.read("small") == [3]
+    assert read() < 1 << 20
+    with bytes_read() as read:
+        checkpoint.read("large")
+    assert read() > 1 << 25
+
+
+def test_half_a_download(keras, tmp_path):
+    _, path = save(keras, tmp_path, "m.h5")
+    path.write_bytes(path.read_bytes()[:9000])
+    with pytest.raises(tr.CheckpointError, match="truncated"):
+        tr.open_checkpoint(path)

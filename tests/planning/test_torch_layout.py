@@ -1,0 +1,218 @@
+"""`layout="torch"` on dicts. tests/pytorch holds its results to what real PyTorch computes."""
+
+import re
+
+import numpy as np
+import pytest
+
+import tf1_restore as tr
+from tests.pytorch.twins import dense, weight
+from tests.support import stock
+from tests.support.stock import tf
+
+
+def arrays(**shapes):
+    """`__` in a keyword stands for a dot."""
+    return {name.replace("/", "."): value for name, value in stock.floats(**shapes).items()}
+
+
+def normalization(scope, width):
+    leaves = ("weight", "bias", "running_mean", "running_var")
+    named = arrays(**{f"{scope}.{leaf}": (width,) for leaf in leaves})
+    return {**named, f"{scope}.num_batches_tracked": np.int64(7)}
+
+
+def restore(session, source, **options):
+    return tr.restore(session, source, layout="torch", **options)
+
+
+def image(*shape):
+    return tf.placeholder(tf.float32, [1, *shape])
+
+
+def convolve(x, name, *shape):
+    return tf.nn.conv2d(x, weight(name, *shape), [1] * 4, "VALID")
+
+
+def normalize(x, scope):
+    leaves = ("beta", "gamma", "moving_mean", "moving_variance")
+    beta, gamma, mean, variance = (weight(f"{scope}/{leaf}", int(x.shape[-1])) for leaf in leaves)
+    return tf.nn.batch_normalization(x, mean, variance, beta, gamma, 1e-5)
+
+
+def messages(plan):
+    return "\n".join(map(str, plan.warnings))
+
+
+def test_the_op_decides_and_neither_the_shape_nor_the_name(session):
+    x = tf.gather(weight("a/kernel", 3, 3), tf.placeholder(tf.int32, [1]))
+    tf.matmul(x @ weight("b/embeddings", 3, 3), weight("c/kernel", 3, 3), transpose_b=True)
+    source = arrays(a__weight=(3, 3), b__weight=(3, 3), c__weight=(3, 3))
+    plan = restore(session, source)
+    a, b, c = source.values()
+    stock.assert_same(stock.live(session), {"a/kernel": a, "b/embeddings": b.T, "c/kernel": c})
+    assert "transposed by (1, 0) (1): b/embeddings" in str(plan) and not plan.warnings
+
+
+def test_without_a_graph_the_last_segment_decides_or_it_is_a_problem():
+    source = arrays(a__weight=(3, 3), b__weight=(3, 3), c__weight=(2, 3))
+    target = stock.floats(a__kernel=(3, 3), b__embeddings=(3, 3), c=(3, 2))
+    plan = tr.plan_restore(source, target, layout="torch", on_mismatch="skip", on_missing="skip")
+    assert [len(row.steps) for row in plan.assignments] == [1, 0]
+    assert [(each.kind, each.names) for each in plan.problems] == [("layout", ("c",))]
+    assert 'transpose=["c"]' in plan.problems[0].fix
+    assert not tr.plan_restore(source, target, layout="torch", transpose="c").problems
+
+
+def test_a_kernel_that_the_graph_transposes_itself_is_a_problem(session):
+    kernel = tf.transpose(weight("conv/kernel", 2, 2, 2, 2), [2, 3, 1, 0])
+    tf.nn.conv2d(image(4, 4, 2), kernel, [1] * 4, "VALID")
+    source = arrays(conv__weight=(2, 2, 2, 2))
+    with pytest.raises(tr.PlanError, match="the graph transposes it"):
+        restore(session, source)
+    restore(session, source, transpose="conv=0,1,2,3")
+    stock.assert_same(stock.live(session), {"conv/kernel": source["conv.weight"]})
+
+
+def test_a_dense_layer_that_the_model_has_as_a_convolution(session):
+    x = image(2, 2, 2)
+    y = convolve(convolve(x, "fc6/weights", 2, 2, 2, 3), "fc7/weights", 1, 1, 3, 3)
+    source, pixels = arrays(fc6__weight=(3, 8), fc7__weight=(3, 3)), stock.floats(x=(2, 2, 2))["x"]
+    restore(session, source)
+    expected = source["fc7.weight"] @ source["fc6.weight"] @ pixels.transpose(2, 0, 1).ravel()
+    np.testing.assert_allclose(session.run(y, {x: [pixels]}).ravel(), expected, rtol=1e-5)
+
+
+def test_other_sizes_are_a_mismatch_and_other_shape_rules_come_afterwards(session):
+    convolve(image(3, 3, 1), "conv/kernel", 3, 1, 1, 4)
+    for shape in ((4, 1, 1, 3), (4, 3, 3, 1)):
+        with pytest.raises(tr.PlanError, match="differs in shape"):
+            restore(session, arrays(conv__weight=shape))
+    source = arrays(conv__weight=(4, 3, 3, 1))
+    restore(session, source, input_channels="conv")
+    expected = source["conv.weight"].sum(1, keepdims=True).transpose(2, 3, 1, 0)
+    np.testing.assert_allclose(stock.live(session)["conv/kernel"], expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"pair_by": "order"},
+        {"rename": "features.0=conv,features.1=conv/BatchNorm"},
+        {"rename": "features_0=conv,features/1=conv/BatchNorm"},
+    ],
+    ids=str,
+)
+def test_renames_and_the_order_do_the_rest(session, options):
+    normalize(convolve(image(3, 3, 2), "conv/weights", 3, 3, 2, 4), "conv/BatchNorm")
+    source = {**arrays(features__0__weight=(4, 2, 3, 3)), **normalization("features.1", 4)}
+    plan = restore(session, source, **options)
+    assert plan.origins == {
+        "conv/weights": "features.0.weight",
+        "conv/BatchNorm/beta": "features.1.bias",
+        "conv/BatchNorm/gamma": "features.1.weight",
+        "conv/BatchNorm/moving_mean": "features.1.running_mean",
+        "conv/BatchNorm/moving_variance": "features.1.running_var",
+    }
+    assert [(row.key, row.reason) for row in plan.leftovers] == [
+        ("features.1.num_batches_tracked", "bookkeeping")
+    ]
+
+
+def test_each_error_offers_the_next_step(session):
+    dense(dense(image(3), "net/hidden", 4), "net/out", 2)
+    source = arrays(body__0__weight=(4, 3), body__0__bias=(4,), out__weight=(2, 4), out__bias=(2,))
+    with pytest.raises(tr.PlanError, match='layout="torch"'):
+        tr.restore(session, source)
+    with pytest.raises(tr.PlanError, match="This would match all 4") as raised:
+        restore(session, source)
+    rules = re.findall(r"--restore_rename=(\S+)", raised.value.plan.problems[0].fix)
+    assert len(restore(session, source, rename=rules).restored) == 4
+
+
+def test_renames_alone_do_not_pass_a_square_matrix_in_silence(session):
+    dense(image(3), "fc", 3, bias=False)
+    plan = tr.restore(session, arrays(fc__weight=(3, 3)), rename="fc.weight=fc/kernel")
+    assert 'layout="torch"' in messages(plan)
+
+
+def test_a_renamed_copy_of_the_weights_displaces_the_first():
+    source = {**arrays(fc__weight=(2, 3)), "ema": arrays(fc__weight=(2, 3))}
+    plan = tr.plan_restore(
+        source, {"fc/kernel": np.ones((3, 2), "f")}, layout="torch", rename="ema="
+    )
+    assert plan.origins == {"fc/kernel": "ema/fc.weight"} and not plan.problems
+
+
+@pytest.mark.parametrize("has_a_graph", [True, False])
+@pytest.mark.parametrize("is_pooled", [True, False])
+def test_a_dense_layer_after_a_flatten(session, has_a_graph, is_pooled):
+    x = normalize(convolve(image(2, 2, 3), "conv/kernel", 1, 1, 3, 5), "bn")
+    x = tf.reduce_mean(x, [1, 2]) if is_pooled else tf.reshape(x, [1, 20])
+    dense(dense(x, "fc", 10, bias=False), "out", 2, bias=False)
+    session.run(tf.global_variables_initializer())
+    source = arrays(
+        conv__weight=(5, 3, 1, 1), fc__weight=(10, int(x.shape[1])), out__weight=(2, 10)
+    )
+    source.update(normalization("bn", 5))
+
+    def warned(**options):
+        if has_a_graph:
+            return [each.names for each in restore(session, source, **options).warnings]
+        plan = tr.plan_restore(source, stock.live(session), layout="torch", **options)
+        return [each.names for each in plan.warnings]
+
+    assert warned() == ([] if is_pooled else [("fc/kernel",)])
+    assert warned(transpose="fc") == []
+
+
+def test_the_gates_of_an_rnn(session):
+    image(3) @ weight("lstm/kernel", 3, 8)
+    plan = restore(session, arrays(rnn__weight_ih_l0=(8, 3)), rename="rnn.weight_ih_l0=lstm/kernel")
+    assert "gates" in messages(plan)
+
+
+def test_a_bias_that_the_model_has_no_variable_for(session):
+    dense(image(3), "fc", 2, bias=False)
+    plan = restore(session, arrays(fc__weight=(2, 3), fc__bias=(2,), other__bias=(2,)))
+    assert [each.names for each in plan.warnings] == [("fc.bias",)]
+
+
+def test_matrices_that_pytorch_stores_as_tensorflow_does(session):
+    image(3) @ weight("c_proj/w", 3, 3) @ weight("c_fc/w", 3, 6)
+    source = arrays(c_proj__weight=(3, 3), c_fc__weight=(3, 6))
+    with pytest.raises(tr.PlanError, match=r"keep the axes.*c_fc/w=0,1"):
+        restore(session, source)
+    assert "c_proj/w=0,1" in messages(restore(session, source, transpose="c_fc=0,1"))
+    assert not restore(session, source, transpose="c_*=0,1").warnings
+
+
+def test_export_spells_names_for_pytorch_and_leaves_training_state(tmp_path):
+    values = stock.floats(
+        layer_0__kernel=(2, 3),
+        layer_0__kernel__Adam=(2, 3),
+        dense_1__biases=(3,),
+        dw__depthwise_kernel=(3, 3, 2, 2),
+        word_embeddings=(2, 3),
+    )
+    source = {**values, "global_step": np.int64(1)}
+    tr.export(source, tmp_path / "w.npz", layout="torch", rename="dw=features.0")
+    expected = {
+        "layer.0.weight": values["layer_0/kernel"].T,
+        "dense_1.bias": values["dense_1/biases"],
+        "features.0.weight": values["dw/depthwise_kernel"]
+        .reshape(3, 3, 1, 4)
+        .transpose(3, 2, 0, 1),
+        "word_embeddings.weight": values["word_embeddings"],
+    }
+    stock.assert_same(dict(np.load(tmp_path / "w.npz")), expected)
+
+
+def test_export_renames_without_the_layout_and_refuses_what_it_cannot_tell(tmp_path):
+    values = stock.floats(a__m=(2, 3))
+    assert tr.export(values, tmp_path / "w.npz", rename="a=b") == ["b/m"]
+    with pytest.raises(tr.PlanError, match="/a/m=a/m/kernel"):
+        tr.export(values, tmp_path / "t.npz", layout="torch")
+    assert tr.export(values, tmp_path / "t.npz", layout="torch", rename="m=kernel") == ["a.weight"]
+    with pytest.raises(tr.PlanError, match="collide"):
+        tr.export(stock.floats(a__bias=(1,), a__beta=(1,)), tmp_path / "u.npz", layout="torch")

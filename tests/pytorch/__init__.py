@@ -1,0 +1,1 @@
+"""PyTorch as the oracle. It runs in an environment of its own: see `make test-torch`."""

@@ -73,7 +73,7 @@ def test_a_detection_model_gives_its_checkpoint_and_its_graph(tmp_path, session,
     tf.identity(x @ tf.get_variable("w", [3, 2]), name="y")
     values = stock.save_graph(session, tmp_path / "zoo" / "model.ckpt")
     tr.freeze(tmp_path / "zoo", tmp_path / "zoo" / "frozen_inference_graph.pb", outputs="y")
-    tr.export_saved_model(tmp_path / "zoo", tmp_path / "zoo" / "saved_model", outputs="y")
+    tr.to_saved_model(tmp_path / "zoo", tmp_path / "zoo" / "saved_model", outputs="y")
     path = tmp_path / "ssd.tar.gz"
     with tarfile.open(path, "w:gz") as archive:
         archive.add(tmp_path / "zoo", "ssd")

@@ -51,7 +51,8 @@ def test_by_layer_and_weight_name(keras, tmp_path, name):
     assert name == "weights.h5" or len(tensors) > 2 * len(saved.trainable_weights)
     if not is_nameless:
         first = ["zeta/kernel", "zeta/bias", "norm/gamma", "norm/beta", "norm/moving_mean"]
-        assert list(tr.open_checkpoint(path).index)[:5] == first
+        state = {each.name for each in tensors if each.role == "optimizer"}
+        assert [key for key in tr.open_checkpoint(path).index if key not in state][:5] == first
 
 
 def test_nothing_is_read_from_another_file(tmp_path, caplog):

@@ -64,7 +64,7 @@ def average(
     newest = inputs[-1]
     for other in inputs[:-1]:
         _require_alike(other, newest)
-    plan = plan_rewrite([IndexedSource(newest.prefix, Catalog(newest.index), Options())], Edits())
+    plan = plan_rewrite([IndexedSource(newest.label, Catalog(newest.index), Options())], Edits())
     check_writable(plan, [newest], link=False)
     averaged = {
         item.key
@@ -99,7 +99,7 @@ def average(
     )
     return replace(
         plan,
-        sources=tuple(source.prefix for source in inputs),
+        sources=tuple(source.label for source in inputs),
         assignments=tuple(replace(item, source=len(inputs) - 1) for item in plan.assignments),
         notes=(*notes, *redirection(prefix, inputs), summary),
     )
@@ -150,7 +150,7 @@ def _require_alike(first: Source, second: Source) -> None:
     unlike = [f"{key} ({a} against {b})" for key, (a, b) in pairs.items() if a != b]
     if unlike:
         raise CheckpointError(
-            f"{first.prefix} and {second.prefix} do not match: {first_few(unlike)}. "
+            f"{first.label} and {second.label} do not match: {first_few(unlike)}. "
             "Use rewrite to make them alike."
         )
 

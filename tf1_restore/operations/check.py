@@ -116,7 +116,7 @@ def check(
             for path in missing
             if path not in named
         ]
-    return CheckReport(opened.prefix, len(keys), tuple(findings))
+    return CheckReport(opened.label, len(keys), tuple(findings))
 
 
 def _check(source: Source, key: str, meter: Meter) -> tuple[list[Finding], str | None]:

@@ -152,7 +152,7 @@ def diff(
         return {old: name for name, old in pairs.origins.items()}
 
     origins = Renaming(before, findings, after.entries, (), None if by_names else paired).origin
-    accept_findings(first.prefix, findings)
+    accept_findings(first.label, findings)
     both = Catalog({**{name: before.entries[o] for name, o in origins.items()}, **after.entries})
     added, removed, reshaped, pairs = [], [], [], []
     for name in sorted(select("the two sources", both, parsed), key=natural_key):

@@ -67,7 +67,7 @@ def list_tensors(
         index = _marked_by_graph(opened, None)
         if not index:
             raise CheckpointError(
-                f"Only a TensorFlow 1 graph says what is trainable, and {opened.prefix} has no "
+                f"Only a TensorFlow 1 graph says what is trainable, and {opened.label} has no "
                 "readable .meta beside it. Go by the role 'weight' instead."
             )
         catalog = Catalog(index)

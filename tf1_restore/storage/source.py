@@ -131,14 +131,14 @@ class Source(abc.ABC):
         if len(aliased) == 1:
             return aliased[0]
         raise CheckpointError(
-            f"{self.prefix} has no tensor {name!r}.{did_you_mean(str(name), self.index)}"
+            f"{self.label} has no tensor {name!r}.{did_you_mean(str(name), self.index)}"
         )
 
     def decodable(self, name: str) -> Entry:
         entry = self.index[name]
         if not raw_code(entry.dtype):
             raise CheckpointError(
-                f"{printable(name)} in {self.prefix} has the dtype {entry.dtype}, which cannot be "
+                f"{printable(name)} in {self.label} has the dtype {entry.dtype}, which cannot be "
                 "read as an array. Exclude it."
             )
         return entry

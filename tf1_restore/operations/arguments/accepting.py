@@ -52,4 +52,4 @@ def selected_keys(source: Source, filters: Mapping[str, object]) -> list[str]:
 
 
 def selected_in_order(source: Source, catalog: Catalog, filters: Mapping[str, object]) -> list[str]:
-    return sorted(select(source.prefix, catalog, parse_options(filters, FILTERS)), key=natural_key)
+    return sorted(select(source.label, catalog, parse_options(filters, FILTERS)), key=natural_key)

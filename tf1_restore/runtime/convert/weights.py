@@ -109,7 +109,7 @@ class Weights:
             raise PlanError(with_fix(error.plan, fix)) from None
         keys = set(map(bare, loading.plan.origins.values()))
         if ema and not any(map(SHADOW.search, keys)):
-            raise UsageError(f"{source.prefix} has no moving averages of these variables.")
+            raise UsageError(f"{source.label} has no moving averages of these variables.")
         unused = (name for name in map(bare, source.index) if name not in keys)
         averaged = {SHADOW.sub("", name) for name in unused if SHADOW.search(name)} & keys
         trained = averaged.intersection(map(full_name, _trainable(self._model)))

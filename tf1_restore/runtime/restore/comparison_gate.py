@@ -45,8 +45,8 @@ class ComparisonGate:
             result = compare_planned(old, new, plan, rows, self._sample)
             if result.agrees is False:
                 raise Error(
-                    f"The restored model does not compute what {source.prefix} did.\n{result}\n"
+                    f"The restored model does not compute what {source.label} did.\n{result}\n"
                     f"Mend the model. If the change is meant, leave out {self._spell('compare')}"
                 )
             level = logging.INFO if result.agrees else logging.WARNING
-            _log.log(level, "Compared with %s:\n%s", source.prefix, result)
+            _log.log(level, "Compared with %s:\n%s", source.label, result)

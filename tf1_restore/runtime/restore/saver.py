@@ -26,7 +26,7 @@ _JOINABLE_DTYPES = (
 def obstacle(assignment: Assignment, variable: ModelVariable, source: Source) -> str | None:
     """Why TensorFlow's restore op cannot carry this assignment out; None if it can."""
     if source.saver_path is None:
-        return f"the source, {source.prefix}, is not a TensorFlow checkpoint"
+        return f"the source, {source.label}, is not a TensorFlow checkpoint"
     if any(character in source.prefix for character in _GLOB_CHARACTERS):
         return f"TensorFlow reads the path {source.prefix} as a glob"
     if not assignment.verbatim:

@@ -39,8 +39,8 @@ def structure_of(source: Source) -> Structure:
     if own is not None:
         return own
     if not source.saver_path:
-        raise NoCheckpointError(f"{source.prefix} holds tensors alone.")
+        raise NoCheckpointError(f"{source.label} holds tensors alone.")
     file = graph_beside(source.prefix)
     if file is None:
-        raise NoCheckpointError(f"There is no {source.prefix}.meta.")
+        raise NoCheckpointError(f"There is no {source.label}.meta.")
     return saved_structure(read_graph(file), file.path, by_key=True)

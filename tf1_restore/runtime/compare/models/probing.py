@@ -55,7 +55,7 @@ class ProbedModel:
             try:
                 tf.import_graph_def(graph_def, name="")
             except (ValueError, tf.errors.OpError) as error:
-                label = model.side.source.prefix
+                label = model.side.source.label
                 raise CheckpointError(f"Cannot import the graph of {label}: {error}") from error
         # A GPU would round differently from one run to the next, and its memory is the user's.
         config = unoptimized(tf.ConfigProto(device_count={"GPU": 0}))

@@ -65,9 +65,9 @@ def graph_file_of(source: Source) -> GraphFile | None:
         return GraphFile(source.prefix, None)
     file = graph_beside(source.prefix) if source.saver_path else None
     if file is None:
-        lack = f"There is no {source.prefix}.meta" if source.saver_path else ""
+        lack = f"There is no {source.label}.meta" if source.saver_path else ""
         raise UsageError(
-            f"Comparing needs both graphs. {lack or source.prefix + ' holds tensors alone'}. Build "
+            f"Comparing needs both graphs. {lack or source.label + ' holds tensors alone'}. Build "
             "that model, restore into it, and give its session; or compare the values with diff."
         )
     return file

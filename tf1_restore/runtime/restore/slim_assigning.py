@@ -81,7 +81,7 @@ class CheckpointReader:
             (4, 2)
         """
         if not self.has_tensor(name):
-            raise _NotFoundError(f"{self._checkpoint.label} has no tensor {name!r}.")
+            raise _NotFoundError(f"{self._checkpoint.prefix} has no tensor {name!r}.")
         return self._checkpoint.read(name)[()]
 
     def get_variable_to_shape_map(self) -> dict[str, list[int]]:

@@ -33,6 +33,7 @@ setup(
         "protobuf>=3.6.1",
     ],
     extras_require={
+        "completion": ["shtab>=1.5"],
         "h5py": ["h5py>=2.9"],
         "ml_dtypes": ["ml_dtypes"],
         "tensorflow": [
@@ -47,6 +48,7 @@ setup(
             "pytest>=7",
             "pytest-xdist",
             "safetensors",
+            "shtab",
             "tf_slim",
             # The tests build a wheel without a network.
             'setuptools>=68; python_version < "3.8"',

@@ -27,8 +27,9 @@ MODULES = {
 }
 WITHOUT_IO = {"core", "structure", "planning"}
 PURE_STANDARD_LIBRARY = set(
-    "__future__ abc collections dataclasses difflib enum functools hashlib heapq inspect itertools "
-    "json math operator random re shlex textwrap typing typing_extensions os.PathLike".split()
+    "__future__ abc collections dataclasses difflib enum functools hashlib heapq html inspect "
+    "itertools json math numbers operator random re shlex textwrap typing typing_extensions "
+    "os.PathLike os.path.commonprefix".split()
 )
 
 

@@ -53,13 +53,15 @@ _NAMES = {
     "runtime.variables.select_variables": "select_variables",
     "runtime.importing.import_meta_graph": "import_meta_graph ImportedModel",
     "runtime.compare.compare": "compare",
-    "core.comparison": "Comparison ComparedLayer Verdict",
+    "core.results.comparison": "Comparison ComparedLayer Verdict",
     "storage.opening": "open_checkpoint Checkpoint",
     "core.index": "Entry",
     "operations.write_checkpoint": "write_checkpoint",
-    "operations.list_tensors": "list_tensors Tensor",
+    "operations.list_tensors": "list_tensors",
+    "core.results.listing": "Listing Tensor",
     "operations.summarize": "summarize Summary Statistics",
-    "operations.diff": "diff Difference Changed Reshaped",
+    "operations.diff": "diff",
+    "core.results.difference": "Difference Changed Reshaped",
     "operations.check": "check CheckReport Finding FindingKind",
     "operations.plan_restore": "plan_restore",
     "operations.describe_graph": "describe_graph GraphDescription Input",
@@ -81,11 +83,6 @@ _HOMES = {name: home for home, names in _NAMES.items() for name in names.split()
 # Type checkers cannot read that table, and would accept any name if they saw `__getattr__`.
 if TYPE_CHECKING:
     from tf1_restore import restore_flags as restore_flags, slim as slim
-    from tf1_restore.core.comparison import (
-        ComparedLayer as ComparedLayer,
-        Comparison as Comparison,
-        Verdict as Verdict,
-    )
     from tf1_restore.core.index import Entry as Entry
     from tf1_restore.core.plan.plan import Plan as Plan
     from tf1_restore.core.plan.rows import (
@@ -99,6 +96,17 @@ if TYPE_CHECKING:
         Step as Step,
         StepKind as StepKind,
     )
+    from tf1_restore.core.results.comparison import (
+        ComparedLayer as ComparedLayer,
+        Comparison as Comparison,
+        Verdict as Verdict,
+    )
+    from tf1_restore.core.results.difference import (
+        Changed as Changed,
+        Difference as Difference,
+        Reshaped as Reshaped,
+    )
+    from tf1_restore.core.results.listing import Listing as Listing, Tensor as Tensor
     from tf1_restore.core.roles import Role as Role
     from tf1_restore.errors import *  # noqa: F403
     from tf1_restore.operations.arguments.parts import Part as Part
@@ -114,14 +122,9 @@ if TYPE_CHECKING:
         Input as Input,
         describe_graph as describe_graph,
     )
-    from tf1_restore.operations.diff import (
-        Changed as Changed,
-        Difference as Difference,
-        Reshaped as Reshaped,
-        diff as diff,
-    )
+    from tf1_restore.operations.diff import diff as diff
     from tf1_restore.operations.export import export as export
-    from tf1_restore.operations.list_tensors import Tensor as Tensor, list_tensors as list_tensors
+    from tf1_restore.operations.list_tensors import list_tensors as list_tensors
     from tf1_restore.operations.plan_restore import plan_restore as plan_restore
     from tf1_restore.operations.rename import rename as rename
     from tf1_restore.operations.rewrite import rewrite as rewrite

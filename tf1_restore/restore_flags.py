@@ -14,7 +14,7 @@ from tf1_restore.core.argument_types import Path
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.options import OPTIONS, RESTORE_OPTIONS
 from tf1_restore.core.plan.plan import PlanError
-from tf1_restore.core.signatures import RESTORER, takes
+from tf1_restore.core.signatures import JOB_FLAGS, RESTORER, takes
 from tf1_restore.core.spelling import Spelling
 from tf1_restore.flag_parsing.near_misses import check_command_line
 from tf1_restore.flag_parsing.option_flags import define_options, further_part, read_options
@@ -32,7 +32,7 @@ __all__ = ["define", "from_bert_flags", "from_slim_flags", "restorer"]
 
 _log = logging.getLogger("tf1_restore")
 
-_OPTIONS = (*RESTORE_OPTIONS, "also", "feed", "compare", "sample", "dry_run")
+_OPTIONS = (*RESTORE_OPTIONS, "also", *JOB_FLAGS, "dry_run")
 
 
 class _SourceFlag(flags.Flag):
@@ -185,7 +185,7 @@ def _restorer(
     """`options` come from our flags, and win over the `defaults` from the code."""
     from tf1_restore.runtime.restore.restorer import NO_SOURCE, Restorer
 
-    needy = [option for option, value in options.items() if value != OPTIONS[option].default]
+    needy = [name for name, value in options.items() if value and value != OPTIONS[name].default]
     if spell and needy and not source:
         raise UsageError(
             f"--{spell.flag_name(needy[0])} is set, but --{source_flag} is not, so nothing would "
@@ -193,7 +193,7 @@ def _restorer(
         )
     options, arguments = dict(options), {**defaults, **({"_spell": spell} if spell else {})}
     dry_run = options.pop("dry_run", False)
-    arguments.update({n: options.pop(n) for n in ("feed", "compare", "sample") if n in options})
+    arguments.update({n: options.pop(n) for n in (*JOB_FLAGS, "min_coverage") if n in options})
     further = [further_part(text) for text in options.pop("also", ())]
     try:
         result = Restorer([Part(source, **options), *further] if source else NO_SOURCE, **arguments)

@@ -219,7 +219,7 @@ def test_the_real_output_is_among_the_first_guesses(cli, folder, output):
 @pytest.mark.parametrize("name", COMMANDS)
 def test_help_shows_the_commands_own_flags_and_an_example(cli, name):
     text = cli(name, "--help").out
-    assert f"example:\n  tf1-restore {name} " in text and ("--depth" in text) == (name == "ls")
+    assert f"example:\n  tf1-restore {name} " in text and ("--tree" in text) == (name == "ls")
     assert max(map(len, text.splitlines())) <= 80 and name in cli("--help").out
 
 

@@ -1,4 +1,5 @@
 import gc
+import gzip
 import io
 import os
 import tarfile
@@ -160,3 +161,10 @@ def test_half_a_download(tmp_path, scratch, ending):
     with pytest.raises(tr.CheckpointError, match="truncated"):
         read_all(path)
     assert not list(scratch.iterdir())
+
+
+def test_one_compressed_file_is_not_called_damaged(tmp_path):
+    with gzip.open(tmp_path / "w.npy.gz", "wb") as stream:
+        np.save(stream, np.ones(500))
+    with pytest.raises(tr.CheckpointError, match="holds no tar archive. Unpack it"):
+        tr.open_checkpoint(tmp_path / "w.npy.gz")

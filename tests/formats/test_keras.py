@@ -98,3 +98,41 @@ def test_half_a_download(keras, tmp_path):
     path.write_bytes(path.read_bytes()[:9000])
     with pytest.raises(tr.CheckpointError, match="truncated"):
         tr.open_checkpoint(path)
+
+
+def with_parts(keras, named):
+    def layer(kind, *arguments):
+        return getattr(keras.layers, kind)(*arguments, name=f"my_{kind}" if named else None)
+
+    x = keras.Input([16, 3])
+    y = layer("Bidirectional", layer("LSTM", 2))(x)
+    return keras.Model(x, layer("MultiHeadAttention", 2, 2)(y, y))
+
+
+@pytest.mark.skipif(TF1, reason="Keras had no such format yet")
+@pytest.mark.parametrize(
+    ("name", "pair_by"), [("m.keras", "names"), ("m.keras", "order"), ("m.weights.h5", "order")]
+)
+def test_the_parts_of_a_layer_do_not_trade_places(keras, tmp_path, name, pair_by):
+    saved, model = (with_parts(keras, pair_by == "names") for _ in range(2))
+    (saved.save_weights if "weights" in name else saved.save)(str(tmp_path / name))
+    tr.restore_into(model, tmp_path / name, pair_by=pair_by)
+    np.testing.assert_array_equal(model(X.reshape(2, 16, 3)), saved(X.reshape(2, 16, 3)))
+
+
+@pytest.mark.skipif(TF1, reason="Keras had no such format yet")
+def test_a_layers_class_decides_its_axes_in_pytorch(keras, tmp_path):
+    layers = [keras.Input([4, 4, 3]), keras.layers.DepthwiseConv2D(2, name="dw")]
+    keras.Sequential(layers).save(str(tmp_path / "m.keras"))
+    tr.export(tmp_path / "m.keras", tmp_path / "w.npz", layout="torch")
+    assert np.load(tmp_path / "w.npz")["dw.weight"].shape == (3, 1, 2, 2)
+    with_parts(keras, named=True).save(str(tmp_path / "heads.keras"))
+    with pytest.raises(tr.PlanError, match="one for each head"):
+        tr.export(tmp_path / "heads.keras", tmp_path / "heads.npz", layout="torch")
+
+
+def test_names_that_the_file_does_not_record_are_not_trusted(tmp_path):
+    with h5py.File(tmp_path / "m.weights.h5", "w") as file:
+        file["layers/dense/vars/0"] = file["layers/dense_1/vars/0"] = np.ones((2, 2))
+    target = dict.fromkeys(["dense_1/kernel", "dense/kernel"], np.ones((2, 2)))
+    assert "records no names" in str(tr.plan_restore(tmp_path / "m.weights.h5", target).warnings)

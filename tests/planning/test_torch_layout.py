@@ -216,3 +216,60 @@ def test_export_renames_without_the_layout_and_refuses_what_it_cannot_tell(tmp_p
     assert tr.export(values, tmp_path / "t.npz", layout="torch", rename="m=kernel") == ["a.weight"]
     with pytest.raises(tr.PlanError, match="collide"):
         tr.export(stock.floats(a__bias=(1,), a__beta=(1,)), tmp_path / "u.npz", layout="torch")
+
+
+@pytest.mark.parametrize("has_a_graph", [True, False])
+def test_a_kernel_with_an_axis_for_heads_is_no_convolution(session, has_a_graph):
+    x, source = image(2, 3), arrays(out__weight=(4, 6))
+    kernel = weight("out/kernel", 2, 3, 4)
+    y = tf.einsum("bhd,hde->be", x, kernel) if has_a_graph else None
+    with pytest.raises(tr.PlanError, match=r"one for each head(.|\n)*reshape="):
+        restore(session, source)
+    restore(session, source, transpose="out", reshape="out")
+    if has_a_graph:
+        value = stock.floats(x=(1, 2, 3))["x"]
+        expected = value.reshape(1, 6) @ source["out.weight"].T
+        np.testing.assert_allclose(session.run(y, {x: value}), expected, rtol=1e-5)
+
+
+def test_a_pixel_shuffle(session):
+    tf.depth_to_space(convolve(image(2, 2, 3), "up/kernel", 1, 1, 3, 12), 2)
+    assert "PixelShuffle" in messages(restore(session, arrays(up__weight=(12, 3, 1, 1))))
+
+
+@pytest.mark.parametrize(
+    ("shapes", "warned"),
+    [({"down": (20, 3), "up": (3, 20)}, "down/kernel"), ({"up": (3, 80)}, "up/kernel")],
+    ids=["autoencoder", "generator"],
+)
+def test_sizes_alone_show_a_flatten_and_the_plan_says_that_it_guessed(shapes, warned):
+    shapes = {**shapes, "conv": (1, 1, 5, 5)}
+    target = stock.floats(**{f"{name}__kernel": shape for name, shape in shapes.items()})
+    source = arrays(**{f"{name}__weight": shape[::-1] for name, shape in shapes.items()})
+    plan = tr.plan_restore(source, target, layout="torch")
+    assert plan.warnings[0].names == (warned,) and "names decided the axes" in str(plan)
+
+
+@pytest.mark.parametrize("rename", ["fc=net/fc", "=net"])
+def test_a_wrapper_is_dropped_after_a_rename_too(rename):
+    source, target = arrays(module__fc__bias=(2,)), stock.floats(net__fc__bias=(2,))
+    assert tr.plan_restore(source, target, layout="torch", rename=rename).coverage == 1
+
+
+def test_an_offer_for_a_model_whose_scopes_are_bare_numbers():
+    source, target = arrays(model__0__1__bias=(2,)), stock.floats(net__0__1__bias=(2,))
+    assert "model=net" in tr.plan_restore(source, target, layout="torch").problems[0].fix
+
+
+def test_a_rename_between_dots_is_offered_as_a_regex(tmp_path):
+    with pytest.raises(tr.PlanError, match="between dots") as raised:
+        tr.export(arrays(a__fc__bias=(2,)), tmp_path / "w.npz", rename="fc=head")
+    (rule,) = re.findall(r"--restore_rename='(\S+)'", str(raised.value))
+    assert tr.export(arrays(a__fc__bias=(2,)), tmp_path / "w.npz", rename=rule) == ["a.head.bias"]
+
+
+def test_the_order_keeps_like_named_parts_together_and_says_when_it_is_lost():
+    source = stock.floats(a__key__w=(2, 2), a__query__w=(2, 2))
+    target = stock.floats(b__query__w=(2, 2), b__key__w=(2, 2))
+    plan = tr.plan_restore(source, target, pair_by="order")
+    assert plan.origins["b/key/w"] == "a/key/w" and "names sorted" in messages(plan)

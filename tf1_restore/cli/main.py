@@ -30,6 +30,7 @@ _READING = {
     "check": "Verify checksums, and look for NaN and infinity",
     "plan": "Say what a restore would do",
     "graph": "Describe a meta graph, SavedModel or frozen graph",
+    "completion": "Print a completion script for bash or zsh",
 }
 _WRITING = {
     "export": f"Write tensors as {', '.join(end for end, row in FORMATS.items() if row.writes)}",

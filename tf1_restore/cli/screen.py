@@ -9,13 +9,14 @@ import shutil
 import sys
 import time
 import unicodedata
-from typing import Any, Iterator, Sequence
+from typing import Any, Iterable, Iterator, Sequence
 
 from tf1_restore.core.wording import printable
 from tf1_restore.operations.streaming.progress import Progress
 from tf1_restore.storage.encoding.plain_json import plain
 
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "magenta": 35, "cyan": 36}
+_PLAIN_TERMINALS = ("dumb", "unknown", "emacs", "vt52")
 _SLOW_SECONDS = 0.5
 _REDRAW_SECONDS = 0.1
 
@@ -28,9 +29,14 @@ def width() -> int:
     return shutil.get_terminal_size().columns
 
 
+def _shows_colour() -> bool:
+    """Windows's old console and IDLE are terminals that name no type, and print the codes."""
+    kind = os.environ.get("TERM") or ("xterm" if os.environ.get("WT_SESSION") else "dumb")
+    return on_terminal() and kind not in _PLAIN_TERMINALS and not os.environ.get("NO_COLOR")
+
+
 def paint(text: str, style: str) -> str:
-    plain_only = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
-    if not (style and text.strip() and on_terminal()) or plain_only:
+    if not (style and text.strip() and _shows_colour()):
         return text
     return f"\x1b[{_CODES[style]}m{text}\x1b[0m"
 
@@ -47,7 +53,11 @@ def print_json(value: Any) -> None:
 
 
 def print_fields(*fields: object) -> None:
-    print("\t".join(printable(str(field)) for field in fields))
+    print_records([map(str, fields)])
+
+
+def print_records(records: Iterable[Iterable[str]]) -> None:
+    sys.stdout.writelines("\t".join(map(printable, fields)) + "\n" for fields in records)
 
 
 def print_summary(text: str, style: str = "") -> None:

@@ -24,6 +24,8 @@ class Hints:
     trainable: bool | None = None
     role: Role | None = None
     partitioned: bool = False
+    layer_class: str = ""  # of a Keras layer, in lower case and without underscores
+    made_up: bool = False  # the file does not record its layer's name
 
 
 @dataclass(frozen=True)

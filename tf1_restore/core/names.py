@@ -14,6 +14,18 @@ def bare(name: str) -> str:
     return name[:-2] if name.endswith(":0") else name
 
 
+def scope_at(name: str, depth: int) -> str:
+    """The first `depth` segments. A name without slashes is split at its dots."""
+    separator = "/" if "/" in name else "."
+    return separator.join(name.split(separator, depth)[:depth])
+
+
+def scope_of(name: str) -> str:
+    """The layer that a tensor belongs to. One at the top is its own."""
+    name = name.partition("/.ATTRIBUTES/")[0]
+    return name.rpartition("/" if "/" in name else ".")[0] or name
+
+
 def within_owners(owners: Iterable[str], name: str) -> str | None:
     """A variable's name from the first of its layers that it mentions; None if it mentions none.
 

@@ -8,6 +8,8 @@ from __future__ import annotations
 import enum
 from typing import TYPE_CHECKING, Iterable, Mapping, NamedTuple, Sequence
 
+from tf1_restore.core.roles import Role
+
 
 class Form(enum.Enum):
     """What an option takes."""
@@ -15,6 +17,7 @@ class Form(enum.Enum):
     SWITCH = enum.auto()
     CHOICE = enum.auto()
     PATH = enum.auto()
+    SHARE = enum.auto()  # a number from 0 to 1
     PATTERNS = enum.auto()  # split at commas
     RULES = enum.auto()  # each with a syntax of its own
 
@@ -61,6 +64,8 @@ _ROWS = (
             "How patterns match; slim is exactly slim's regex rule.", "auto", "slim"),
     _choice("on_unmatched", Group.FILTER,
             "What to do about a pattern or rule that matches nothing.", "error", "warn"),
+    Option("roles", Group.FILTER, Form.PATTERNS,
+           f"Roles to take, comma-separated: {', '.join(Role)}."),
     Option("rename", Group.RENAME, Form.RULES,
            "OLD=NEW, from the source's name to the new one. Applied in order."),
     Option("rename_file", Group.RENAME, Form.PATH,
@@ -80,6 +85,8 @@ _ROWS = (
     _switch("cast", Group.RESTORE, "Convert dtypes. A value that would not fit is an error."),
     _switch("ema", Group.REWRITE, "Take each weight from its moving average."),
     _switch("training_state", Group.RESTORE, "Also take optimizer state and the step."),
+    Option("min_coverage", Group.RESTORE, Form.SHARE,
+           "Stop if less than this share of the model's parameters gets a value, such as 0.9."),
     Option("transpose", Group.RESTORE, Form.RULES,
            "PATTERN[=AXES], such as conv=2,3,1,0. Without AXES: a matrix."),
     Option("reshape", Group.RESTORE, Form.PATTERNS,
@@ -101,6 +108,9 @@ _ROWS = (
             "After the restore, compare the model with its source, and stop if they differ."),
     Option("sample", Group.FLAG, Form.PATH,
            "An .npz file of real inputs to compare on, under the inputs' names."),
+    Option("record", Group.FLAG, Form.PATH,
+           "A JSON file that gets the plan, the options and the sources' fingerprints, once the "
+           "restore has succeeded."),
     _switch("dry_run", Group.FLAG, "Print the plan and exit."),
 )
 # fmt: on
@@ -129,6 +139,7 @@ if TYPE_CHECKING:
         exclude: Patterns
         match: Literal["auto", "slim"] | None
         on_unmatched: Literal["error", "warn"] | None
+        roles: Patterns
 
     class RenameKeywords(FilterKeywords, total=False):
         rename: str | Mapping[str, str] | Iterable[str | Sequence[str]] | None
@@ -149,6 +160,7 @@ if TYPE_CHECKING:
         on_mismatch: Literal["error", "skip"] | None
         cast: bool | None
         training_state: bool | None
+        min_coverage: float | None
         transpose: Patterns | Mapping[str, Sequence[int] | None]
         reshape: Patterns
         input_channels: Patterns

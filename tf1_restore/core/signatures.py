@@ -48,7 +48,8 @@ _SCAFFOLD = {
 }
 _ARGUMENTS.update({name: (None, text) for name, text in _SCAFFOLD.items()})
 
-RESTORE_CALL = ("variables", "initialize_rest", "feed", "compare", "sample", *RESTORE_OPTIONS)
+JOB_FLAGS = ("feed", "compare", "sample", "record")  # about the whole restore, and no one source
+RESTORE_CALL = ("variables", "initialize_rest", *JOB_FLAGS, *RESTORE_OPTIONS)
 RESTORER = ("graph", "train_dir", *RESTORE_CALL)
 EDITS = ("strip_training_state", "reset_step", "dtype", "link", "overwrite", "progress")
 SCAFFOLD = tuple(_SCAFFOLD)
@@ -67,6 +68,7 @@ if TYPE_CHECKING:
         feed: bool
         compare: bool
         sample: Sample | None
+        record: Path | None
 
     class RestorerKeywords(RestoreCallKeywords, total=False):
         graph: Graph | None

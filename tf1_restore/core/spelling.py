@@ -33,6 +33,8 @@ class Spelling:
 def _python_value(option: str, values: tuple[str, ...]) -> str:
     if not values:
         return "True"
+    if OPTIONS[option].form is Form.SHARE:
+        return values[0]
     single = OPTIONS[option].form in (Form.CHOICE, Form.PATH)
     return json.dumps(values[0] if single else values, ensure_ascii=False)
 

@@ -21,6 +21,7 @@ _NEAR = 0.85
 _SYNONYMS = {
     **{option: option for option in ("include", "rename", "ema", "cast", "dry_run")},
     **{option: option for option in ("on_missing", "on_mismatch", "training_state")},
+    "min_coverage": "min_coverage",
     **dict.fromkeys(("restore_exclude", "restore_exclude_scopes", "exclude_scopes"), "exclude"),
     **dict.fromkeys(("restore_include", "include_scopes"), "include"),
 }

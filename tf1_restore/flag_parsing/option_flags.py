@@ -22,6 +22,8 @@ def define_options(names: Iterable[str], spell: Spelling, flag_values: flags.Fla
         elif option.form is Form.CHOICE:
             default = option.default if isinstance(option.default, str) else None
             flags.DEFINE_enum(name, default, option.choices, option.help, flag_values)
+        elif option.form is Form.SHARE:
+            flags.DEFINE_float(name, None, option.help, flag_values=flag_values)
         elif option.form is Form.PATH:
             flags.DEFINE_string(name, None, option.help, flag_values=flag_values)
         else:

@@ -50,11 +50,16 @@ class Parser(argparse.ArgumentParser):
             flag, text = f"--{option.name}", option.help.replace("%", "%%")
             if option.form is Form.SWITCH:
                 self.add_switch(flag, text, default=None)
+            elif option.form is Form.SHARE:
+                self.add_argument(flag, type=float, help=text)
             else:
                 # The alias lets a training binary's filters be pasted.
                 both = [flag, "--restore_scopes"] if flag == "--include" else [flag]
                 action = "store" if option.form in (Form.CHOICE, Form.PATH) else "append"
                 self.add_argument(*both, action=action, choices=option.choices or None, help=text)
+
+    def arguments(self) -> list[argparse.Action]:
+        return list(self._actions)
 
     def read(self, words: Sequence[str]) -> Arguments:
         """`parse_args`, after absl has put each flag in the form that every argparse reads."""

@@ -4,25 +4,27 @@ from __future__ import annotations
 
 import itertools
 from dataclasses import replace
-from typing import Any, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Iterator, Sequence
 
 import numpy as np
 
 from tf1_restore.core.argument_types import Path
 from tf1_restore.core.errors import CheckpointError, UsageError
 from tf1_restore.core.index import is_float
-from tf1_restore.core.plan.plan import Plan
+from tf1_restore.core.options import FILTERS
+from tf1_restore.core.plan.plan import Plan, require_sound
 from tf1_restore.core.plan.rows import Problem, ProblemKind
 from tf1_restore.core.roles import Role
 from tf1_restore.core.signatures import takes
 from tf1_restore.core.wording import counted, first_few, shape_text
 from tf1_restore.operations.arguments.accepting import accept
+from tf1_restore.operations.arguments.keywords import parse_options
+from tf1_restore.operations.arguments.roles import catalog_with_roles
 from tf1_restore.operations.streaming.casting import cast
 from tf1_restore.operations.streaming.companions import meta_for, redirection
 from tf1_restore.operations.streaming.progress import Meter, Progress
 from tf1_restore.operations.streaming.writing import check_writable, new_pieces, write_assignment
 from tf1_restore.planning.catalog import Catalog
-from tf1_restore.planning.options import Options
 from tf1_restore.planning.pairing.matching import IndexedSource
 from tf1_restore.planning.rewrite_planner import Edits, plan_rewrite
 from tf1_restore.storage.checkpoint import locating
@@ -34,8 +36,13 @@ from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.arrays import numbers, same_bits
 from tf1_restore.storage.tensors.slices import Box
 
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
-@takes("overwrite", "progress")
+    from tf1_restore.core.options import FilterKeywords
+
+
+@takes("overwrite", "progress", *FILTERS)
 def average(
     sources: StoredSource | Sequence[StoredSource],
     output: Path,
@@ -43,6 +50,7 @@ def average(
     last: int | None = None,
     overwrite: bool = False,
     progress: Progress = None,
+    **filters: Unpack[FilterKeywords],
 ) -> Plan:
     """Writes the mean of several checkpoints, and gives the `Plan`.
 
@@ -62,9 +70,12 @@ def average(
     listed, warnings = _listed(sources, last)
     inputs = [open_source(source) for source in listed]
     newest = inputs[-1]
+    options = parse_options(filters, FILTERS)
+    catalog = catalog_with_roles(newest) if options.roles else Catalog(newest.index)
+    plan = require_sound(plan_rewrite([IndexedSource(newest.label, catalog, options)], Edits()))
+    taken = [item.key for item in plan.assignments]
     for other in inputs[:-1]:
-        _require_alike(other, newest)
-    plan = plan_rewrite([IndexedSource(newest.label, Catalog(newest.index), Options())], Edits())
+        _require_alike(other, newest, taken if plan.leftovers else [*other.index, *taken])
     check_writable(plan, [newest], link=False)
     averaged = {
         item.key
@@ -77,11 +88,11 @@ def average(
         message = f"These tables' keys differ between the inputs: {first_few(tables)}."
         fix = "So they are not averaged, and come whole from the last input."
         warnings.append(Problem(ProblemKind.MISMATCH, message, fix, tuple(tables)))
-    plan = accept(replace(plan, warnings=tuple(warnings)))
+    plan = accept(replace(plan, warnings=(*plan.warnings, *warnings)))
     for source in inputs:
         source.check_available(sorted(averaged))
     prefix, (meta, notes) = output_prefix(output), meta_for(plan, [newest])
-    meter, index = Meter(progress, sum(map(newest.byte_size, newest.index))), IndexWriter()
+    meter, index = Meter(progress, sum(map(newest.byte_size, taken))), IndexWriter()
     with NewCheckpoint(prefix, [path for s in inputs for path in s.paths], overwrite) as checkpoint:
         with checkpoint.data() as data:
             for item in plan.assignments:
@@ -138,20 +149,17 @@ def _is_rearranged_table(inputs: Sequence[Source], key: str) -> bool:
     return not all(same_bits(first, other.read(f"{stem}-keys")) for other in inputs[1:])
 
 
-def _require_alike(first: Source, second: Source) -> None:
+def _require_alike(first: Source, second: Source, keys: Sequence[str]) -> None:
     def described(source: Source, key: str) -> str:
         entry = source.index.get(key)
         return f"{entry.dtype} {shape_text(entry.shape)}" if entry else "absent"
 
-    pairs = {
-        key: (described(first, key), described(second, key))
-        for key in {**first.index, **second.index}
-    }
+    pairs = {key: (described(first, key), described(second, key)) for key in keys}
     unlike = [f"{key} ({a} against {b})" for key, (a, b) in pairs.items() if a != b]
     if unlike:
         raise CheckpointError(
             f"{first.label} and {second.label} do not match: {first_few(unlike)}. "
-            "Use rewrite to make them alike."
+            "Exclude those, or use rewrite to make them alike."
         )
 
 

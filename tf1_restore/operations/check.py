@@ -12,6 +12,7 @@ from tf1_restore.core.index import element_count, is_float
 from tf1_restore.core.options import FILTERS
 from tf1_restore.core.signatures import takes
 from tf1_restore.core.string_enum import StringEnum
+from tf1_restore.core.wording import counted
 from tf1_restore.operations.arguments.accepting import selected_keys
 from tf1_restore.operations.streaming.parallel import in_parallel
 from tf1_restore.operations.streaming.progress import Meter, Progress
@@ -59,7 +60,7 @@ class Finding:
     message: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class CheckReport:
     """What `check` gives.
 
@@ -77,6 +78,10 @@ class CheckReport:
     prefix: str
     checked: int
     findings: tuple[Finding, ...]
+
+    def __repr__(self) -> str:
+        found = counted(len(self.findings), "finding")
+        return f"<CheckReport: {counted(self.checked, 'tensor')} checked, {found}>"
 
 
 @takes("progress", *FILTERS)

@@ -9,6 +9,7 @@ from typing import Any, Iterator, Mapping, Sequence
 
 from tf1_restore.core.argument_types import Path, Tags
 from tf1_restore.core.index import ANY_SHAPE, Shape
+from tf1_restore.core.wording import counted, first_few
 from tf1_restore.storage.graphs import graph_nodes
 from tf1_restore.storage.graphs.dataflow import reading_a_model
 from tf1_restore.storage.graphs.graph_files import find_graph, read_graph
@@ -45,7 +46,7 @@ class Input:
     shape: Shape | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class GraphDescription:
     """What `describe_graph` gives.
 
@@ -78,6 +79,10 @@ class GraphDescription:
     switches: dict[str, bool | float] = field(default_factory=dict)
     needed_inputs: tuple[str, ...] = ()
     freeze_flags: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        outputs = first_few(self.outputs, 2) or "none"
+        return f"<GraphDescription: {counted(self.nodes, 'node')}, outputs {outputs}>"
 
 
 def describe_graph(path: Path, *, tags: Tags = None) -> GraphDescription:

@@ -4,19 +4,29 @@ from __future__ import annotations
 
 import itertools
 import math
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Iterable, Iterator, Mapping
 
 import numpy as np
 
 from tf1_restore.core.errors import UsageError
-from tf1_restore.core.index import Shape, element_count, is_number
+from tf1_restore.core.index import element_count, is_float, is_number
 from tf1_restore.core.names import natural_key
 from tf1_restore.core.options import DIFF_OPTIONS
+from tf1_restore.core.results.difference import (
+    Changed,
+    Difference,
+    Measure,
+    Reshaped,
+    relative_change,
+    with_measures,
+)
 from tf1_restore.core.signatures import takes
+from tf1_restore.core.wording import first_few
 from tf1_restore.operations.arguments.accepting import accept_findings, select
 from tf1_restore.operations.arguments.keywords import parse_options
 from tf1_restore.operations.arguments.parts import catalog_of
+from tf1_restore.operations.arguments.roles import catalog_with_roles
+from tf1_restore.operations.records.recorded import Recorded
 from tf1_restore.operations.streaming.parallel import in_parallel
 from tf1_restore.operations.streaming.progress import Meter, Progress
 from tf1_restore.planning.catalog import Catalog
@@ -35,81 +45,7 @@ if TYPE_CHECKING:
 
     from tf1_restore.core.options import DiffKeywords
 
-
-@dataclass(frozen=True)
-class Reshaped:
-    """A tensor whose shape differs between two sources.
-
-    Attributes:
-        name: The tensor's name.
-        old_shape: Its shape in the first source.
-        new_shape: Its shape in the second.
-
-    Example:
-        >>> tr.diff({"w": [1.0]}, {"w": [1.0, 2.0]}).reshaped
-        (Reshaped(name='w', old_shape=(1,), new_shape=(2,)),)
-    """
-
-    name: str
-    old_shape: Shape
-    new_shape: Shape
-
-
-@dataclass(frozen=True)
-class Changed:
-    """A tensor whose values differ by more than the tolerance, or whose dtype differs.
-
-    Attributes:
-        name: The tensor's name.
-        old_dtype: Its dtype in the first source.
-        new_dtype: Its dtype in the second.
-        count: How many elements differ.
-        elements: How many it has.
-        max_change: The largest change, or None unless both sides are numbers.
-        relative_change: The norm of the change over the norm of the old values, or likewise None.
-
-    Example:
-        >>> changed = tr.diff({"w": [1.0, 2.0]}, {"w": [1.0, 2.5]}).changed[0]
-        >>> changed.count, changed.elements, changed.max_change
-        (1, 2, 0.5)
-    """
-
-    name: str
-    old_dtype: str
-    new_dtype: str
-    count: int
-    elements: int
-    max_change: float | None
-    relative_change: float | None
-
-
-@dataclass(frozen=True)
-class Difference:
-    """What `diff` gives. It is true if anything differs.
-
-    Names are the second source's, where it has them.
-
-    Attributes:
-        added: The names that only the second source has.
-        removed: The names that only the first has.
-        reshaped: A `Reshaped` for each tensor with another shape.
-        changed: A `Changed` for each tensor with other values or another dtype.
-        same: The names of the rest.
-
-    Example:
-        >>> difference = tr.diff({"a": 1, "b": 2}, {"b": 2, "c": 3})
-        >>> difference.added, difference.removed, difference.same
-        (('c',), ('a',), ('b',))
-    """
-
-    added: tuple[str, ...]
-    removed: tuple[str, ...]
-    reshaped: tuple[Reshaped, ...]
-    changed: tuple[Changed, ...]
-    same: tuple[str, ...]
-
-    def __bool__(self) -> bool:
-        return bool(self.added or self.removed or self.reshaped or self.changed)
+_MEASURED_WHEN_SAME = ("float16", "bfloat16", "float32", "float64")  # the others need ml_dtypes
 
 
 @takes("progress", *DIFF_OPTIONS)
@@ -128,7 +64,8 @@ def diff(
     and `pair_by` apply to the names of `old`, and filters then see those of both sides.
 
     Args:
-        old: A path, an opened checkpoint or a dict of arrays.
+        old: A path, an opened checkpoint or a dict of arrays. The path of a restore's `record`
+            stands for the values that the restore gave.
         new: Another of these.
         atol: The absolute tolerance.
         rtol: The relative tolerance.
@@ -140,9 +77,11 @@ def diff(
     if not (atol >= 0 and rtol >= 0):
         raise UsageError(f"Tolerances cannot be negative: atol={atol}, rtol={rtol}.")
     parsed = parse_options(options, DIFF_OPTIONS)
-    first, second = open_source(old), open_source(new)
+    first, second = map(_opened, (old, new))
     findings, by_names = Findings(parsed), parsed.settings["pair_by"] == "names"
-    before, after = (Catalog(x.index) if by_names else catalog_of(x) for x in (first, second))
+    # A record has the names of variables, which an object-based checkpoint keeps beside its keys.
+    by_keys = by_names and not any(isinstance(x, Recorded) for x in (first, second))
+    before, after = (catalog_with_roles(x) if by_keys else catalog_of(x) for x in (first, second))
 
     def paired(names: Mapping[str, str], touched: Iterable[str]) -> dict[str, str]:
         renamed = {old: names[old] for old in touched}
@@ -154,27 +93,51 @@ def diff(
     origins = Renaming(before, findings, after.entries, (), None if by_names else paired).origin
     accept_findings(first.label, findings)
     both = Catalog({**{name: before.entries[o] for name, o in origins.items()}, **after.entries})
-    added, removed, reshaped, pairs = [], [], [], []
+    added: list[str] = []
+    removed: list[str] = []
+    fresh: list[str] = []
+    reshaped, pairs, measures = [], [], {}
     for name in sorted(select("the two sources", both, parsed), key=natural_key):
-        if name not in after.entries:
-            removed.append(before.keys[origins[name]])
-        elif name not in origins:
-            added.append(after.keys[name])
-        elif before.entries[origins[name]].shape != after.entries[name].shape:
-            shapes = (before.entries[origins[name]].shape, after.entries[name].shape)
-            reshaped.append(Reshaped(after.keys[name], *shapes))
+        old_name = origins.get(name)
+        key = after.keys[name] if name in after.entries else before.keys[origins[name]]
+        shape = both.entries[name].shape
+        measures[key] = Measure(both.classified[name].role, element_count(shape))
+        if old_name is None:
+            (fresh if isinstance(first, Recorded) else added).append(key)
+        elif name not in after.entries:
+            (fresh if isinstance(second, Recorded) else removed).append(key)
+        elif before.entries[old_name].shape != shape:
+            reshaped.append(Reshaped(key, before.entries[old_name].shape, shape))
         else:
-            pairs.append(_Pair(first, before.keys[origins[name]], second, after.keys[name]))
+            pairs.append(_Pair(first, before.keys[old_name], second, key))
+    if fresh and len(fresh) == len(measures):
+        raise UsageError(
+            f"The restore gave no value to {first_few(fresh)}, so nothing can be compared. Widen "
+            "the filters, or compare with the run's first checkpoint."
+        )
+    keys = {pair.old_key: pair.name for pair in pairs}
+    if isinstance(first, Recorded):
+        first.open_for(keys, second)
+    if isinstance(second, Recorded):
+        second.open_for({name: old_key for old_key, name in keys.items()}, first)
     meter = Meter(progress, sum(pair.size for pair in pairs))
     changed, same = [], []
     results = in_parallel(lambda pair: pair.compare(atol, rtol), pairs, lambda pair: pair.size)
     for pair, result in zip(pairs, results):
         meter.add(pair.size)
+        moved = pair.moved if result else 0.0
+        if is_float(second.index[pair.name].dtype):
+            measures[pair.name] = measures[pair.name]._replace(base=pair.base, moved=moved)
         if result:
             changed.append(result)
         else:
             same.append(pair.name)
-    return Difference(tuple(added), tuple(removed), tuple(reshaped), tuple(changed), tuple(same))
+    lists = tuple(added), tuple(removed), tuple(reshaped), tuple(changed), tuple(same)
+    return with_measures(Difference(*lists, tuple(fresh)), measures)
+
+
+def _opened(source: StoredSource) -> Source:
+    return Recorded.at(source) or open_source(source)
 
 
 class _Pair:
@@ -182,7 +145,8 @@ class _Pair:
         self._sides = ((first, old_key), (second, name))
         self._old, self._new = first.index[old_key].dtype, second.index[name].dtype
         self._elements = element_count(second.index[name].shape)
-        self.name, self.size = name, second.byte_size(name)
+        self.old_key, self.name, self.size = old_key, name, second.byte_size(name)
+        self.base = self.moved = 0.0  # the norms of the old values and of the change
 
     def compare(self, atol: float, rtol: float) -> Changed | None:
         retyped = self._old != self._new
@@ -203,7 +167,12 @@ class _Pair:
 
     def _identical(self) -> bool:
         if raw_code(self._old):
-            return all(same_bits(a, b) for a, b in self._chunks())
+            for old_chunk, new_chunk in self._chunks():
+                if not same_bits(old_chunk, new_chunk):
+                    return False
+                if self._old in _MEASURED_WHEN_SAME:
+                    self.base = math.hypot(self.base, _norm(numbers(old_chunk, self._old)))
+            return True
         old, new = (_undecoded(source, key) for source, key in self._sides)
         return old == new
 
@@ -219,7 +188,8 @@ class _Pair:
                 count += int(np.count_nonzero(differs))
                 largest = float(np.maximum(largest, peak(change)))
                 moved, base = math.hypot(moved, _norm(change)), math.hypot(base, _norm(old))
-        return count, largest, moved / base if base else math.inf if moved else 0.0
+        self.base, self.moved = base, moved
+        return count, largest, relative_change(moved, base)
 
 
 def _undecoded(source: Source, key: str) -> bytes:
@@ -247,8 +217,10 @@ def _change(old: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _norm(values: np.ndarray) -> float:
-    if values.dtype == np.float32:
-        square = float(np.einsum("i,i", values, values))
+    if values.dtype in (np.float16, np.float32):
+        values = values.astype(np.float32, copy=False)
+        with np.errstate(all="ignore"):
+            square = float(np.einsum("i,i", values, values))
         if 1e-25 < square < 1e35:
             return math.sqrt(square)
     sizes = np.abs(values.astype(np.result_type(values, np.float64)))

@@ -62,7 +62,7 @@ class Statistics:
     infinite: int
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Summary:
     """One tensor from `summarize`.
 
@@ -84,6 +84,9 @@ class Summary:
     dtype: str
     values: np.ndarray | None
     statistics: Statistics | None
+
+    def __repr__(self) -> str:
+        return f"<Summary {printable(self.name)}: {self.dtype} {shape_text(self.shape)}>"
 
 
 @takes(*FILTERS)

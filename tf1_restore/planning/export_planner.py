@@ -15,8 +15,14 @@ from tf1_restore.planning.torch_layout.doubts import (
     across_a_flatten,
     flatten_warning,
     gates_warning,
+    shuffle_warning,
 )
-from tf1_restore.planning.torch_layout.names import last_word, looks_like_torch, torch_names
+from tf1_restore.planning.torch_layout.names import (
+    ending_in,
+    last_word,
+    looks_like_torch,
+    torch_names,
+)
 
 
 def plan_export(source: Catalog, selected: Sequence[str], findings: Findings) -> list[Assignment]:
@@ -55,7 +61,9 @@ def _for_torch(
         elif not looks_like_torch([old]):  # which is in that layout already
             unsettled.append(old)
     if unsettled:
-        example = findings.options.spell("rename", f"/{unsettled[0]}={unsettled[0]}/kernel")
+        guessable = [name for name in unsettled if not order_by_name(name)]
+        first, leaf = (guessable[0], "kernel") if guessable else (unsettled[0], "embeddings")
+        example = findings.options.spell("rename", f"/{first}={ending_in(leaf, first)}")
         findings.problems.append(
             Problem(
                 ProblemKind.LAYOUT,
@@ -69,6 +77,7 @@ def _for_torch(
     names = torch_names(renamed, set(filter(orders.is_table, renamed)))
     _report_collisions(names, findings)
     findings.warnings += flatten_warning(across_a_flatten(names, orders, source.entries), "")
+    findings.warnings += shuffle_warning(orders)
     findings.warnings += gates_warning(names.items())
     return names, steps
 

@@ -18,10 +18,11 @@ from tf1_restore.core.plan.rows import (
 from tf1_restore.core.roles import TRAINING_STATE, Role
 from tf1_restore.core.wording import counted, first_few
 from tf1_restore.planning.catalog import Catalog
+from tf1_restore.planning.coverage_gate import gated
 from tf1_restore.planning.filters.include_exclude import NOT_INCLUDED, Why
 from tf1_restore.planning.fixes import advice
 from tf1_restore.planning.fixes.layouts import layout_doubts
-from tf1_restore.planning.fixes.pytorch import open_axes, torch_doubts
+from tf1_restore.planning.fixes.pytorch import guessed_axes, open_axes, torch_doubts
 from tf1_restore.planning.pairing.matching import IndexedSource, Matching
 from tf1_restore.planning.pairing.swap_guard import check_numbered_names
 from tf1_restore.planning.pairing.unlisted import (
@@ -45,7 +46,8 @@ def plan_restore(
     `unlisted` holds the model's other variables, which the caller left out of `index`.
     `structure` reads the model's graph, if the plan comes to need it.
     """
-    unlisted = {name: entry for name, entry in (unlisted or {}).items() if name not in index}
+    everything = unlisted or {}
+    unlisted = {name: entry for name, entry in everything.items() if name not in index}
     target = Catalog(index, structure=structure)
     matchings = [
         Matching(target, indexed, number) for number, indexed in enumerate(indexed_sources)
@@ -77,7 +79,7 @@ def plan_restore(
     if not problems:
         warnings += advice.skipped(matchings, claims)
     leftovers = (it for number, m in enumerate(matchings) for it in _leftovers(number, m, unlisted))
-    return Plan(
+    plan = Plan(
         Action.RESTORE,
         tuple(indexed.label for indexed in indexed_sources),
         assignments,
@@ -91,6 +93,7 @@ def plan_restore(
             *_notes(assignments, matchings, unchecked),
         ),
     )
+    return gated(plan, [indexed.options for indexed in indexed_sources], everything)
 
 
 def _unless_alive(problems: list[Problem], matchings: Sequence[Matching]) -> list[Problem]:
@@ -209,5 +212,6 @@ def _notes(
     if scalars:
         yield f"Non-trainable scalars are restored too: {', '.join(scalars)}."
     for matching in matchings:
+        yield from guessed_axes(matching)
         if matching.options.settings["ema"]:
             yield "Weights are taken from their moving averages."

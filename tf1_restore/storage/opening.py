@@ -108,7 +108,7 @@ def opener(source: StoredSource | Source) -> tuple[str, Callable[[], Source]]:
     def open_unpacked() -> Source:
         with unpacked.named_in_errors():
             opened = open_it()
-        opened.unpacked, opened.paths = unpacked, [*opened.paths, unpacked.archive]
+        opened.in_archive, opened.paths = unpacked.label, [*opened.paths, unpacked.archive]
         return opened
 
     return unpacked.label(prefix), open_unpacked

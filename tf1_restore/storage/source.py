@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import abc
-from typing import TYPE_CHECKING, Iterator, NamedTuple, Sequence
+from typing import TYPE_CHECKING, Callable, Iterator, NamedTuple, Sequence
 
 from tf1_restore.core.errors import CheckpointError
 from tf1_restore.core.index import Entry, Index, Shape
@@ -22,7 +22,6 @@ from tf1_restore.storage.tensors.slices import (
 if TYPE_CHECKING:
     import numpy as np
 
-    from tf1_restore.storage.formats.archive import Unpacked
     from tf1_restore.structure.layers import Structure
 
 
@@ -56,12 +55,13 @@ class Source(abc.ABC):
     # For a source that lies in V2 data files, whose bytes can be copied, linked or read by servers.
     shard_count = 0
     byte_order = "<"
-    unpacked: Unpacked | None = None  # keeps the temporary folder that it lies in
+    # Gives a path inside its archive. Holding this keeps the temporary folder that it lies in.
+    in_archive: Callable[[str], str] | None = None
 
     @property
     def label(self) -> str:
         """Its prefix, as the user could type it."""
-        return self.unpacked.label(self.prefix) if self.unpacked else self.prefix
+        return self.in_archive(self.prefix) if self.in_archive else self.prefix
 
     @abc.abstractmethod
     def read(self, name: str) -> np.ndarray:
@@ -87,6 +87,10 @@ class Source(abc.ABC):
     def pieces(self, name: str) -> list[Piece]:
         """Where the tensor lies in V2 data files; empty for any other format."""
         return []
+
+    def held_checksums(self, name: str) -> list[int]:
+        """Those that the format keeps of the tensor's values; empty if it keeps none."""
+        return [piece.crc for piece in self.pieces(name)]
 
     def stored_bytes(self, piece: Piece) -> Iterator[bytes]:
         """One of `pieces` as it lies in its file, verified once the last run has been taken."""

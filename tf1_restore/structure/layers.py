@@ -69,3 +69,4 @@ class Structure(NamedTuple):
     inputs: tuple[Input, ...]  # those that reach a layer
     outputs: tuple[str, ...]  # the nodes in which the forward pass ends
     companions: Mapping[str, Companion]
+    pixel_shuffles: tuple[str, ...] = ()  # the nodes that trade channels for pixels

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import enum
 import textwrap
-from typing import Iterable, Iterator, NamedTuple, Sequence
+from typing import Iterator, NamedTuple, Sequence
 
-from tf1_restore.core.index import element_count
 from tf1_restore.core.names import bare
+from tf1_restore.core.plan.coverage import coverage_of
 from tf1_restore.core.plan.rows import (
     Action,
     Assignment,
-    Omission,
     PlanRows,
     Problem,
-    StepKind,
     reason_text,
 )
-from tf1_restore.core.roles import TRAINING_STATE
 from tf1_restore.core.wording import counted, fold, printable
 
 _WIDTH = 80
@@ -47,8 +44,8 @@ def report(plan: PlanRows) -> Iterator[Line]:
         yield from _problems(Line(stopped, Emphasis.PROBLEM), plan.problems)
         warned = f"{counted(len(plan.warnings), 'warning')}:"
         yield from _problems(Line(warned, Emphasis.WARNING), plan.warnings)
-        yield from (Line(printable(text)) for text in _sources(plan))
-        yield Line(_headline(plan), Emphasis.HEADLINE)
+        yield from (Line(printable(text)) for text in origin_lines(plan))
+        yield Line(headline(plan), Emphasis.HEADLINE)
         yield from (Line(printable(text)) for text in _outcomes(plan))
 
 
@@ -59,7 +56,7 @@ def _problems(heading: Line, problems: Sequence[Problem]) -> Iterator[Line]:
         yield Line("")
 
 
-def _sources(plan: PlanRows) -> Iterator[str]:
+def origin_lines(plan: PlanRows) -> Iterator[str]:
     several = len(plan.sources) > 1
     yield f"{plan.action.capitalize()} from {'these sources:' if several else plan.sources[0]}"
     for number, source in enumerate(plan.sources if several else ()):
@@ -71,8 +68,8 @@ def _sources(plan: PlanRows) -> Iterator[str]:
 def _outcomes(plan: PlanRows) -> Iterator[str]:
     yield from (f"  {line}" for line in fold(plan.restored, _LINES_PER_GROUP + 2))
     yield from _pairs(plan)
-    changes = [(change, item.name) for item in plan.assignments for change in _changes(item)]
-    yield from _grouped("Changed on the way", changes, len({name for _, name in changes}))
+    changed = [(change, item.name) for item in plan.assignments for change in changes(item)]
+    yield from _grouped("Changed on the way", changed, len({name for _, name in changed}))
     skipped = [(reason_text(item), item.name) for item in plan.omissions]
     yield from _grouped("Skipped", skipped, len(skipped))
     unused = [(reason_text(item), item.key) for item in plan.leftovers]
@@ -98,41 +95,17 @@ def _pairs(plan: PlanRows) -> Iterator[str]:
         yield f"  and {len(rows) - _PAIRS:,} more; to_mapping() and --write_mapping list them all"
 
 
-def _headline(plan: PlanRows) -> str:
+def headline(plan: PlanRows) -> str:
     taken = len(plan.assignments)
     if plan.action == Action.WRITE:
         return f"Writes {counted(taken, 'tensor')}"
-    restored = sum(_filled(item) for item in plan.assignments if item.role not in TRAINING_STATE)
-    total = _parameters(plan.assignments) + _parameters(plan.omissions)
-    # Rounded down, so that 100% means all.
-    share = f" ({restored * 1000 // total / 10:g}%)" if total else ""
     return (
         f"{'Matches' if plan.problems else 'Restores'} {taken:,} of "
-        f"{counted(taken + len(plan.omissions), 'variable')}, "
-        f"{restored:,} of {total:,} parameters{share}"
+        f"{counted(taken + len(plan.omissions), 'variable')}, {coverage_of(plan)}"
     )
 
 
-def _parameters(variables: Iterable[Assignment | Omission]) -> int:
-    return sum(element_count(item.shape) for item in variables if item.role not in TRAINING_STATE)
-
-
-def _filled(assignment: Assignment) -> int:
-    """How many elements come from the source."""
-    sizes = dict(enumerate(assignment.shape))
-    for step in assignment.steps:
-        lengths = [run[-1] for run in step.runs if run]
-        covered = (
-            zip(step.axes, [sum(lengths)])
-            if step.kind == StepKind.VOCABULARY
-            else enumerate(lengths)
-        )
-        for axis, length in covered:
-            sizes[axis] = min(sizes.get(axis, 1), length)
-    return element_count(tuple(sizes.values()))
-
-
-def _changes(assignment: Assignment) -> Iterator[str]:
+def changes(assignment: Assignment) -> Iterator[str]:
     if assignment.seeded_from:
         yield "seeded from its weight"
     if assignment.dtype != assignment.source_dtype:

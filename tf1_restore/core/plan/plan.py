@@ -5,9 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from tf1_restore.core.errors import Error
+from tf1_restore.core.plan.as_html import rows_to_html
 from tf1_restore.core.plan.as_json import rows_from_json, rows_to_json
 from tf1_restore.core.plan.as_mapping import rows_to_mapping
 from tf1_restore.core.plan.as_text import report
+from tf1_restore.core.plan.coverage import coverage_of
 from tf1_restore.core.plan.rows import PlanRows
 
 
@@ -37,6 +39,11 @@ class Plan(PlanRows):
         ({'head/w': 'excluded by head'}, ('head/w',))
     """
 
+    @property
+    def coverage(self) -> float:
+        """The share of the model's parameters that get a value. Training state does not count."""
+        return coverage_of(self).share
+
     def to_json(self) -> str:
         """Gives the plan as JSON text.
 
@@ -52,7 +59,7 @@ class Plan(PlanRows):
         """Loads a plan.
 
         Args:
-            text: What `to_json` gave.
+            text: What `to_json` gave, or the text of a restore's `record`.
 
         Example:
             >>> plan = tr.plan_restore("run/", "run/")
@@ -77,6 +84,9 @@ class Plan(PlanRows):
 
     def __str__(self) -> str:
         return "\n".join(line.text for line in report(self))
+
+    def _repr_html_(self) -> str:
+        return rows_to_html(self)
 
     def __repr__(self) -> str:
         return (

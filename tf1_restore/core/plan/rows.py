@@ -50,6 +50,7 @@ class ProblemKind(StringEnum):
     PAIRING = "pairing"
     SWAPPED = "swapped"
     VOCABULARY = "vocabulary"
+    COVERAGE = "coverage"
 
 
 class StepKind(StringEnum):

@@ -10,6 +10,7 @@ from tf1_restore.core.options import FILTERS
 from tf1_restore.core.plan.plan import Plan, require_sound
 from tf1_restore.core.plan.rows import Action, Problem, ProblemKind
 from tf1_restore.operations.arguments.keywords import parse_options
+from tf1_restore.operations.arguments.roles import catalog_with_roles
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.filters.include_exclude import left_out
 from tf1_restore.planning.findings import Findings
@@ -47,7 +48,7 @@ def select(
 
 
 def selected_keys(source: Source, filters: Mapping[str, object]) -> list[str]:
-    catalog = Catalog(source.index)
+    catalog = catalog_with_roles(source) if filters.get("roles") else Catalog(source.index)
     return [catalog.keys[name] for name in selected_in_order(source, catalog, filters)]
 
 

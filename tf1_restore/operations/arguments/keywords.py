@@ -7,6 +7,7 @@ from typing import Any, Iterable, Mapping, Sequence
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.options import RESTORE_OPTIONS
 from tf1_restore.core.plan.rows import StepKind
+from tf1_restore.core.roles import Role
 from tf1_restore.core.spelling import PYTHON
 from tf1_restore.core.wording import did_you_mean
 from tf1_restore.planning.filters.patterns import Pattern, split_list
@@ -25,6 +26,8 @@ def parse_options(keywords: Mapping[str, Any], allowed: Sequence[str] = RESTORE_
     return Options(
         include=None if everything else parse_patterns("include", include, slim),
         exclude=parse_patterns("exclude", given.get("exclude", ()), slim),
+        roles=_roles(given.get("roles", "")),
+        given={name: value for name, value in given.items() if name in allowed},
         renames=tuple(_renames(given)),
         shape_rules=tuple(rule for kind in KINDS for rule in _shape_rules(kind, given, slim)),
         spell=given.get("_spell", PYTHON),
@@ -60,6 +63,18 @@ def parse_patterns(option: str, value: object, slim: bool) -> tuple[Pattern, ...
         texts = [item.strip()] if whole else split_list(item)
         patterns += [Pattern(text, slim) for text in texts if text]
     return tuple(dict.fromkeys(patterns))
+
+
+def _roles(value: object) -> tuple[Role, ...] | None:
+    words = [word for item in _items("roles", value) for word in split_list(str(item))]
+    known = [role.value for role in Role]
+    if not words and not isinstance(value, str):
+        raise UsageError("roles is an empty list. Name some, or pass roles=None for all.")
+    for word in words:
+        if word not in known:
+            advice = did_you_mean(word, known) or f" The roles are {', '.join(known)}."
+            raise UsageError(f"There is no role {word!r:.80}.{advice}")
+    return tuple(map(Role, dict.fromkeys(words))) or None
 
 
 def _renames(given: Mapping[str, Any]) -> Iterable[Rule]:

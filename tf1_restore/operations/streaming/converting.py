@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Iterable, Iterator, Sequence
+from typing import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -12,6 +12,10 @@ from tf1_restore.operations.streaming.casting import cast
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.arrays import numbers, owned_copy
 from tf1_restore.storage.tensors.slices import Box
+
+
+def keeps_some(assignment: Assignment) -> bool:
+    return any(step.kind in (StepKind.OVERLAP, StepKind.VOCABULARY) for step in assignment.steps)
 
 
 def convert(raw: np.ndarray, assignment: Assignment, fresh: np.ndarray | None) -> np.ndarray:
@@ -39,17 +43,24 @@ def convert(raw: np.ndarray, assignment: Assignment, fresh: np.ndarray | None) -
 
 
 class Converted(Source):
-    """Another source, as assignments that need no fresh values would deliver it."""
+    """Another source, as the assignments would deliver it."""
 
-    def __init__(self, source: Source, rows: Iterable[Assignment]) -> None:
-        self._source, self._rows = source, {row.name: row for row in rows}
+    def __init__(
+        self,
+        source: Source,
+        rows: Iterable[Assignment],
+        fresh: Callable[[Assignment], np.ndarray] | None = None,
+    ) -> None:
+        """`fresh` gives the own values of a variable that keeps some."""
+        self._source, self._rows, self._fresh = source, {row.name: row for row in rows}, fresh
         self.prefix, self.paths = source.prefix, source.paths
         self.index = {name: Entry(row.shape, row.dtype) for name, row in self._rows.items()}
 
     def read(self, name: str) -> np.ndarray:
         row = self._rows[name]
         raw = self._source.read(row.key)
-        return raw if row.verbatim else owned_copy(convert(raw, row, None), row.dtype)
+        fresh = self._fresh(row) if self._fresh and keeps_some(row) else None
+        return raw if row.verbatim else owned_copy(convert(raw, row, fresh), row.dtype)
 
     def chunks(self, name: str, part: Box | None = None) -> Iterator[np.ndarray]:
         row = self._rows[name]

@@ -8,8 +8,8 @@ from typing import Iterator, Mapping, Sequence
 import numpy as np
 
 from tf1_restore.core.errors import Error
-from tf1_restore.core.plan.rows import Assignment, StepKind
-from tf1_restore.operations.streaming.converting import convert
+from tf1_restore.core.plan.rows import Assignment
+from tf1_restore.operations.streaming.converting import convert, keeps_some
 from tf1_restore.operations.streaming.parallel import in_parallel
 from tf1_restore.storage.source import Source
 
@@ -26,12 +26,7 @@ def grouped(assignments: Sequence[Assignment]) -> list[Group]:
 
 def keeping_some(assignments: Sequence[Assignment]) -> list[Assignment]:
     """Those that keep some of the variable's own values."""
-    return [
-        item
-        for item in assignments
-        if not item.seeded_from
-        and any(s.kind in (StepKind.OVERLAP, StepKind.VOCABULARY) for s in item.steps)
-    ]
+    return [item for item in assignments if not item.seeded_from and keeps_some(item)]
 
 
 def size_of(sources: Sequence[Source], group: Group) -> int:

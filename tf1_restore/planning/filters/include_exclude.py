@@ -1,4 +1,4 @@
-"""Applies `include` and `exclude`, and explains the patterns that do not work."""
+"""Applies `include`, `exclude` and `roles`, and explains the patterns that do not work."""
 
 from __future__ import annotations
 
@@ -57,6 +57,17 @@ def left_out(
                 )
             included |= names
         for name in catalog.entries.keys() - included:
+            reasons.setdefault(name, NOT_INCLUDED)
+    if options.roles:
+        others = [n for n, each in catalog.classified.items() if each.role not in options.roles]
+        label = f"roles {','.join(options.roles)}"
+        findings.rules.append(f"{label}: {counted(len(catalog.entries) - len(others), 'variable')}")
+        if not training_state and set(options.roles) & set(TRAINING_STATE):
+            findings.unmatched(
+                f"{label} names training state, which a restore leaves fresh.",
+                f"To take it, add {options.spell('training_state')}",
+            )
+        for name in others:
             reasons.setdefault(name, NOT_INCLUDED)
     for pattern in options.exclude:
         for name in resolve("exclude", pattern, catalog, findings, elsewhere):

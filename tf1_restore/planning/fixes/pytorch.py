@@ -15,6 +15,7 @@ from tf1_restore.planning.torch_layout.doubts import (
     across_a_flatten,
     flatten_warning,
     gates_warning,
+    shuffle_warning,
 )
 from tf1_restore.planning.torch_layout.names import is_counter, last_word, looks_like_torch
 from tf1_restore.planning.torch_layout.restoring import TorchLayout
@@ -49,6 +50,8 @@ def open_axes(matching: Matching) -> Iterator[Problem]:
     alike = [name for name in reasons if len(shapes_of(matching, name)[0]) == rank]
     moved = transpose_option(matching, alike, (*range(2, rank), 1, 0))
     kept = transpose_option(matching, alike, tuple(range(rank)))
+    split = [name for name in alike if len(shapes_of(matching, name)[1]) > rank]
+    moved += f"\nand {matching.options.spell('reshape', ','.join(split))}" if split else ""
     yield Problem(
         ProblemKind.LAYOUT,
         f"Nothing settles the order of axes of {counted(len(reasons), 'variable')}:",
@@ -71,9 +74,19 @@ def torch_doubts(matching: Matching) -> Iterator[Problem]:
         axes = (1, 0) if matching.assigned[flattened[0]].steps else (0, 1)
         said = transpose_option(matching, flattened, axes)
         yield from flatten_warning(flattened, f"\nOnce they do, say so with {said}")
+    yield from shuffle_warning(layout.orders)
     yield from gates_warning((name, matching.found[name]) for name in weights)
     yield from _squares_in_doubt(matching, layout, decided)
     yield from _partly_taken(matching)
+
+
+def guessed_axes(matching: Matching) -> Iterator[str]:
+    layout = matching.torch
+    if layout and layout.orders.why_no_graph and any(r.steps for r in matching.assigned.values()):
+        yield (
+            "Without the model's graph, names decided the axes, and a flatten can go unseen. "
+            + layout.orders.why_no_graph
+        )
 
 
 def _left_untransposed(matching: Matching) -> Iterator[Problem]:

@@ -48,7 +48,8 @@ def pair_by_order(request: Request) -> Pairs:
             entry = catalog.entries[name]
             shape = request.stored_shape(name) if side and request.stored_shape else entry.shape
             like.setdefault((shape, "float" in entry.dtype), ([], []))[side].append(name)
-    for tensors, variables in (part for each in like.values() for part in _by_kind(*each, spelt)):
+    kinds = (part for each in like.values() for part in _by_kind(*each, spelt))
+    for tensors, variables in (part for each in kinds for part in _by_sublayer(*each, spelt)):
         if len(tensors) != len(variables):  # a variable that is left out may be a new one
             variables = [name for name in variables if name in request.wanted]
         # Keras numbers a layer when it is made, which need not be when its variables are.
@@ -90,15 +91,35 @@ def _by_kind(
         )
 
 
-def _in_order(catalog: Catalog) -> list[str]:
+def _by_sublayer(
+    tensors: list[str], variables: list[str], spelt: Mapping[str, str]
+) -> Iterator[tuple[list[str], list[str]]]:
+    """A query meets a query, if both sides have the same words for the parts of their layers."""
+
+    def word(name: str) -> str:
+        return _NUMBERED.sub("", ["", *name.split("/")][-2])
+
+    groups: dict[str, tuple[list[str], list[str]]] = {}
+    for side, names in enumerate((tensors, variables)):
+        for name in names:
+            groups.setdefault(word(name if side else spelt[name]), ([], []))[side].append(name)
+    agree = all(len(old) == len(new) for old, new in groups.values())
+    return iter(groups.values() if agree else [(tensors, variables)])
+
+
+def keeps_its_order(catalog: Catalog) -> bool:
     """A checkpoint sorts its keys, which says nothing and puts `dense_10` before `dense_2`."""
-    names = [
-        name for name in catalog.leaders if catalog.classified[name].role not in TRAINING_STATE
-    ]
     by_dtype: dict[str, list[str]] = {}
     for name, key in catalog.keys.items():
         by_dtype.setdefault(catalog.entries[name].dtype, []).append(key)
-    if not all(keys == sorted(keys) for keys in by_dtype.values()):
+    return not all(keys == sorted(keys) for keys in by_dtype.values())
+
+
+def _in_order(catalog: Catalog) -> list[str]:
+    names = [
+        name for name in catalog.leaders if catalog.classified[name].role not in TRAINING_STATE
+    ]
+    if keeps_its_order(catalog):
         return names
 
     def natural(name: str) -> Sequence[object]:

@@ -11,7 +11,7 @@ from tf1_restore.core.spelling import Spelling
 from tf1_restore.core.wording import counted, first_few
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.findings import Findings
-from tf1_restore.planning.pairing.by_order import pair_by_order
+from tf1_restore.planning.pairing.by_order import keeps_its_order, pair_by_order
 from tf1_restore.planning.pairing.by_structure import pair_by_structure
 from tf1_restore.planning.pairing.pairs import Pairs, Request, Tie
 
@@ -26,6 +26,8 @@ def pair(request: Request, renamed: Mapping[str, str], findings: Findings) -> Pa
         pairs = pair_by_order(request)
         message = "Pairing by order is a weak method: it is right only if both models make their "
         message += "layers in the same order."
+        if not keeps_its_order(request.source):
+            message += " The source has its names sorted, so they stand in for its order."
         fix = f"Check the pairs. If the source has its graph, use {spell('pair_by', 'structure')}"
         findings.warnings.append(Problem(ProblemKind.PAIRING, message, fix))
     else:

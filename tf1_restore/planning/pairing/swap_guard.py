@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tf1_restore.core.errors import Error
 from tf1_restore.core.plan.rows import Problem, ProblemKind
-from tf1_restore.core.wording import counted
+from tf1_restore.core.wording import counted, first_few
 from tf1_restore.planning.pairing.automatic_names import AutomaticNames
 from tf1_restore.planning.pairing.by_structure import pair_by_structure
 from tf1_restore.planning.pairing.matching import Matching
@@ -42,9 +42,25 @@ def check_numbered_names(matching: Matching) -> Verdict:
     }
     unchecked = (s for name in numbered if name not in origins for s in automatic.segments(name))
     return Verdict(
-        [_warning(matching, numbered, swapped)] if swapped else [],
+        [_warning(matching, numbered, swapped)] if swapped else _made_up(matching, numbered),
         sorted({segment for segment in unchecked if segment[-1].isdigit()}),
     )
+
+
+def _made_up(matching: Matching, numbered: dict[str, str]) -> list[Problem]:
+    entries = matching.source.entries
+    shapes = Counter(entry.shape for entry in entries.values() if entry.hints.made_up)
+    names = [
+        name
+        for name, old in numbered.items()
+        if entries[old].hints.made_up and shapes[entries[old].shape] > 1
+    ]
+    message = (
+        "The file records no names, so its layers are numbered by their place in the saved model. "
+        f"Layers of one shape may have traded places: {first_few(names)}."
+    )
+    fix = f"To go by their places here too, add {matching.options.spell('pair_by', 'order')}"
+    return [Problem(ProblemKind.SWAPPED, message, fix, tuple(names))] if names else []
 
 
 def _have_rivals(numbered: dict[str, str], matching: Matching, automatic: AutomaticNames) -> bool:

@@ -135,6 +135,10 @@ class Renaming:
             )
             fix = "OLD is whole segments of the source's names, or a re: regex."
             fix += did_you_mean(rule.old.strip("/"), names if "/" in rule.old[1:] else segments)
+            if any(map(replace(rule, dotted=True).renamer(), names)):
+                regex = rf"re:\b{re.escape(rule.old.strip('/'))}\b={rule.new}"
+                option = self._findings.options.spell("rename", regex)
+                fix = f"Only a slash separates segments here. For a part between dots: {option}"
         self._findings.unmatched(f"The rename {rule} matches nothing in the source.", fix)
 
     def _settle(self, ignore: Container[str], *, may_displace: bool) -> None:

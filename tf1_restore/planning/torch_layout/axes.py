@@ -11,7 +11,7 @@ from tf1_restore.core.plan.rows import Step
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.shapes.steps import reshape_step, transpose_step
 from tf1_restore.planning.torch_layout.names import last_word
-from tf1_restore.structure.layers import Layer, Member
+from tf1_restore.structure.layers import Layer, Member, Structure
 from tf1_restore.structure.uses import Use
 
 
@@ -43,9 +43,10 @@ class Orders:
     def __init__(self, model: Catalog) -> None:
         self._model = model
         try:
-            layers = model.structure().layers
-        except Error:
-            layers = ()
+            self.structure, self.why_no_graph = model.structure(), ""
+        except Error as error:
+            self.structure, self.why_no_graph = Structure((), (), (), {}), str(error)
+        layers = self.structure.layers
         self._placed = {each.name: (layer, each) for layer in layers for each in layer.members}
 
     def place(self, name: str) -> tuple[Layer, Member] | None:
@@ -61,19 +62,31 @@ class Orders:
         torch_shape = shape if torch_shape is None else torch_shape
         if len(torch_shape) < 2:
             return Order.SAME
-        if not place or place[1].use is Use.OTHER:
-            return order_by_name(name) or (None if _without_ones(shape)[1:] else Order.SAME)
-        use, route = place[1].use, place[1].route
-        # Nothing says which axes of a batch of matrices, or of an einsum, PyTorch sums over.
-        is_batched = use is Use.MATRIX and len(shape) > 2 and _without_ones(torch_shape[2:])
-        return None if route.permuted or is_batched else _BY_USE[use]
+        if self._holds_several_matrices(name, torch_shape):
+            return None
+        if place and place[1].use is not Use.OTHER:
+            return None if place[1].route.permuted else _BY_USE[place[1].use]
+        if self._model.entries[name].hints.layer_class.startswith("depthwise"):
+            return Order.DEPTHWISE  # Keras 3 calls it a kernel, like any other
+        return order_by_name(name) or (None if _without_ones(shape)[1:] else Order.SAME)
+
+    def _holds_several_matrices(self, name: str, torch_shape: Shape) -> bool:
+        """Nothing says which axes of a batch of matrices, or of an einsum, PyTorch sums over."""
+        entry, place = self._model.entries[name], self.place(name)
+        if len(entry.shape) < 3:
+            return False
+        has_heads = len(_without_ones(entry.shape)) > 2
+        if place and place[1].use is not Use.OTHER:
+            return place[1].use is Use.MATRIX and (has_heads or any(_without_ones(torch_shape[2:])))
+        is_flat_there = len(entry.shape) == 3 and has_heads and len(torch_shape) == 2
+        return is_flat_there or entry.hints.layer_class.endswith("dense")
 
     def why_open(self, name: str) -> str:
         place = self.place(name)
         if place and place[1].route.permuted:
             return "the graph transposes it before it uses it"
-        if place and place[1].use is Use.MATRIX:
-            return "it holds several matrices"
+        if (place and place[1].use is Use.MATRIX) or order_by_name(name):
+            return "it holds several matrices, such as one for each head"
         return "no graph shows how it is used, and its name does not say"
 
 

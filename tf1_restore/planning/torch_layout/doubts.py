@@ -13,24 +13,32 @@ from tf1_restore.structure.layers import Layer
 from tf1_restore.structure.uses import KERNEL_USES, Use
 
 _WINDOWED = (Use.CONVOLUTION, Use.DEPTHWISE, Use.DECONVOLUTION)
+_MAX_SIDE = 33  # of the first image of a generator
 _RECURRENT = re.compile(r"(weight|bias)_(ih|hh)(_l[0-9]+(_reverse)?)?\Z|recurrent_kernel\Z|_cell/")
 
 
 def across_a_flatten(names: Iterable[str], orders: Orders, model: Index) -> list[str]:
     """The matrices among `names` that read a flattened image, or whose result becomes one."""
-    shapes = [entry.shape for entry in model.values()]
-    channels = {shape[-1] for shape in shapes if len(shape) > 2 and shape[-1] > 1}
-    widths = {shape[-1] for shape in shapes if len(shape) > 1}
-    found = []
-    for name in (name for name in names if len(model[name].shape) == 2):
-        place, inputs = orders.place(name), model[name].shape[0]
-        if place:
-            is_found = _meets_an_image(place[0])
-        else:
-            is_found = inputs not in widths and any(inputs % count == 0 for count in channels)
-        if is_found and not orders.is_table(name):
-            found.append(name)
-    return found
+    matrices = [n for n in names if len(model[n].shape) == 2 and not orders.is_table(n)]
+    guessed = _by_their_sizes([name for name in matrices if not orders.place(name)], model)
+    places = ((name, orders.place(name)) for name in matrices)
+    return [n for n, place in places if (_meets_an_image(place[0]) if place else n in guessed)]
+
+
+def _by_their_sizes(names: Sequence[str], model: Index) -> set[str]:
+    """Without a graph: a matrix is as wide as an image's channels times its pixels."""
+    shapes = [entry.shape for entry in model.values() if len(entry.shape) > 1]
+    channels = {size for shape in shapes if len(shape) > 2 for size in shape[-2:] if size > 1}
+    produced = {shape[-1] for shape in shapes if len(shape) > 2 and shape[-1] > 1}
+    widths = {shape[-1] for shape in shapes}
+    is_pooled = any(len(shape) == 2 and shape[0] in produced for shape in shapes)
+    multiples = [n for n in names if any(model[n].shape[0] % count == 0 for count in produced)]
+    # An autoencoder's last dense layer is as wide as what its first one reads.
+    found = {n for n in multiples if model[n].shape[0] not in widths}
+    found = found or {n for n in multiples if not is_pooled}
+    read = {shape[0] for shape in shapes if len(shape) == 2}
+    images = {count * side * side for count in channels for side in range(2, _MAX_SIDE)} - read
+    return found | {n for n in names if model[n].shape[1] in images and not is_pooled}
 
 
 def _meets_an_image(layer: Layer) -> bool:
@@ -82,6 +90,18 @@ def flatten_warning(names: Sequence[str], way_out: str) -> Iterator[Problem]:
             "Make both models flatten alike: in TensorFlow, tf.transpose(x, [0, 3, 1, 2]) before "
             f"the flatten, or in PyTorch, x.permute(0, 2, 3, 1).{way_out}",
             tuple(names),
+        )
+
+
+def shuffle_warning(orders: Orders) -> Iterator[Problem]:
+    names = orders.structure.pixel_shuffles
+    if names:
+        yield Problem(
+            ProblemKind.LAYOUT,
+            f"{first_few(names)} trades channels for pixels. PyTorch's PixelShuffle orders those "
+            "channels as (channel, row, column), and TensorFlow as (row, column, channel).",
+            "Unless the image has one channel, reorder the channels beside that op.",
+            names,
         )
 
 

@@ -21,7 +21,7 @@ _LEAVES = {
 _TORCH_LEAF = {word: leaf for leaf, both in _LEAVES.items() for word in " ".join(both).split()}
 _TORCH_NAME = re.compile(rf"\.({'|'.join(_LEAVES)})\Z")
 _SEPARATOR = re.compile(r"[./]|_(?=[0-9]+(?:[./]|\Z))")
-_WRAPPERS = re.compile(r"^((module|_orig_mod)\.)+")  # of DataParallel and of torch.compile
+_WRAPPERS = re.compile(r"(?<![^./])((module|_orig_mod)[./])+")  # of DataParallel, torch.compile
 
 
 def looks_like_torch(names: Iterable[str]) -> bool:
@@ -56,6 +56,8 @@ class TensorFlowNames:
             if words[-1].lower() in _TORCH_LEAF:
                 spelt = (*words[:-1], _TORCH_LEAF[words[-1].lower()])
                 self._in_torch.setdefault(spelt, []).append(name)
+        has_bare_numbers = any(word.isdigit() for name in variables for word in name.split("/"))
+        self._before_a_number = "/" if has_bare_numbers else "_"
         used = Counter(map(last_word, variables))
         self._usual = {
             leaf: [max(each.split(), key=used.__getitem__) for each in both]
@@ -92,13 +94,19 @@ class TensorFlowNames:
 
     def _guess(self, old: str, name: str) -> str:
         """So that an error can offer the renames that remain, and an order can tell the kinds."""
-        spelt = re.sub(r"\.(?=[0-9]+\.)", "_", _WRAPPERS.sub("", name)).replace(".", "/")
+        spelt = re.sub(r"\.(?=[0-9]+\.)", self._before_a_number, _WRAPPERS.sub("", name))
+        spelt = spelt.replace(".", "/")
         leaf = last_word(name)
         if leaf in self._usual:
             weight = self._source.get(old[: len(old) - len(last_word(old))] + "weight")
             normalizes = weight is not None and len(weight.shape) == 1
             spelt = spelt[: -len(leaf)] + self._usual[leaf][normalizes]
         return name if spelt in self._variables else spelt  # which was ambiguous, so no guess
+
+
+def ending_in(leaf: str, name: str) -> str:
+    scope = name[: -len(last_word(name))]
+    return scope + leaf if scope and last_word(name).lower() in _TORCH_LEAF else f"{name}/{leaf}"
 
 
 def torch_names(names: Mapping[str, str], tables: Container[str]) -> dict[str, str]:

@@ -6,10 +6,10 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Mapping, Sequence
 
 from tf1_restore.core.argument_types import Model, Path, Sample, Session, VarList
-from tf1_restore.core.comparison import Comparison
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.options import RESTORE_OPTIONS
 from tf1_restore.core.plan.rows import Reason
+from tf1_restore.core.results.comparison import Comparison
 from tf1_restore.core.signatures import takes
 from tf1_restore.operations.arguments.accepting import accept
 from tf1_restore.operations.arguments.parts import Part, index_source, open_parts

@@ -7,9 +7,10 @@ from typing import Mapping, Sequence
 
 import numpy as np
 
-from tf1_restore.core.comparison import Comparison
+from tf1_restore.core.index import element_count
 from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.plan.rows import Assignment, Reason, StepKind
+from tf1_restore.core.results.comparison import Comparison, with_parameters
 from tf1_restore.core.roles import Role
 from tf1_restore.runtime.compare.correspondence import Correspondence
 from tf1_restore.runtime.compare.experiment import Experiment
@@ -52,7 +53,8 @@ def compare_planned(
         left_out = {each.name for each in plan.omissions if each.reason in _BY_THE_FILTERS}
         doubts = Doubts(both, [set(each) for each in values], left_out)
         del values
-        return Judge(Experiment(both, runners), doubts, changed).comparison()
+        result = Judge(Experiment(both, runners), doubts, changed).comparison()
+    return with_parameters(result, {row.name: element_count(row.shape) for row in rows})
 
 
 def _origins(old: Side, rows: Sequence[Assignment]) -> dict[str, str]:

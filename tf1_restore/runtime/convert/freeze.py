@@ -20,7 +20,7 @@ from tf1_restore.core.errors import Error
 from tf1_restore.core.index import Entry
 from tf1_restore.core.plan.rows import Problem, ProblemKind
 from tf1_restore.core.signatures import takes
-from tf1_restore.core.wording import first_few, size_text
+from tf1_restore.core.wording import counted, first_few, size_text
 from tf1_restore.operations.arguments.accepting import accept_findings, select
 from tf1_restore.operations.arguments.keywords import parse_options
 from tf1_restore.planning.catalog import Catalog
@@ -53,7 +53,7 @@ if TYPE_CHECKING:
 _log = logging.getLogger("tf1_restore")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Frozen:
     """What `freeze` gives.
 
@@ -79,6 +79,10 @@ class Frozen:
     comparison: str
     warnings: tuple[str, ...]
     repairs: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        nodes = counted(len(self.graph_def.node), "node")
+        return f"<Frozen: {nodes}, outputs {first_few(self.outputs, 2)}>"
 
 
 @takes("overwrite")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Mapping
 from tf1_restore.core.argument_types import Names, Path, Sample, Session, Tags
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.signatures import takes
+from tf1_restore.core.wording import first_few
 from tf1_restore.runtime.convert.cautions import cautions
 from tf1_restore.runtime.convert.inference_graph import InferenceGraph, name_list, variables_in
 from tf1_restore.runtime.convert.servable import LAYOUT, Servable, as_stock_loads_it
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 _log = logging.getLogger("tf1_restore")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class SavedModel:
     """What `to_saved_model` gives.
 
@@ -51,6 +52,9 @@ class SavedModel:
     comparison: str
     warnings: tuple[str, ...]
     repairs: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return f"<SavedModel {self.directory}: outputs {first_few(list(self.outputs), 2)}>"
 
 
 @takes("overwrite")

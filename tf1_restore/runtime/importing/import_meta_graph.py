@@ -210,6 +210,9 @@ class ImportedModel:
         if self._session is not None:
             self._session.close()
 
+    def __repr__(self) -> str:
+        return f"<ImportedModel {self._repaired.label}{': closed' * self._closed}>"
+
     def __enter__(self) -> ImportedModel:
         return self
 

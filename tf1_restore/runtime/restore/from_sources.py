@@ -42,7 +42,7 @@ class FromSources(Job):
         named = list(variables) if isinstance(variables, Mapping) else []
         if named:
             options = {"training_state": True, **options}  # they were asked for by name
-        parts = open_parts(source, options, lambda each: open_any(each, named))
+        parts = self.parts = open_parts(source, options, lambda each: open_any(each, named))
         indexed = []
         for opened, parsed in parts:
             own = isinstance(opened, SessionSource) and opened.session is target_session

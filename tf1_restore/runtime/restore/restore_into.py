@@ -6,7 +6,7 @@ import logging
 from dataclasses import replace
 from typing import TYPE_CHECKING, Iterator
 
-from tf1_restore.core.argument_types import Model, Sample, VarList
+from tf1_restore.core.argument_types import Model, Path, Sample, VarList
 from tf1_restore.core.options import RESTORE_OPTIONS
 from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.plan.rows import Problem, ProblemKind
@@ -15,11 +15,14 @@ from tf1_restore.core.spelling import PYTHON
 from tf1_restore.core.wording import first_few
 from tf1_restore.operations.arguments.accepting import accept
 from tf1_restore.operations.arguments.parts import Sources, index_source, open_parts
+from tf1_restore.operations.records.recording import Recorder
 from tf1_restore.operations.streaming.loading import grouped, keeping_some, loaded
 from tf1_restore.planning.restore_planner import plan_restore
 from tf1_restore.runtime.compare.samples import read_sample
+from tf1_restore.runtime.compat.tensorflow_v1 import tf
 from tf1_restore.runtime.eager.eager_model import EagerModel
 from tf1_restore.runtime.eager.naming import layers_of
+from tf1_restore.runtime.restore.chief import is_chief
 from tf1_restore.runtime.restore.comparison_gate import ComparisonGate
 from tf1_restore.runtime.session.reading import open_any
 from tf1_restore.storage.atomic.signals import uninterrupted
@@ -32,13 +35,14 @@ if TYPE_CHECKING:
 _log = logging.getLogger("tf1_restore")
 
 
-@takes(*RESTORE_OPTIONS)
+@takes("record", *RESTORE_OPTIONS)
 def restore_into(
     model: Model | VarList,
     source: Sources,
     *,
     compare: bool = False,
     sample: Sample | None = None,
+    record: Path | None = None,
     **options: Unpack[RestoreKeywords],
 ) -> Plan:
     """Sets all the planned variables of an eager model, or on an error none. Gives the `Plan`.
@@ -68,6 +72,7 @@ def restore_into(
     wants_state = any(parsed.settings["training_state"] for _, parsed in parts)
     plan = accept(replace(plan, warnings=(*plan.warnings, *_left_alone(model, wants_state))))
     gate = ComparisonGate(plan, sources, sample, PYTHON) if compare else None
+    recorder = Recorder(record, plan, parts, tf.__version__) if record and is_chief([]) else None
     if gate:
         target.traced()  # if this fails, nothing has changed yet
     fresh = {item.name: target.read(item.name) for item in keeping_some(plan.assignments)}
@@ -77,6 +82,8 @@ def restore_into(
     _log.info("%s", plan)
     if gate:
         gate.check(target)
+    if recorder:
+        recorder.write()
     return plan
 
 

@@ -12,7 +12,9 @@ from tf1_restore.core.signatures import RESTORE_CALL, RESTORER, SCAFFOLD, takes
 from tf1_restore.core.spelling import PYTHON
 from tf1_restore.operations.arguments.keywords import parse_options
 from tf1_restore.operations.arguments.parts import Sources
+from tf1_restore.operations.records.recording import Recorder
 from tf1_restore.runtime.compat.tensorflow_v1 import tf
+from tf1_restore.runtime.restore.chief import is_chief
 from tf1_restore.runtime.restore.comparison_gate import ComparisonGate
 from tf1_restore.runtime.restore.from_sources import FromSources
 from tf1_restore.runtime.restore.job import Job
@@ -76,6 +78,7 @@ class Restorer:
         feed: bool = False,
         compare: bool = False,
         sample: Sample | None = None,
+        record: Path | None = None,
         **options: Unpack[RestoreKeywords],
     ) -> None:
         if variables is not None and not isinstance(variables, Mapping):
@@ -91,6 +94,7 @@ class Restorer:
         if sample is not None and not compare:
             raise UsageError(f"A sample is only for comparing. Add {spell('compare')}")
         self._gate: ComparisonGate | None = None
+        self._recorder: Recorder | None = None
         self._savers: dict[Transfer, Any] = {}
         self._checks: list[Callable[[], None]] = []  # what must hold by the time of a restore
         session = keywords.pop("_target_session", None)
@@ -105,14 +109,20 @@ class Restorer:
                 "directory itself."
             )
         elif source is NO_SOURCE:
+            if keywords.get("min_coverage"):
+                raise UsageError(
+                    "No source is given, so 0% of the parameters get a value, and min_coverage "
+                    f"asks for more. To start afresh, add {spell('min_coverage', '0')}"
+                )
             self._job = Job(graph)
         else:
-            self._job = FromSources(
+            job = self._job = FromSources(
                 graph, source, variables, keywords, feed=feed, target_session=session
             )
             if compare:
-                transfer = self._job.require_transfer()
-                self._gate = ComparisonGate(transfer.plan, transfer.sources, sample, spell)
+                self._gate = ComparisonGate(job.plan, job.require_transfer().sources, sample, spell)
+            if record and is_chief(job.restored()):
+                self._recorder = Recorder(record, job.plan, job.parts, tf.__version__)
 
     def __bool__(self) -> bool:
         return self._job.transfer is not None
@@ -128,11 +138,12 @@ class Restorer:
 
         This raises `Error` where a Saver cannot do the whole plan: a cast or a shape rule, a source
         that is no checkpoint, one tensor for two variables, a finalized graph, a path with
-        brackets, or `compare`. A Saver is not all or nothing.
+        brackets, `compare` or `record`. A Saver is not all or nothing.
         """
         transfer = self._job.require_transfer()
-        if self._gate:
-            raise Error("A Saver cannot compare afterwards. Use restore, init_fn or scaffold.")
+        if self._gate or self._recorder:
+            task = "compare" if self._gate else "write the record"
+            raise Error(f"A Saver cannot {task} afterwards. Use restore, init_fn or scaffold.")
         if transfer not in self._savers:
             saver = build_saver(self._job.graph, transfer.plan, transfer.model, transfer.sources)
             self._savers = {transfer: saver}
@@ -185,6 +196,7 @@ class Restorer:
                 session.run([resource.create for resource in shared])
             self._run(session)
             initialize_after_restore(session, job.left_alone())
+            self._record()
 
         return RestoringScaffold(job.graph, start, job.restored(), arguments, job.redirects)
 
@@ -206,6 +218,7 @@ class Restorer:
             local = in_collection(session.graph, tf.GraphKeys.LOCAL_VARIABLES)
             run = initialize_after_restore if self else initialize
             run(session, uninitialized(session, self._job.left_alone() + local))
+        self._record()
         return self.plan
 
     def verify(self, session: Session) -> None:
@@ -231,6 +244,13 @@ class Restorer:
             _log.info("%s", self.plan)
         if self._gate:
             self._gate.check(SessionSource(session))
+
+    def _record(self) -> None:
+        if self._recorder:
+            self._recorder.write()
+
+    def __repr__(self) -> str:
+        return f"<Restorer: {self.plan!r}>"
 
     def _own(self, given: Session) -> Session:
         session = require_session(given)

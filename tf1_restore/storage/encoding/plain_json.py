@@ -21,5 +21,5 @@ def plain(value: Any) -> Any:
     if isinstance(value, bytes):
         return value.decode("utf-8", "surrogateescape")
     if dataclasses.is_dataclass(value):
-        return plain(vars(value))
+        return {each.name: plain(getattr(value, each.name)) for each in dataclasses.fields(value)}
     return plain(value.tolist()) if hasattr(value, "tolist") else value

@@ -18,7 +18,7 @@ from typing import IO, Iterator, NamedTuple
 from tf1_restore.core.errors import CheckpointError, Error, NoCheckpointError
 from tf1_restore.core.wording import first_few, printable, size_text
 from tf1_restore.storage.checkpoint import locating
-from tf1_restore.storage.formats.registry import models_among
+from tf1_restore.storage.formats.registry import format_of, models_among
 from tf1_restore.storage.fs import files, limits
 from tf1_restore.storage.fs.impostors import reject_impostor
 
@@ -103,6 +103,10 @@ class Unpacked:
             if isinstance(error, OSError) and error.errno:
                 raise CheckpointError(f"Cannot unpack {file.path}: {error}.") from error
             reject_impostor(file)
+            if not (total or format_of(file.path) or file.head().startswith(b"PK")):
+                raise CheckpointError(
+                    f"{file.path} is compressed, and holds no tar archive. Unpack it first."
+                ) from None
             raise CheckpointError(
                 f"{file.path} is truncated or damaged, or is no tar or zip archive: "
                 f"{str(error).partition(chr(10))[0]:.200}. Copy or download it again."

@@ -27,6 +27,15 @@ _WEIGHTS = {
     "embedding": "embeddings",
     "prelu": "alpha",
 }
+# The attributes that hold the parts of a stock layer, in the order of making, with their names.
+_PARTS = {
+    "forward_layer": "forward_",
+    "backward_layer": "backward_",
+    "query_dense": "query",
+    "key_dense": "key",
+    "value_dense": "value",
+    "output_dense": "attention_output",
+}
 _SWITCHED_BY = {"gamma": "scale", "beta": "center"}
 
 
@@ -90,34 +99,62 @@ def _numbered_by_layer(
             owners.setdefault(numbered.group(1) or "", []).append(place)
     for places in owners.values():
         places.sort(key=lambda place: int(place.rpartition("/")[2]))
-    # HDF5 lists by name, but lays tensors of like size down in the order in which they came.
-    for owner in sorted(owners, key=lambda each: datasets[owners[each][0]].id.get_offset() or 0):
+    for owner in _in_order_of_making(owners, datasets):
         places = owners[owner]
         if re.match(r"_?(optimizer|(compile_)?metrics|loss_tracker)(/|$)", owner):
             yield from ((place, Named(place, _STATE)) for place in places)
             continue
-        layers, settings = _layers(objects, owner, config)
+        layers, settings, made_up = _layers(objects, owner, config)
         ranks = [len(datasets[place].shape or ()) for place in places]
         kinds = (owner.rpartition("/")[2], *layers[-1:])
         for leaf, place in zip(_leaves(kinds, ranks, settings), places):
             inner = [*_without_models(owner, layers), leaf]
             alias = "/".join(inner) if len(inner) <= len(layers) else None
-            yield "/".join([*layers, leaf]), Named(place, Hints(alias=alias))
+            hints = Hints(alias=alias, layer_class=_kind(kinds[0])[0], made_up=made_up)
+            yield "/".join([*layers, leaf]), Named(place, hints)
 
 
-def _layers(objects: Mapping[str, Any], owner: str, config: Any) -> tuple[list[str], Any]:
-    """The names of the layers that lead to a group, and the settings of the last."""
-    names, path = [], ""
+def _in_order_of_making(owners: Mapping[str, list[str]], datasets: Mapping[str, Any]) -> list[str]:
+    """HDF5 lists by name, but lays tensors of like size down in the order in which they came.
+
+    They came in the model's order, except that a layer's own parts came by their attributes' names.
+    """
+    written = sorted(owners, key=lambda each: datasets[owners[each][0]].id.get_offset() or 0)
+    first: dict[str, int] = {}
+
+    def place(owner: str) -> tuple[int, int]:
+        part = re.search(f"/_?({'|'.join(_PARTS)})(/|$)", owner)
+        layer = owner[: part.start()] if part else owner
+        return first.setdefault(layer, len(first)), list(_PARTS).index(part[1]) if part else -1
+
+    return sorted(written, key=place)
+
+
+def _layers(objects: Mapping[str, Any], owner: str, config: Any) -> tuple[list[str], Any, bool]:
+    """The names of the layers that lead to a group, the last's settings, and whether we guessed."""
+    names, path, made_up = [], "", False
     for segment in owner.split("/") if owner else ():
         path = f"{path}/{segment}".lstrip("/")
         if f"{path}/vars" not in objects:  # a list or a dict of layers
             continue
+        cell = re.fullmatch(
+            "lstm|gru|simplernn", _class_of(config) or _kind(path.split("/")[-2:][0])[0]
+        )
         config = _child_config(config, segment)
         recorded = objects[f"{path}/vars"].attrs.get("name")
-        owner_kind = re.search(r"(lstm|gru|simple_rnn)(_\d+)?/cell$", path)
-        default = f"{owner_kind.group(1)}_cell" if owner_kind else segment
-        names.append(_text(recorded or _settings(config).get("name") or default))
-    return names, _settings(config)
+        name = _text(recorded or _settings(config).get("name") or "")
+        made_up = made_up or not (name or names)
+        side = _PARTS.get(segment.lstrip("_"), "")
+        if side.endswith("_"):
+            name = name if name.startswith(side) else side + (name or "layer")
+        elif segment == "cell" and cell:
+            side = f"{cell[0].replace('rnn', '_rnn')}_cell"
+        names.append(name or side or segment)
+    return names, _settings(config), made_up
+
+
+def _class_of(config: Any) -> str:
+    return _kind(str(config.get("class_name")))[0] if isinstance(config, dict) else ""
 
 
 def _without_models(owner: str, layers: Sequence[str]) -> Sequence[str]:
@@ -134,8 +171,9 @@ def _child_config(config: Any, group: str) -> Any:
     """A model's layers go by their classes, numbered. Any other child goes by its attribute."""
     settings, (kind, number) = _settings(config), _kind(group)
     listed = (each for each in settings.get("layers") or () if isinstance(each, dict))
-    alike = [each for each in listed if _kind(str(each.get("class_name")))[0] == kind]
-    return alike[number] if number < len(alike) else settings.get(group)
+    alike = [each for each in listed if _class_of(each) == kind]
+    wrapped = settings.get("layer") if group in ("forward_layer", "backward_layer") else None
+    return alike[number] if number < len(alike) else settings.get(group) or wrapped
 
 
 def _kind(name: str) -> tuple[str, int]:

@@ -80,6 +80,9 @@ class NpzFile(Source):
         boxes = chunk_boxes(whole(self.decodable(name).shape))
         return self._runs(name, [element_count(box_shape(box)) for box in boxes])
 
+    def held_checksums(self, name: str) -> list[int]:
+        return [self._members[name].info.CRC]
+
     def _runs(self, name: str, counts: list[int]) -> Iterator[np.ndarray]:
         info, header_bytes, dtype, _ = self._members[name]
         with files.reopened(self.prefix, self._identity) as file, self._explained(file, name):

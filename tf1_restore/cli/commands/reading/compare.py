@@ -2,29 +2,31 @@
 
 from __future__ import annotations
 
-import math
 import os
 
 from tf1_restore.cli import screen
 from tf1_restore.cli.main import FAILED, FINDING, FINE
-from tf1_restore.core.comparison import Comparison, Verdict, headline, remarks
+from tf1_restore.cli.outputs import Html
 from tf1_restore.core.errors import Error
 from tf1_restore.core.options import RESTORE_OPTIONS
+from tf1_restore.core.pictures.chart import length_of
 from tf1_restore.core.plan.plan import PlanError
+from tf1_restore.core.results.comparison import Comparison, Verdict, headline, remarks
 from tf1_restore.core.wording import printable
 from tf1_restore.flag_parsing.parser import Arguments, Parser
 
 _STYLES = {Verdict.AGREES: "", Verdict.DIFFERS: "red", Verdict.NOT_COMPARED: "yellow"}
-_DECADES = 8  # a bar is empty at an error of 1e-8, and full at 1
 _MAX_CAUSES = 10
 
 
 def add_arguments(parser: Parser) -> None:
     parser.add_paths("SOURCE TARGET", 2, "slim_model/ keras_model/ --pair_by=structure")
     parser.add_options("sample", *RESTORE_OPTIONS)
+    Html.add_arguments(parser)
 
 
 def run(args: Arguments) -> int:
+    html = Html(args)
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # trying sizes makes TensorFlow complain
     from tf1_restore.runtime.compare.compare import compare
 
@@ -32,6 +34,7 @@ def run(args: Arguments) -> int:
         result = compare(*args.paths, **args.options)
     except PlanError as error:  # its usual status would say that the models differ
         raise Error(f"The layers cannot be paired, so nothing was compared.\n{error}") from error
+    html.show(result)
     if args.json:
         screen.print_json(result)
     else:
@@ -62,4 +65,4 @@ def _print(result: Comparison) -> None:
 
 
 def _bar(error: float | None) -> str:
-    return screen.bar(1 + math.log10(min(error, 1)) / _DECADES) if error else ""
+    return screen.bar(length_of(error))

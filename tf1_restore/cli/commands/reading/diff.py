@@ -2,15 +2,28 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
+from typing import Sequence
 
 from tf1_restore.cli import screen
 from tf1_restore.cli.main import FINDING, FINE
-from tf1_restore.core.names import natural_key
+from tf1_restore.cli.outputs import Html
+from tf1_restore.core.errors import UsageError
+from tf1_restore.core.names import scope_at, scope_of
 from tf1_restore.core.options import DIFF_OPTIONS
-from tf1_restore.core.wording import shape_text
+from tf1_restore.core.results.difference import (
+    Row,
+    ScopeChange,
+    apart_from_state,
+    headline,
+    rows_of,
+    scope_changes,
+)
+from tf1_restore.core.roles import TRAINING_STATE
 from tf1_restore.flag_parsing.parser import Arguments, Parser
-from tf1_restore.operations.diff import Changed, Difference, diff
+from tf1_restore.operations.diff import diff
+from tf1_restore.storage.encoding.plain_json import plain
 
 _STYLES = {"added": "green", "removed": "red", "reshaped": "magenta", "changed": "yellow"}
 _MAX_SCOPES = 24
@@ -22,62 +35,78 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument(
         "--rtol", type=float, default=0.0, help="Ignore changes up to this share of the old value."
     )
+    parser.add_argument("--depth", type=int, help="Give the change of each scope at this level.")
     parser.add_options(*DIFF_OPTIONS)
+    Html.add_arguments(parser)
 
 
 def run(args: Arguments) -> int:
     old, new = args.paths
+    if args.depth is not None and args.depth < 1:
+        raise UsageError("--depth must be at least 1.")
+    html = Html(args)
     with screen.progress_bar("Comparing") as progress:
         tolerances = args.keywords("atol", "rtol")
         difference = diff(old, new, progress=progress, **tolerances, **args.options)
+    html.show(difference)
+    rows = rows_of(difference)
+    is_asked_for = any(role in args.options.get("roles", ()) for role in TRAINING_STATE)
+    main, state = (rows, ()) if is_asked_for else apart_from_state(rows)
     if args.json:
-        screen.print_json(difference)
+        scopes = {"scopes": _scopes(main, args.depth)} if args.depth else {}
+        screen.print_json({**plain(difference), **scopes})
+        return FINDING if difference else FINE
+    if args.depth:
+        _print_scopes(_scopes(main, args.depth))
+        _print_state(state)
+    elif screen.on_terminal():
+        _print_tables([row for row in main if row.differs], main)
+        _print_state(state)
     else:
-        _print(difference)
+        for row in (row for row in rows if row.differs):
+            screen.print_fields(row.kind, row.name, row.detail)
+    screen.print_summary(headline(difference), "bold")
     return FINDING if difference else FINE
 
 
-def _print(difference: Difference) -> None:
-    rows = [
-        *((name, "added", "") for name in difference.added),
-        *((name, "removed", "") for name in difference.removed),
-        *(
-            (r.name, "reshaped", f"{shape_text(r.old_shape)} to {shape_text(r.new_shape)}")
-            for r in difference.reshaped
-        ),
-        *((change.name, "changed", _size(change)) for change in difference.changed),
-    ]
-    rows.sort(key=lambda row: natural_key(row[0]))
+def _scopes(rows: Sequence[Row], depth: int) -> list[ScopeChange]:
+    return scope_changes(rows, lambda name: min(scope_at(name, depth), scope_of(name), key=len))
+
+
+def _print_tables(different: Sequence[Row], rows: Sequence[Row]) -> None:
+    if different:
+        cells, styles = [row[:3] for row in different], [_STYLES[row.kind] for row in different]
+        screen.print_table(("name", "", "by how much"), cells, styles)
+        print()
+        levels = (_scopes(rows, depth) for depth in (3, 2))
+        _print_scopes(next((s for s in levels if len(s) <= _MAX_SCOPES), []) or _scopes(rows, 1))
+
+
+def _print_scopes(scopes: Sequence[ScopeChange]) -> None:
     if not screen.on_terminal():
-        for name, kind, detail in rows:
-            screen.print_fields(kind, name, detail)
-    elif rows:
-        screen.print_table(("name", "", "by how much"), rows, [_STYLES[row[1]] for row in rows])
-        print()
-        _print_scopes([row[0] for row in rows], difference.same)
-        print()
-    counts = (f"{len(names):,} {kind}" for kind, names in vars(difference).items() if names)
-    screen.print_summary(("" if difference else "No difference: ") + ", ".join(counts), "bold")
+        for each in scopes:
+            screen.print_fields(
+                each.scope, each.differ, each.tensors, f"{each.relative_change:.3g}"
+            )
+        return
+    changes = [each.relative_change for each in scopes]
+    longest = max(filter(math.isfinite, changes), default=0) or 1
+    cells = [
+        (
+            each.scope,
+            f"{each.differ:,} of {each.tensors:,}",
+            "unbounded" if math.isinf(change) else f"{change:.3g}",
+            screen.bar(change / longest if math.isfinite(change) else 1),
+        )
+        for each, change in zip(scopes, changes)
+    ]
+    styles = ["" if each.differ else "dim" for each in scopes]
+    screen.print_table(("scope", ">differ", ">relative", ""), cells, styles)
+    print()
 
 
-def _size(change: Changed) -> str:
-    parts = [f"{change.count:,} of {change.elements:,}"]
-    if change.max_change is not None and change.relative_change is not None:
-        parts = [f"max {change.max_change:.3g}", f"relative {change.relative_change:.3g}"]
-    if change.old_dtype != change.new_dtype:
-        parts.insert(0, f"{change.old_dtype} to {change.new_dtype}")
-    return ", ".join(parts)
-
-
-def _print_scopes(different: list[str], same: tuple[str, ...]) -> None:
-    """The share of each scope's tensors that differ, at the finest level that fits a screen."""
-
-    def scope(name: str, depth: int) -> str:
-        path = name.split("/")
-        return "/".join(path[: max(min(depth, len(path) - 1), 1)])
-
-    names = sorted([*different, *same], key=natural_key)
-    depth = next((d for d in (3, 2) if len({scope(n, d) for n in names}) <= _MAX_SCOPES), 1)
-    totals, moved = (Counter(scope(name, depth) for name in group) for group in (names, different))
-    rows = [(s, f"{moved[s]:,} of {n:,}", screen.bar(moved[s] / n)) for s, n in totals.items()]
-    screen.print_table(("scope", ">differ", ""), rows, ["" if moved[s] else "dim" for s in totals])
+def _print_state(state: Sequence[Row]) -> None:
+    kinds = Counter(row.kind for row in state if row.differs)
+    if kinds:
+        counts = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())
+        screen.print_summary(f"Training state: {counts}. To list it: --roles=optimizer,step", "dim")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tf1_restore.cli.plan_output import print_plan
+from tf1_restore.core.options import FILTERS
 from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.wording import printable
 from tf1_restore.flag_parsing.parser import Arguments, Parser
@@ -14,10 +15,11 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument("--output", required=True, help="The checkpoint to write.")
     parser.add_argument("--last", type=int, help="Average the last N checkpoints of a directory.")
     parser.add_switch("--overwrite", "Replace an existing output.")
+    parser.add_options(*FILTERS)
 
 
 def run(args: Arguments) -> int:
-    options = args.keywords("last", "overwrite")
+    options = {**args.keywords("last", "overwrite"), **args.options}
     return print_plan(
         lambda bar: average(args.paths, args.output, progress=bar, **options), args.json, _describe
     )

@@ -11,8 +11,8 @@ from typing import Container, Iterator, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
-from tf1_restore.core.comparison import Verdict
 from tf1_restore.core.index import is_float
+from tf1_restore.core.results.comparison import Verdict
 from tf1_restore.runtime.compare import closeness
 from tf1_restore.runtime.compare.cuts import Place
 from tf1_restore.runtime.compare.experiment import Experiment

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Container, Mapping, Sequence
 
-from tf1_restore.core.comparison import Verdict
+from tf1_restore.core.results.comparison import Verdict
 from tf1_restore.runtime.compare.cuts import Cut, Place
 from tf1_restore.runtime.compare.experiment import Experiment, Measured
 from tf1_restore.runtime.compare.findings.endings import Endings

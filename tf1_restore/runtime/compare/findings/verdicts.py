@@ -7,7 +7,7 @@ from typing import Container, Iterator, NamedTuple, Sequence
 
 import numpy as np
 
-from tf1_restore.core.comparison import ComparedLayer, Comparison, Verdict
+from tf1_restore.core.results.comparison import ComparedLayer, Comparison, Verdict
 from tf1_restore.core.wording import first_few, shape_text
 from tf1_restore.runtime.compare import closeness
 from tf1_restore.runtime.compare.cuts import Cut, Place

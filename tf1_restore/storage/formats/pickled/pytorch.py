@@ -79,6 +79,11 @@ class TorchFile(Source):
             with files.reopened(self.prefix, self._identity) as file:
                 self._read_verified(file, name, np.empty(0, np.uint8))
 
+    def held_checksums(self, name: str) -> list[int]:
+        view = self._tensors[name]
+        member = self._container.storages[view.storage].member if isinstance(view, View) else None
+        return [member.CRC, view.offset, *view.strides] if member and member.CRC else []
+
     def _read_verified(self, file: files.File, name: str, into: np.ndarray) -> None:
         view = self._tensors[name]
         storage, start = self._container.storages[view.storage], view.offset * item_size(view.dtype)

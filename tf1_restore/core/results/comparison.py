@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Iterator
+from typing import Iterator, Mapping
 
+from tf1_restore.core.pictures.chart import Point, chart
+from tf1_restore.core.pictures.page import Look, paragraphs, picture, section
+from tf1_restore.core.pictures.scope_tree import Leaf, Outcome, scope_tree
 from tf1_restore.core.string_enum import StringEnum
 from tf1_restore.core.wording import counted, first_few, printable
 
@@ -22,6 +25,9 @@ class Verdict(StringEnum):
     AGREES = "agrees"
     DIFFERS = "differs"
     NOT_COMPARED = "not compared"
+
+
+_LOOKS = {Verdict.AGREES: Look.GOOD, Verdict.DIFFERS: Look.BAD, Verdict.NOT_COMPARED: Look.IDLE}
 
 
 @dataclass(frozen=True)
@@ -89,6 +95,21 @@ class Comparison:
     def __repr__(self) -> str:
         return f"<Comparison: {_tally(self)}>"
 
+    def _repr_html_(self) -> str:
+        rows = [(row, Outcome(row.verdict, _LOOKS[row.verdict])) for row in self.layers]
+        errors = [Point(row.layer, row.error, look, word) for row, (word, look) in rows]
+        sizes = vars(self).get("_parameters", {})
+        leaves = (
+            Leaf(row.layer, sum(sizes.get(name, 0) for name in row.variables), outcome, row.cause)
+            for row, outcome in rows
+        )
+        return picture(
+            headline(self),
+            paragraphs(remarks(self)),
+            section("Error by layer", chart(errors)),
+            section("Parameters", scope_tree(leaves)),
+        )
+
     def __str__(self) -> str:
         lines = []
         for verdict in (Verdict.DIFFERS, Verdict.NOT_COMPARED):
@@ -97,6 +118,12 @@ class Comparison:
             lines += [f"  {row}" for row in rows[:_MAX_LINES]]
             lines += [f"  and {len(rows) - _MAX_LINES:,} more"] if rows[_MAX_LINES:] else []
         return "\n".join([*lines, *remarks(self), headline(self)])
+
+
+def with_parameters(result: Comparison, counts: Mapping[str, int]) -> Comparison:
+    """Each variable's size, for the picture. It is no field, so that it stays out of the JSON."""
+    vars(result)["_parameters"] = counts
+    return result
 
 
 def remarks(result: Comparison) -> Iterator[str]:

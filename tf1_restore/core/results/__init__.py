@@ -1,0 +1,1 @@
+"""What `diff`, `compare` and `list_tensors` give, each with its picture."""

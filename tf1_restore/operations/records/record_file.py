@@ -1,0 +1,64 @@
+"""A record is a plan's JSON with more keys. They are a stored format: see docs/formats.md."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from typing import NamedTuple
+
+from tf1_restore.core.errors import CheckpointError, UsageError
+from tf1_restore.core.plan.plan import Plan
+from tf1_restore.storage.encoding import checksum
+from tf1_restore.storage.fs import files
+from tf1_restore.storage.source import Source
+from tf1_restore.storage.tensors.arrays import as_bytes
+from tf1_restore.storage.tensors.dtypes import raw_code
+from tf1_restore.storage.text.text_file import read_lines
+
+_MAX_BYTES = 1 << 30  # a vocabulary's runs are in it
+
+
+class Record(NamedTuple):
+    plan: Plan
+    fingerprints: list[str | None]  # None for a source that is no file
+
+
+def begins_as_json(path: str) -> bool:
+    with files.File(path) as file:
+        head = file.head()
+    return bool(re.match(r'\s*{\s*"', head.decode(json.detect_encoding(head), "replace")))
+
+
+def read_record(path: str) -> Record:
+    text = "\n".join(read_lines(path, _MAX_BYTES))
+    try:
+        plan = Plan.from_json(text)
+    except UsageError as error:
+        raise CheckpointError(f"{path} is not the record of a restore. {error}") from None
+    fingerprints = json.loads(text).get("fingerprints")
+    if not isinstance(fingerprints, list) or len(fingerprints) != len(plan.sources):
+        raise CheckpointError(
+            f"{path} is a plan without its sources' fingerprints. A record is what "
+            '--restore_record=PATH writes (Python: record="PATH").'
+        )
+    return Record(plan, fingerprints)
+
+
+def fingerprint(source: Source) -> str:
+    """It does not depend on the path. Only a format that holds no checksums is read for it."""
+    digest = hashlib.sha256()
+    for name, entry in sorted(source.index.items()):
+        checksums = source.held_checksums(name) or _computed(source, name)
+        digest.update(json.dumps([name, entry.dtype, entry.shape, checksums]).encode())
+    return f"sha256:{digest.hexdigest()}"
+
+
+def _computed(source: Source, name: str) -> list[int]:
+    dtype, crc = source.index[name].dtype, 0
+    for chunk in source.chunks(name) if raw_code(dtype) else ():
+        if dtype == "string":
+            crc = checksum.extend(crc, b"".join(b"%d:%b" % (len(item), item) for item in chunk))
+        else:
+            crc = checksum.extend(crc, as_bytes(chunk))
+    return [checksum.masked(crc)]

@@ -1,0 +1,89 @@
+"""A record as a source: the values that its restore gave, under the model's names."""
+
+from __future__ import annotations
+
+import os
+from typing import Iterator, Mapping
+
+import numpy as np
+
+from tf1_restore.core.errors import CheckpointError, NoCheckpointError
+from tf1_restore.core.index import Entry, Hints
+from tf1_restore.core.plan.rows import Assignment
+from tf1_restore.core.wording import first_few, printable
+from tf1_restore.operations.records.record_file import begins_as_json, fingerprint, read_record
+from tf1_restore.operations.streaming.casting import cast
+from tf1_restore.operations.streaming.converting import Converted
+from tf1_restore.storage.formats.registry import is_readable
+from tf1_restore.storage.fs import files
+from tf1_restore.storage.opening import open_source
+from tf1_restore.storage.source import Source
+from tf1_restore.storage.tensors.slices import Box
+
+
+class Recorded(Source):
+    """Only the names that were passed to `open_for` can be read."""
+
+    def __init__(self, path: str) -> None:
+        self.prefix, self.paths = path, [path]
+        self._plan, self._fingerprints = read_record(path)
+        self.index = {
+            row.name: Entry(row.shape, row.dtype, Hints(role=row.role))
+            for row in self._plan.assignments
+        }
+        self._homes: dict[str, Source] = {}
+
+    @staticmethod
+    def at(source: object) -> Recorded | None:
+        """None for any other kind of source."""
+        if not isinstance(source, (str, bytes, os.PathLike)):
+            return None
+        path = files.absolute(source)
+        is_record = not is_readable(path) and files.is_file(path) and begins_as_json(path)
+        return Recorded(path) if is_record else None
+
+    def open_for(self, keys: Mapping[str, str], other: Source) -> None:
+        """`keys` gives each name's key in `other`.
+
+        Elements that the restore left fresh are taken from there, so that they never differ.
+        """
+
+        def fresh(row: Assignment) -> np.ndarray:
+            key = keys[row.name]
+            return cast(other.read(key), other.index[key].dtype, row.dtype, key)
+
+        by_source: dict[int, list[Assignment]] = {}
+        for row in self._plan.assignments:
+            if row.name in keys:
+                by_source.setdefault(row.source, []).append(row)
+        for number, rows in by_source.items():
+            converted = Converted(self._unchanged_source(number, rows), rows, fresh)
+            self._homes.update(dict.fromkeys(converted.index, converted))
+
+    def _unchanged_source(self, number: int, rows: list[Assignment]) -> Source:
+        label, recorded = self._plan.sources[number], self._fingerprints[number]
+        if recorded is None:
+            raise CheckpointError(
+                f"{first_few([row.name for row in rows])} came from {printable(label)}, which no "
+                "file holds. Exclude them, or compare with the run's first checkpoint."
+            )
+        try:
+            source = open_source(label)
+        except NoCheckpointError as error:
+            raise NoCheckpointError(
+                f"The source of {self.prefix} is gone. {error}\nIf it has moved, put its new path "
+                'under "sources" in the record.'
+            ) from None
+        if fingerprint(source) != recorded:
+            raise CheckpointError(
+                f"The source {source.label} has changed since the restore that {self.prefix} "
+                'records. Put the path of the original under "sources" in the record, or compare '
+                "with the run's first checkpoint."
+            )
+        return source
+
+    def read(self, name: str) -> np.ndarray:
+        return self._homes[name].read(name)
+
+    def chunks(self, name: str, part: Box | None = None) -> Iterator[np.ndarray]:
+        return self._homes[name].chunks(name, part)

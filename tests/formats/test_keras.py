@@ -101,11 +101,11 @@ def test_half_a_download(keras, tmp_path):
 
 
 def with_parts(keras, named):
-    def layer(kind, *arguments):
-        return getattr(keras.layers, kind)(*arguments, name=f"my_{kind}" if named else None)
+    def layer(kind, *arguments, **more):
+        return getattr(keras.layers, kind)(*arguments, name=f"my_{kind}" if named else None, **more)
 
     x = keras.Input([16, 3])
-    y = layer("Bidirectional", layer("LSTM", 2))(x)
+    y = layer("Bidirectional", layer("LSTM", 2, return_sequences=True))(x)
     return keras.Model(x, layer("MultiHeadAttention", 2, 2)(y, y))
 
 

@@ -103,7 +103,7 @@ def describe_graph(path: Path, *, tags: Tags = None) -> GraphDescription:
         outputs, chosen = _outputs(meta, serving)
         needs = serving.needs(chosen)
     return GraphDescription(
-        file.path,
+        file.label,
         str(meta.meta_info_def.tensorflow_version),
         tuple(map(str, meta.meta_info_def.tags)),
         len(nodes),

@@ -20,7 +20,9 @@ _RECURRENT = re.compile(r"(weight|bias)_(ih|hh)(_l[0-9]+(_reverse)?)?\Z|recurren
 def across_a_flatten(names: Iterable[str], orders: Orders, model: Index) -> list[str]:
     """The matrices among `names` that read a flattened image, or whose result becomes one."""
     matrices = [n for n in names if len(model[n].shape) == 2 and not orders.is_table(n)]
-    guessed = _by_their_sizes([name for name in matrices if not orders.place(name)], model)
+    guessed = _by_their_sizes(
+        [n for n, entry in model.items() if len(entry.shape) == 2 and not orders.is_table(n)], model
+    )
     places = ((name, orders.place(name)) for name in matrices)
     return [n for n, place in places if (_meets_an_image(place[0]) if place else n in guessed)]
 

@@ -132,7 +132,8 @@ def _in_order_of_making(owners: Mapping[str, list[str]], datasets: Mapping[str, 
 
 def _layers(objects: Mapping[str, Any], owner: str, config: Any) -> tuple[list[str], Any, bool]:
     """The names of the layers that lead to a group, the last's settings, and whether we guessed."""
-    names, path, made_up = [], "", False
+    names: list[str] = []
+    path, made_up = "", False
     for segment in owner.split("/") if owner else ():
         path = f"{path}/{segment}".lstrip("/")
         if f"{path}/vars" not in objects:  # a list or a dict of layers

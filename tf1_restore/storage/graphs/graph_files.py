@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import os.path
 import re
-from typing import Any, Callable, NamedTuple
+from typing import TYPE_CHECKING, Any, Callable, NamedTuple
 
 from google.protobuf import message
 
@@ -22,6 +22,9 @@ from tf1_restore.storage.fs import files, limits
 from tf1_restore.storage.fs.impostors import reject_impostor
 from tf1_restore.storage.graphs.messages import MESSAGES
 
+if TYPE_CHECKING:
+    from tf1_restore.storage.formats.archive import Unpacked
+
 _TEXT = re.compile(
     rb"(?:\s|#[^\n]*\n)*(meta_info_def|graph_def|saver_def|collection_def|node|versions|library"
     rb"|saved_model_schema_version|meta_graphs)\s*[:{<]"
@@ -31,7 +34,11 @@ _TEXT = re.compile(
 class GraphFile(NamedTuple):
     path: str
     checkpoint: str | None  # where its values belong, whether or not they are there
-    unpacked: object = None  # keeps the temporary folder that it lies in
+    unpacked: Unpacked | None = None  # keeps the temporary folder that it lies in
+
+    @property
+    def label(self) -> str:
+        return self.unpacked.label(self.path) if self.unpacked else self.path
 
     @property
     def is_saved_model(self) -> bool:

@@ -5,7 +5,7 @@ PYTHON := $(VENV)/bin/python
 # Some tests and benchmarks run stock 1.15 beside the TensorFlow under test.
 export TF115_PYTHON := $(CURDIR)/.venvs/tf1.15/bin/python
 
-.PHONY: mutate test test-torch test-install demo docs lint bench bench-scale fuzz setup
+.PHONY: mutate test test-torch test-browser test-install demo docs picture lint bench bench-scale fuzz setup
 
 test: setup
 	$(PYTHON) -m pytest -q -n 2 $(ARGS)
@@ -17,6 +17,17 @@ test-torch: setup .venvs/torch/ready
 .venvs/torch/ready: .ci/torch.txt
 	"$$(.ci/find-python 3.11 3.12 3.13)" -m venv --clear .venvs/torch
 	.venvs/torch/bin/python -m pip install -q -r .ci/torch.txt
+	touch $@
+
+# These two need Chromium on the PATH.
+test-browser: $(VENV)/browser-ready
+	$(PYTHON) -m pytest -q tests/pictures/in_a_browser.py $(ARGS)
+
+picture: $(VENV)/browser-ready
+	$(PYTHON) -m scripts.plan_picture
+
+$(VENV)/browser-ready: $(VENV)/ready .ci/browser.txt
+	$(PYTHON) -m pip install -q -r .ci/browser.txt
 	touch $@
 
 # Downloads many TensorFlows, so it is no part of `make test`.

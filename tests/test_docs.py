@@ -63,14 +63,19 @@ def test_the_guide_shows_what_a_terminal_does(workplace, capsys, monkeypatch):
     transcript = "".join(blocks(PAGES["guide.md"], "console")).replace("\\\n", "")
     steps = [step.split("\n", 1) for step in re.split(r"(?m)^\$ ", transcript)[1:]]
     assert len(steps) > 5
-    for command, shown in steps:
+    for (command, shown), following in zip(steps, [*steps[1:], ["", ""]]):
         program, *arguments = shlex.split(command)
+        if program == "rm":
+            shutil.rmtree(arguments[-1])
+        if program in ("rm", "echo"):
+            continue
         if program == "python":
             status, output = run(as_script, TRAIN_PY, arguments)
         else:
             status, output = main(arguments), capsys.readouterr().out
         assert shown and quotes(shown, output), f"{command}\n{output}"
-        assert status == (1 if "so nothing is changed" in shown else 0), f"{command}\n{output}"
+        expected = following[1] if following[0] == "echo $?" else "so nothing is changed" in shown
+        assert status == int(expected), f"{command}\n{output}"
 
 
 def test_the_guide_mends_a_wrong_epsilon_and_goes_on_to_keras_3(workplace):
@@ -129,7 +134,9 @@ def test_the_readmes_plan_is_what_is_printed(graph):
 def test_links_lead_somewhere():
     for page, text in PAGES.items():
         for target, anchor in re.findall(r"\]\(([\w./]+)(?:#([\w-]+))?\)", text):
-            found = ((ROOT if page == "README.md" else ROOT / "docs") / target).read_text()
+            path = (ROOT if page == "README.md" else ROOT / "docs") / target
+            assert path.is_file(), (page, target)
+            found = path.read_text() if anchor else ""
             headings = [
                 re.sub(r"[^\w -]", "", h).lower().replace(" ", "-")
                 for h in re.findall(r"^#+ (.*)", found, re.M)

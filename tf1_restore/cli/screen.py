@@ -26,7 +26,7 @@ def on_terminal() -> bool:
 
 
 def width() -> int:
-    return shutil.get_terminal_size().columns
+    return shutil.get_terminal_size().columns or 80  # Python 3.7 passes on a size of 0
 
 
 def _shows_colour() -> bool:

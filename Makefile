@@ -4,11 +4,16 @@ VENV := .venvs/tf$(TF)
 PYTHON := $(VENV)/bin/python
 # Some tests and benchmarks run stock 1.15 beside the TensorFlow under test.
 export TF115_PYTHON := $(CURDIR)/.venvs/tf1.15/bin/python
+# Tests start hundreds of processes, each of which would otherwise compile the package again.
+PYTEST := PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 $(PYTHON) -m pytest -q -n 2 --dist=worksteal
 
-.PHONY: mutate test test-torch test-browser test-install demo docs picture lint bench bench-scale fuzz setup
+.PHONY: mutate test test-slow test-torch test-browser test-install demo docs picture lint bench bench-scale fuzz setup
 
 test: setup
-	$(PYTHON) -m pytest -q -n 2 $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: setup
+	$(PYTEST) -m slow $(ARGS)
 
 # PyTorch gets an environment of its own, so `make test` never installs it.
 test-torch: setup .venvs/torch/ready

@@ -46,7 +46,7 @@ setup(
             "hypothesis",
             "packaging",
             "pytest>=7",
-            "pytest-xdist",
+            "pytest-xdist>=3.2",
             "safetensors",
             "shtab",
             "tf_slim",

@@ -37,6 +37,7 @@ def test_slims_resnet_50_from_tensorflow_1_15_trains_on_with_a_new_head(tmp_path
     assert 0 < np.abs(trained[first] - stored[first]).max() < 1e-4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("replicas", [1, 2])
 def test_the_example_beats_training_from_scratch(replicas):
     command = [

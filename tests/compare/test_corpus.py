@@ -33,6 +33,7 @@ def blamed(result):
     return {row.layer: row.cause for row in result.layers if row.verdict != "agrees"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RUNNING)
 def test_a_model_agrees_with_itself_until_a_weight_is_disturbed(name):
     if TF1 and name == "guesslang_sm":

@@ -39,6 +39,7 @@ def value_for(each, shape, batch):
     return np.random.RandomState(0).uniform(0, 2, shape).astype(each.dtype)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_the_printed_commands_keep_the_outputs(tmp_path, monkeypatch, capsys, name):
     if TF1 and name == "guesslang_sm":

@@ -137,6 +137,7 @@ def random_rule(rng, names):
     return rng.choice(kinds)
 
 
+@pytest.mark.slow
 def test_suggestions_on_the_corpus_renamed_in_seeded_ways():
     corpus("")
     cases = solved = 0

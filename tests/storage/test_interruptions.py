@@ -27,6 +27,7 @@ def interrupt(directory, *arguments, wrapper=()):
     return done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", COMMANDS)
 def test_a_kill_leaves_the_old_or_the_new_and_a_rerun_works(tmp_path, command):
     errors = interrupt(tmp_path, "kill", command)

@@ -41,6 +41,10 @@ def words(command, source):
     return [word.replace("\t", " ") for word in COMMANDS[command].format(source).split(" ")]
 
 
+def run_here(command, source, overwrite):
+    return main(words(command, source) + ["--overwrite"] * overwrite)
+
+
 def run(command, source, overwrite, watch=None):
     """The exit status, negative for a kill. `watch` sees each built-in call once writing began."""
     child = os.fork()
@@ -59,7 +63,7 @@ def run(command, source, overwrite, watch=None):
         Staging.__enter__ = enter_and_watch
     status = 99
     try:
-        status = main(words(command, source) + ["--overwrite"] * overwrite)
+        status = run_here(command, source, overwrite)
     finally:
         os._exit(status)
 
@@ -98,7 +102,9 @@ def reset(overwrite):
 
 
 def require_rerun(command, new, overwrite):
-    assert run(command, "new", overwrite or state() == new) == 0 and state() == new
+    # A fork costs more than the command. Only freeze needs one, to keep TensorFlow's threads away.
+    start = run if command == "freeze" else run_here
+    assert start(command, "new", overwrite or state() == new) == 0 and state() == new
     assert not list(Path("out").glob(".*"))
     if Path("out/m.index").exists():
         assert tr.open_checkpoint("out").prefix == os.path.abspath("out/m")

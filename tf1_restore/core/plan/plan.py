@@ -35,8 +35,8 @@ class Plan(PlanRows):
         >>> plan = tr.Restorer("run/", exclude="head").plan
         >>> plan.restored, plan.origins
         (('body/w',), {'body/w': 'body/w'})
-        >>> plan.skipped, plan.unused
-        ({'head/w': 'excluded by head'}, ('head/w',))
+        >>> plan.skipped, plan.unused, plan.coverage
+        ({'head/w': 'excluded by head'}, ('head/w',), 0.6)
     """
 
     @property

@@ -133,6 +133,8 @@ class Judge:
         changed = [layer for layer in covered if self._changed_in(layer)]
         if changed:
             cause = Cause(changed[0], "")
+        elif any(node.name in self._changed for node in regions[TARGET].nodes):
+            return  # a copy of a layer outside the forward pass; its weights' own row says why
         else:
             starts = (self._both.cuts.at[TARGET][ref] for ref in regions[TARGET].starts)
             matches = self._measured.matches

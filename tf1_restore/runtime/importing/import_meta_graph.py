@@ -149,6 +149,8 @@ class ImportedModel:
                 f"{name} was cut away, because this TensorFlow has no op {missing}. Feed the "
                 "tensors that come after it, or load the op's library before importing."
             )
+        if node_name(own) in self._repaired.left_out:
+            raise Error(f"{name} is left out with the training ops. Pass training_ops=True.")
         try:
             return self._graph.get_tensor_by_name(self._prefix + own + ("" if ":" in own else ":0"))
         except (KeyError, ValueError):
@@ -267,6 +269,7 @@ def import_meta_graph(
     graph: Graph | None = None,
     scope: str | None = None,
     initialize_rest: bool = False,
+    training_ops: bool = True,
     **options: Unpack[RestoreKeywords],
 ) -> ImportedModel:
     """Imports a saved graph, repaired if need be, restores it, and gives an `ImportedModel`.
@@ -299,6 +302,8 @@ def import_meta_graph(
         graph: The graph to import into. By default the model gets its own.
         scope: The scope to import under. There the model's variables have their own storage, and
             its global step, train op, savers and init ops stay out of the collections.
+        training_ops: If this is false, the optimizer with its variables and gradients, the saver,
+            and all that needs them are left out, which makes a training graph's import faster.
 
     Example:
         >>> with tr.import_meta_graph("run/", input_map=lambda: {"x": tf.ones([1, 3])}) as model:
@@ -312,6 +317,8 @@ def import_meta_graph(
     if not isinstance(config, (tf.ConfigProto, type(None))):
         raise UsageError(f"config must be a tf.ConfigProto, not {config!r:.80}.")
     repaired = RepairedGraph.read(file, tags)
+    if not training_ops:
+        repaired.leave_out_training()
     startup = saved_model_startup(repaired.meta, file)
     source = values_for(repaired, file, checkpoint) if restore else None
     if graph is None and isinstance(input_map, Mapping):

@@ -10,6 +10,7 @@ from tf1_restore.core.wording import counted, first_few
 from tf1_restore.runtime.compat import internals
 from tf1_restore.runtime.compat.tensorflow_v1 import tf
 from tf1_restore.runtime.importing.missing_ops import remove_missing_ops
+from tf1_restore.runtime.importing.without_training import remove_training_ops
 from tf1_restore.storage.graphs.collections import mend_collections
 from tf1_restore.storage.graphs.graph_files import GraphFile, read_graph
 from tf1_restore.storage.graphs.graph_nodes import every_node
@@ -34,6 +35,7 @@ class RepairedGraph:
         if not meta.HasField("saver_def") and "variables" not in meta.collection_def:
             meta.saver_def.restore_op_name = "save/restore_all"  # a bare GraphDef may have it
         self.keys = saver_keys(meta)
+        self.left_out: set[str] = set()
         self.lost = remove_missing_ops(meta)
         for op in sorted(set(self.lost.values())):
             names = sorted(name for name, blamed in self.lost.items() if blamed == op)
@@ -55,6 +57,12 @@ class RepairedGraph:
                 internals.import_scoped(self.meta, scope, input_map)
         except (ValueError, KeyError, TypeError, tf.errors.OpError) as error:
             raise CheckpointError(f"Cannot import {self.label}: {error}") from error
+
+    def leave_out_training(self) -> None:
+        self.left_out = remove_training_ops(self.meta, self.label, self.keys.loaders)
+        self.keys.loaders[:] = [each for each in self.keys.loaders if each.op not in self.left_out]
+        for _ in mend_collections(self.meta, self.keys.variables):
+            pass  # what it drops was asked for
 
     def new_graph(
         self,

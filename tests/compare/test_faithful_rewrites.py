@@ -3,11 +3,11 @@
 import pytest
 
 import tf1_restore as tr
-from tests.support.models import MODELS, REWRITES, Keras, control_flow, save_model
+from tests.support.models import EACH_REWRITE, MODELS, REWRITES, Keras, control_flow, save_model
 from tests.support.stock import tf
 
 
-@pytest.mark.parametrize("rewrite", REWRITES)
+@EACH_REWRITE
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: model.__name__)
 def test_a_rewritten_model_agrees(tmp_path, model, rewrite):
     old, new, v2 = REWRITES[rewrite]

@@ -220,6 +220,8 @@ def test_export_renames_without_the_layout_and_refuses_what_it_cannot_tell(tmp_p
 
 @pytest.mark.parametrize("has_a_graph", [True, False])
 def test_a_kernel_with_an_axis_for_heads_is_no_convolution(session, has_a_graph):
+    if has_a_graph and stock.TF1:
+        pytest.skip("1.15 spells an einsum as a transpose, a reshape and a product")
     x, source = image(2, 3), arrays(out__weight=(4, 6))
     kernel = weight("out/kernel", 2, 3, 4)
     y = tf.einsum("bhd,hde->be", x, kernel) if has_a_graph else None

@@ -220,6 +220,7 @@ def has_graph(folder, _):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", corpus_folders(has_graph))
 def test_every_graph_of_the_corpus_imports(folder):
     checkpoint, complete = tr.open_checkpoint(corpus(folder)), EXPECTED[folder]["has_values"]

@@ -4,6 +4,7 @@ import pytest
 
 import tf1_restore as tr
 from tests.support.models import (
+    EACH_REWRITE,
     MODELS,
     REWRITES,
     Keras,
@@ -17,7 +18,7 @@ from tests.support.models import (
 from tests.support.stock import tf
 
 
-@pytest.mark.parametrize("rewrite", REWRITES)
+@EACH_REWRITE
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: model.__name__)
 def test_a_rewritten_model_gives_the_same_outputs(tmp_path, model, rewrite):
     old, new, v2 = REWRITES[rewrite]

@@ -3,6 +3,7 @@
 import contextlib
 
 import numpy as np
+import pytest
 import tf_slim
 
 from tests.support.stock import tf
@@ -253,6 +254,11 @@ REWRITES = {
     "slim to keras": (Slim, Keras, False),
     "keras to slim": (Keras, Slim, True),
 }
+# `make test` takes one rewrite of each model, and `make test-slow` the others.
+EACH_REWRITE = pytest.mark.parametrize(
+    "rewrite",
+    [pytest.param(n, marks=[pytest.mark.slow] * (n != "slim to keras")) for n in REWRITES],
+)
 
 
 @contextlib.contextmanager

@@ -48,6 +48,7 @@ __version__ = "0.1.0"
 # Each module's public names, in the order of docs/python.md.
 _NAMES = {
     "runtime.restore.restorer": "restore copy_variables Restorer",
+    "runtime.copying.copier": "Copier",
     "runtime.restore.restore_into": "restore_into",
     "operations.arguments.parts": "Part",
     "runtime.variables.select_variables": "select_variables",
@@ -140,6 +141,7 @@ if TYPE_CHECKING:
         SavedModel as SavedModel,
         to_saved_model as to_saved_model,
     )
+    from tf1_restore.runtime.copying.copier import Copier as Copier
     from tf1_restore.runtime.importing.import_meta_graph import (
         ImportedModel as ImportedModel,
         import_meta_graph as import_meta_graph,

@@ -40,8 +40,14 @@ def size_text(byte_count: float) -> str:
     return f"{byte_count:.1f} TB"
 
 
+def shortened(text: str, limit: int = 400) -> str:
+    """Both ends of what is too long to be echoed."""
+    half = limit // 2
+    return text if len(text) <= limit else f"{text[:half]}...{text[-half:]}"
+
+
 def first_few(items: Sequence[str], limit: int = 5) -> str:
-    shown = ", ".join(printable(item) for item in items[:limit])
+    shown = ", ".join(printable(shortened(item)) for item in items[:limit])
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
 
 

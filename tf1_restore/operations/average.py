@@ -23,6 +23,7 @@ from tf1_restore.operations.arguments.roles import catalog_with_roles
 from tf1_restore.operations.streaming.casting import cast
 from tf1_restore.operations.streaming.companions import meta_for, redirection
 from tf1_restore.operations.streaming.progress import Meter, Progress
+from tf1_restore.operations.streaming.scheduling import reading
 from tf1_restore.operations.streaming.writing import check_writable, new_pieces, write_assignment
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.pairing.matching import IndexedSource
@@ -40,6 +41,8 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from tf1_restore.core.options import FilterKeywords
+
+_INPUTS_AT_ONCE = 16  # each has a buffer, and may hold a file open
 
 
 @takes("overwrite", "progress", *FILTERS)
@@ -94,7 +97,7 @@ def average(
     prefix, (meta, notes) = output_prefix(output), meta_for(plan, [newest])
     meter, index = Meter(progress, sum(map(newest.byte_size, taken))), IndexWriter()
     with NewCheckpoint(prefix, [path for s in inputs for path in s.paths], overwrite) as checkpoint:
-        with checkpoint.data() as data:
+        with checkpoint.data() as data, reading((s, key) for s in inputs for key in taken):
             for item in plan.assignments:
                 key, entry = item.key, newest.index[item.key]
                 if key not in averaged:
@@ -165,14 +168,27 @@ def _require_alike(first: Source, second: Source, keys: Sequence[str]) -> None:
 
 def _means(inputs: Sequence[Source], key: str, part: Box | None) -> Iterator[np.ndarray]:
     dtype = inputs[0].index[key].dtype
+    groups = (inputs[at : at + _INPUTS_AT_ONCE] for at in range(0, len(inputs), _INPUTS_AT_ONCE))
+    shares = (_share(group, key, part, len(inputs)) for group in groups)
+    means = next(shares)
+    for share in shares:
+        with np.errstate(all="ignore"):
+            means = iter([a + b for a, b in itertools.zip_longest(means, share)])
+    for mean in means:
+        yield cast(mean, mean.dtype.name, dtype, key)
+
+
+def _share(group: Sequence[Source], key: str, part: Box | None, count: int) -> Iterator[np.ndarray]:
+    """What these inputs add to the mean of `count`."""
+    dtype = group[0].index[key].dtype
     wide = "complex128" if "complex" in dtype else "float64"
-    for chunks in itertools.zip_longest(*(source.chunks(key, part) for source in inputs)):
+    for chunks in itertools.zip_longest(*(source.chunks(key, part) for source in group)):
         values = [numbers(chunk, dtype) for chunk in chunks]
         with np.errstate(all="ignore"):
             total = values[0].astype(wide)
             for value in values[1:]:
                 total += value
-            total /= len(values)
+            total /= count
             if dtype == wide and not np.isfinite(total).all():  # the sum alone may have overflowed
-                total = sum((value / len(values) for value in values), np.zeros_like(total))
-        yield cast(total, wide, dtype, key)
+                total = sum((value / count for value in values), np.zeros_like(total))
+        yield total

@@ -14,8 +14,8 @@ from tf1_restore.core.signatures import takes
 from tf1_restore.core.string_enum import StringEnum
 from tf1_restore.core.wording import counted
 from tf1_restore.operations.arguments.accepting import selected_keys
-from tf1_restore.operations.streaming.parallel import in_parallel
 from tf1_restore.operations.streaming.progress import Meter, Progress
+from tf1_restore.operations.streaming.scheduling import run_reads
 from tf1_restore.storage.checkpoint.bundle_index import MissingShardError
 from tf1_restore.storage.fs import files
 from tf1_restore.storage.opening import StoredSource, opener
@@ -108,7 +108,8 @@ def check(
         return CheckReport(prefix, 0, (Finding(None, FindingKind.UNREADABLE, str(error)),))
     keys = selected_keys(opened, filters)
     meter = Meter(progress, sum(map(opened.byte_size, keys)))
-    results = list(in_parallel(lambda key: _check(opened, key, meter), keys, opened.byte_size))
+    done = dict(run_reads(lambda n: _check(opened, keys[n], meter), [[(opened, k)] for k in keys]))
+    results = [done[number] for number in range(len(keys))]
     findings = [finding for found, _ in results for finding in found]
     if len(keys) == len(opened.index):
         # A shard may hold no tensor, and TensorFlow's tools still expect it.

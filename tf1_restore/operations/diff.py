@@ -27,8 +27,8 @@ from tf1_restore.operations.arguments.keywords import parse_options
 from tf1_restore.operations.arguments.parts import catalog_of
 from tf1_restore.operations.arguments.roles import catalog_with_roles
 from tf1_restore.operations.records.recorded import Recorded
-from tf1_restore.operations.streaming.parallel import in_parallel
 from tf1_restore.operations.streaming.progress import Meter, Progress
+from tf1_restore.operations.streaming.scheduling import run_reads
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.filters.include_exclude import left_out
 from tf1_restore.planning.findings import Findings
@@ -122,9 +122,14 @@ def diff(
         second.open_for({name: old_key for old_key, name in keys.items()}, first)
     meter = Meter(progress, sum(pair.size for pair in pairs))
     changed, same = [], []
-    results = in_parallel(lambda pair: pair.compare(atol, rtol), pairs, lambda pair: pair.size)
-    for pair, result in zip(pairs, results):
-        meter.add(pair.size)
+    results = {}
+    for number, result in run_reads(
+        lambda n: pairs[n].compare(atol, rtol), [p.sides for p in pairs]
+    ):
+        meter.add(pairs[number].size)
+        results[number] = result
+    for number, pair in enumerate(pairs):
+        result = results[number]
         moved = pair.moved if result else 0.0
         if is_float(second.index[pair.name].dtype):
             measures[pair.name] = measures[pair.name]._replace(base=pair.base, moved=moved)
@@ -142,7 +147,7 @@ def _opened(source: StoredSource) -> Source:
 
 class _Pair:
     def __init__(self, first: Source, old_key: str, second: Source, name: str) -> None:
-        self._sides = ((first, old_key), (second, name))
+        self.sides = ((first, old_key), (second, name))
         self._old, self._new = first.index[old_key].dtype, second.index[name].dtype
         self._elements = element_count(second.index[name].shape)
         self.old_key, self.name, self.size = old_key, name, second.byte_size(name)
@@ -163,7 +168,7 @@ class _Pair:
 
     def _chunks(self) -> Iterator[tuple[np.ndarray, ...]]:
         # zip would stop at the first stream's end, before the second has verified itself.
-        return itertools.zip_longest(*(source.chunks(key) for source, key in self._sides))
+        return itertools.zip_longest(*(source.chunks(key) for source, key in self.sides))
 
     def _identical(self) -> bool:
         if raw_code(self._old):
@@ -173,7 +178,7 @@ class _Pair:
                 if self._old in _MEASURED_WHEN_SAME:
                     self.base = math.hypot(self.base, _norm(numbers(old_chunk, self._old)))
             return True
-        old, new = (_undecoded(source, key) for source, key in self._sides)
+        old, new = (_undecoded(source, key) for source, key in self.sides)
         return old == new
 
     def _measure(self, atol: float, rtol: float) -> tuple[int, float, float]:

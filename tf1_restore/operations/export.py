@@ -17,6 +17,7 @@ from tf1_restore.operations.arguments.parts import catalog_of
 from tf1_restore.operations.arguments.roles import catalog_with_roles
 from tf1_restore.operations.streaming.converting import Converted
 from tf1_restore.operations.streaming.progress import Meter, Progress
+from tf1_restore.operations.streaming.scheduling import reading
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.export_planner import plan_export
 from tf1_restore.planning.findings import Findings
@@ -72,7 +73,7 @@ def export(
         )
     opened.check_available(keys)
     meter = Meter(progress, sum(map(opened.byte_size, keys)))
-    with new_file(path, opened.paths, overwrite) as stream:
+    with new_file(path, opened.paths, overwrite) as stream, reading((opened, key) for key in keys):
         write(stream, opened, keys, lambda key: meter.add(opened.byte_size(key)))
     return keys
 

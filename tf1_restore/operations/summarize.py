@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Iterator
+from typing import TYPE_CHECKING, Any, Callable, Iterator, Mapping
 
 import numpy as np
 
@@ -14,9 +14,10 @@ from tf1_restore.core.options import FILTERS
 from tf1_restore.core.signatures import takes
 from tf1_restore.core.wording import printable, shape_text
 from tf1_restore.operations.arguments.accepting import selected_keys
+from tf1_restore.operations.streaming.picking import Pick
+from tf1_restore.operations.streaming.scheduling import reading
 from tf1_restore.storage.opening import StoredSource, open_source
 from tf1_restore.storage.source import Source
-from tf1_restore.storage.tensors.arrays import numbers
 from tf1_restore.storage.tensors.dtypes import raw_code
 from tf1_restore.storage.tensors.slices import CHUNK_ELEMENTS
 
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from tf1_restore.core.options import FilterKeywords
 
 _BINS = 10
+_HELD_ELEMENTS = 4 * CHUNK_ELEMENTS
 _AXIS = re.compile(r"(-?\d+)?(?::(-?\d+)?(?::(-?\d+)?)?)?")
 
 
@@ -103,17 +105,32 @@ def summarize(
         >>> {summary.name: summary.statistics.max for summary in tr.summarize("run/")}
         {'body/w': 1.0, 'head/w': 1.0}
     """
+    return (summary for summary, _ in summaries(source, slice, filters))
+
+
+def summaries(
+    source: StoredSource,
+    part: str | None,
+    filters: Mapping[str, object],
+    edge: Callable[[int], int] | None = None,
+) -> Iterator[tuple[Summary, bool]]:
+    """Each with whether it is abridged, which leaves `edge(rank)` values at an axis's ends."""
     opened = open_source(source)
-    keys, index = selected_keys(opened, filters), _parse_slice(slice or "...")
+    keys, index = selected_keys(opened, filters), _parse_slice(part or "...")
     for key in keys:
         shape = opened.index[key].shape
         try:
             np.broadcast_to(0, shape)[index]
         except (IndexError, ValueError, OverflowError) as error:
             raise UsageError(
-                f"The slice {slice} does not fit {printable(key)} {shape_text(shape)}: {error}."
+                f"The slice {part} does not fit {printable(key)} {shape_text(shape)}: {error}."
             ) from None
-    return (_summary(opened, key, index) for key in keys)
+
+    def each() -> Iterator[tuple[Summary, bool]]:
+        with reading((opened, key) for key in keys):
+            yield from (_summary(opened, key, index, edge) for key in keys)
+
+    return each()
 
 
 def _parse_slice(text: str) -> tuple[Any, ...]:
@@ -129,38 +146,55 @@ def _parse_slice(text: str) -> tuple[Any, ...]:
     return tuple(axes) if ... in axes else (*axes, ...)
 
 
-def _summary(source: Source, key: str, index: tuple[Any, ...]) -> Summary:
+def _summary(
+    source: Source, key: str, index: tuple[Any, ...], edge: Callable[[int], int] | None
+) -> tuple[Summary, bool]:
     entry = source.index[key]
     if not raw_code(entry.dtype):
-        return Summary(key, entry.shape, entry.dtype, None, None)
-    values = numbers(source.read(key)[index], entry.dtype)
-    statistics = None if entry.dtype == "string" else _statistics(values.reshape(-1))
-    return Summary(key, entry.shape, entry.dtype, values, statistics)
+        return Summary(key, entry.shape, entry.dtype, None, None), False
+    pick = Pick(source, key, index)
+    kept = edge(pick.rank) if edge and pick.size > _HELD_ELEMENTS else None
+    values = pick.values(kept)
+
+    def held_runs() -> Iterator[np.ndarray]:
+        flat = values.reshape(-1)
+        return (flat[at : at + CHUNK_ELEMENTS] for at in range(0, flat.size, CHUNK_ELEMENTS))
+
+    statistics = None if entry.dtype == "string" else _statistics(pick.runs if kept else held_runs)
+    return Summary(key, entry.shape, entry.dtype, values, statistics), bool(kept)
 
 
-def _statistics(values: np.ndarray) -> Statistics:
-    zeros, nan = int((values == 0).sum()), int(np.isnan(values).sum())
-    finite = values[np.isfinite(values)]
-    counts = (zeros, nan, values.size - finite.size - nan)
-    if not finite.size:
-        return Statistics(None, None, None, None, (), *counts)
-    finite = np.abs(finite) if finite.dtype.kind == "c" else finite
-    low, high = finite.min().item() + 0, finite.max().item() + 0
+def _statistics(runs: Callable[[], Iterator[np.ndarray]]) -> Statistics:
+    """In two passes, because the histogram needs the range."""
+    zeros = nan = total = count = 0
+    ends = []
+    for run in runs():
+        finite = _finite(run)
+        zeros, total, count = zeros + int((run == 0).sum()), total + run.size, count + finite.size
+        nan += int(np.isnan(run).sum()) if finite.size < run.size else 0
+        ends += [finite.min().item() + 0, finite.max().item() + 0] if finite.size else []
+    if not count:
+        return Statistics(None, None, None, None, (), zeros, nan, total - nan)
+    low, high = min(ends), max(ends)
     # Scaled into [-1, 1], so that neither squares nor the range can overflow.
     scale = float(max(abs(low), abs(high))) or 1.0
-
-    def runs() -> Iterator[np.ndarray]:
-        for start in range(0, finite.size, CHUNK_ELEMENTS):
-            yield finite[start : start + CHUNK_ELEMENTS].astype(np.float64) / scale
-
+    start, width = low / scale, high / scale - low / scale
+    moments, histogram = [], np.zeros(_BINS, np.int64)
     with np.errstate(all="ignore"):
-        mean = sum(float(run.sum()) for run in runs()) / finite.size
-        variance = sum(float(np.square(run - mean).sum()) for run in runs()) / finite.size
-        start, width = low / scale, high / scale - low / scale
-        histogram = np.array([finite.size])
-        if width > 0:
-            bins = (np.clip((run - start) / width * _BINS, 0, _BINS - 1) for run in runs())
-            histogram = np.sum([np.bincount(b.astype(int), minlength=_BINS) for b in bins], axis=0)
+        for run in (each.astype(np.float64) / scale for each in map(_finite, runs()) if each.size):
+            moments.append((run.size, float(run.mean()), float(run.var())))
+            if width > 0:
+                bins = np.clip((run - start) / width * _BINS, 0, _BINS - 1)
+                histogram += np.bincount(bins.astype(int), minlength=_BINS)
+    mean = sum(size / count * own for size, own, _ in moments)
+    variance = sum(size / count * (spread + (own - mean) ** 2) for size, own, spread in moments)
+    bars = tuple(histogram.tolist()) if width > 0 else (count,)
     return Statistics(
-        low, high, mean * scale, variance**0.5 * scale, tuple(histogram.tolist()), *counts
+        low, high, mean * scale, variance**0.5 * scale, bars, zeros, nan, total - count - nan
     )
+
+
+def _finite(run: np.ndarray) -> np.ndarray:
+    is_finite = np.isfinite(run)
+    finite = run if is_finite.all() else run[is_finite]
+    return np.abs(finite) if finite.dtype.kind == "c" else finite

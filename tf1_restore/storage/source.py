@@ -22,6 +22,7 @@ from tf1_restore.storage.tensors.slices import (
 if TYPE_CHECKING:
     import numpy as np
 
+    from tf1_restore.storage.fs.read_ahead import Extent
     from tf1_restore.structure.layers import Structure
 
 
@@ -86,6 +87,10 @@ class Source(abc.ABC):
 
     def pieces(self, name: str) -> list[Piece]:
         """Where the tensor lies in V2 data files; empty for any other format."""
+        return []
+
+    def extents(self, name: str) -> list[Extent]:
+        """The bytes that reading the tensor takes, for a format that reads through `read_ahead`."""
         return []
 
     def held_checksums(self, name: str) -> list[int]:

@@ -9,6 +9,7 @@ import numpy as np
 from tf1_restore.core.index import Entry
 from tf1_restore.core.plan.rows import Assignment, Step, StepKind
 from tf1_restore.operations.streaming.casting import cast
+from tf1_restore.storage.fs.read_ahead import Extent
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.arrays import numbers, owned_copy
 from tf1_restore.storage.tensors.slices import Box
@@ -65,6 +66,9 @@ class Converted(Source):
     def chunks(self, name: str, part: Box | None = None) -> Iterator[np.ndarray]:
         row = self._rows[name]
         return self._source.chunks(row.key, part) if row.verbatim else super().chunks(name, part)
+
+    def extents(self, name: str) -> list[Extent]:
+        return self._source.extents(self._rows[name].key)
 
     def check_available(self, names: Sequence[str]) -> None:
         self._source.check_available([self._rows[name].key for name in names])

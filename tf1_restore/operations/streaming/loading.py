@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from tf1_restore.core.errors import Error
 from tf1_restore.core.plan.rows import Assignment
 from tf1_restore.operations.streaming.converting import convert, keeps_some
-from tf1_restore.operations.streaming.parallel import in_parallel
+from tf1_restore.operations.streaming.scheduling import run_reads
 from tf1_restore.storage.source import Source
 
 # The assignments that take one tensor of one source.
@@ -43,7 +42,8 @@ def loaded(
         if keys and source.in_memory:
             fetched.update(zip(((number, key) for key in keys), source.read_many(keys)))
 
-    def load(group: Group) -> list[tuple[str, np.ndarray]]:
+    def load(number: int) -> list[tuple[str, np.ndarray]]:
+        group = groups[number]
         source, key = sources[group[0].source], group[0].key
         raw = fetched.pop((group[0].source, key)) if source.in_memory else source.read(key)
         if raw.shape != source.index[key].shape:
@@ -53,5 +53,5 @@ def loaded(
             for item in group
         ]
 
-    for values in in_parallel(load, groups, partial(size_of, sources)):
+    for _, values in run_reads(load, [[(sources[g[0].source], g[0].key)] for g in groups]):
         yield from values

@@ -9,6 +9,7 @@ from tf1_restore.core.index import Entry
 from tf1_restore.core.plan.plan import Plan, require_sound
 from tf1_restore.core.plan.rows import Assignment
 from tf1_restore.operations.streaming.progress import Meter, Progress
+from tf1_restore.operations.streaming.scheduling import reading
 from tf1_restore.storage.checkpoint.bundle_writer import DataWriter, IndexWriter, stored_key
 from tf1_restore.storage.checkpoint.new_checkpoint import NewCheckpoint
 from tf1_restore.storage.source import Piece, Source
@@ -53,7 +54,7 @@ def write_plan(
         else:
             index = IndexWriter()
             meter = Meter(progress, sum(sources[item.source].byte_size(item.key) for item in items))
-            with output.data() as data:
+            with output.data() as data, reading((sources[i.source], i.key) for i in items):
                 for item in items:
                     pieces = list(write_assignment(item, sources[item.source], data, meter))
                     index.add(item.name, Entry(item.shape, item.dtype), pieces)

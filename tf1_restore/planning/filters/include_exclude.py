@@ -97,7 +97,8 @@ def resolve(
     else:
         message = f"{option} {pattern.text!r} matches nothing."
         names = (pattern.text,) if elsewhere else ()
-        findings.unmatched(message, _offer(pattern, catalog), names, pattern.optional)
+        fix = _offer(pattern, catalog) if findings.may_search else "Correct it or remove it."
+        findings.unmatched(message, fix, names, pattern.optional)
     return found.names
 
 

@@ -11,6 +11,7 @@ from typing import Iterator, Sequence, Tuple
 Guess = Tuple[str, str]
 
 _MAX_EDITS = 3
+_CUT_REACH = 3
 # A rule may begin or end at any segment of a name.
 _CANNOT_BE_TYPED = re.compile(r"[,=\n]|//|(^|/)(re:|\s)|(\s|:0)(/|$)")
 
@@ -57,13 +58,18 @@ def _ways(
         after = old[old_end]
         yield (_rule([*removed, after], [*added, after]),)
     if may_split and len(removed) + len(added) > 1:
-        for i, j in itertools.product(range(len(removed) + 1), range(len(added) + 1)):
+        for i, j in itertools.product(_cuts(removed), _cuts(added)):
             if not removed[i:] or not (i or (j and at_root)) or removed[i:] == added[j:]:
                 continue
             first, second = _rule(removed[:i], added[:j]), _rule(removed[i:], added[j:])
             yield (second, first)
             if i and at_root:
                 yield (second, _rule(removed[:i], added[:j], root=True))
+
+
+def _cuts(segments: Sequence[str]) -> list[int]:
+    """Where to split a stretch between two rules. In a long one, only near its ends."""
+    return [at for at in range(len(segments) + 1) if min(at, len(segments) - at) <= _CUT_REACH]
 
 
 def _rule(old: Sequence[str], new: Sequence[str], root: bool = False) -> Guess:

@@ -127,7 +127,11 @@ class Renaming:
 
     def _report_dead(self, rule: Rule, names: list[str]) -> None:
         fix = "Correct it or remove it."
-        if isinstance(rule, Replace) and not rule.old.startswith("re:"):
+        if (
+            isinstance(rule, Replace)
+            and not rule.old.startswith("re:")
+            and self._findings.may_search
+        ):
             segments = (
                 segment
                 for name in names

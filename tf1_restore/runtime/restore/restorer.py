@@ -32,6 +32,7 @@ from tf1_restore.runtime.variables.model import (
     flatten,
     graph_or_default,
     in_collection,
+    listed,
 )
 from tf1_restore.runtime.variables.probing import uninitialized
 
@@ -81,11 +82,10 @@ class Restorer:
         record: Path | None = None,
         **options: Unpack[RestoreKeywords],
     ) -> None:
-        if variables is not None and not isinstance(variables, Mapping):
-            variables = list(flatten(variables))
+        variables = listed(variables)
         if graph is None and variables:
-            listed = variables.values() if isinstance(variables, Mapping) else variables
-            graph = next((variable.graph for variable in flatten(listed)), None)
+            given = variables.values() if isinstance(variables, Mapping) else variables
+            graph = next((variable.graph for variable in flatten(given)), None)
         graph = graph_or_default(graph)
         self._initialize_rest = initialize_rest
         keywords: dict[str, Any] = dict(options)  # with the private ones
@@ -289,7 +289,7 @@ def restore(session: Session, source: Sources, **options: Unpack[RestoreCallKeyw
 def copy_variables(
     source_session: Session, target_session: Session, **options: Unpack[RestoreCallKeywords]
 ) -> Plan:
-    """Restores from a live session, and gives the `Plan`.
+    """Restores from a live session, and gives the `Plan`. To do so often, use a `Copier`.
 
     Args:
         source_session: The session to read from.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from concurrent.futures import ThreadPoolExecutor
-from typing import Callable, Iterator, Mapping, Sequence
+from typing import Callable, Iterator, Mapping, Sequence, Tuple
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from tf1_restore.storage.tensors.arrays import owned_copy, same_bits
 from tf1_restore.storage.tensors.slices import box_index
 
 _BATCH_BYTES = 128 << 20
+_Values = Iterator[Tuple[str, np.ndarray]]
 
 
 class Transfer:
@@ -53,8 +54,12 @@ class Transfer:
         session: Session,
         feed_option: str = "feed=True",
         first: Callable[[], None] | None = None,
+        adjust: Callable[[_Values], _Values] | None = None,
     ) -> None:
-        """`first` sets other state. It runs when only the assigning is left, and may still fail."""
+        """`first` sets other state. It runs when only the assigning is left, and may still fail.
+
+        `adjust` has the last word on the values that are fed.
+        """
         servers = self._server_reads if internals.server_address(session) else None
         served = servers.names if servers else set()
         fed = [item for item in self.plan.assignments if item.name not in served]
@@ -67,9 +72,10 @@ class Transfer:
             for number, batch in enumerate(batches):
                 variables = self.variables([item for group in batch for item in group])
                 assigner = Assigner(session, all_copies(variables))
+                read = loaded(self.sources, batch, fresh)
                 with ThreadPoolExecutor(1) as background:
                     loading = background.submit(
-                        list, self._by_copy(loaded(self.sources, batch, fresh))
+                        list, self._by_copy(adjust(read) if adjust else read)
                     )
                     compiled = assigner.compile()
                 values = dict(loading.result())
@@ -148,9 +154,7 @@ class Transfer:
             values = fetch(session, [self.model[item.name] for item in partial], initial)
         return {item.name: value for item, value in zip(partial, values)}
 
-    def _by_copy(
-        self, values: Iterator[tuple[str, np.ndarray]]
-    ) -> Iterator[tuple[str, np.ndarray]]:
+    def _by_copy(self, values: _Values) -> _Values:
         """The value for each replica of each part."""
         for name, value in values:
             entry, parts = self.model[name]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from collections import Counter
 from typing import Any, Callable, NamedTuple, Sequence
 
 import numpy as np
@@ -19,9 +20,10 @@ from tf1_restore.storage.tensors.dtypes import byte_size
 _MIN_BATCH_BYTES = 20 << 20
 _MAX_BATCH_BYTES = 256 << 20
 _BATCHES = 12
+_MAX_SHARERS = 4  # of one initial value; each takes a run of its own
 
 # Names, not ops: an op would keep its graph, and so its own entry here, alive.
-_added_ops: weakref.WeakKeyDictionary[Graph, dict[str, tuple[str, str]]] = (
+_other_assigns: weakref.WeakKeyDictionary[Graph, dict[str, tuple[str, str]]] = (
     weakref.WeakKeyDictionary()
 )
 
@@ -41,7 +43,10 @@ def initializer_op(variable: Variable) -> Any:
 
 def initial_value(variable: Variable) -> Any:
     """The tensor that the variable's initializer assigns; None if it is no plain assignment."""
-    op = initializer_op(variable)
+    return _assigned_by(initializer_op(variable), variable)
+
+
+def _assigned_by(op: Any, variable: Variable) -> Any:
     if op is None or op.type not in ("Assign", "AssignVariableOp") or op.control_inputs:
         return None
     target, value = op.inputs
@@ -49,24 +54,41 @@ def initial_value(variable: Variable) -> Any:
 
 
 def make_feedable(variables: Sequence[Variable]) -> None:
-    """For the rare variables whose initializers cannot be fed."""
-    for variable in variables:
+    """For the rare variables whose initializers cannot be fed, or many of which share a tensor."""
+    values = [initial_value(variable) for variable in variables]
+    sharers = Counter(value.name for value in values if value is not None)
+    for variable, value in zip(variables, values):
         graph = variable.graph
-        if initial_value(variable) is not None or variable.name in _added_ops.get(graph, ()):
+        is_fine = value is not None and sharers[value.name] <= _MAX_SHARERS
+        if is_fine or variable.name in _other_assigns.get(graph, ()):
             continue
-        if graph.finalized:
+        assign = _borrowed_assign(variable) if graph.finalized else _new_assign(variable)
+        if assign:
+            _other_assigns.setdefault(graph, {})[variable.name] = assign.op.name, assign.value.name
+        elif value is None:
             raise Error(
                 f"{variable.name} has no initializer that can be fed, and the graph is finalized. "
                 "Create the Restorer before the graph is finalized."
             )
-        with building_in(graph):
-            value = tf.placeholder(variable.dtype.base_dtype, variable.shape)
-            assign = tf.group(variable.assign(value, read_value=False))
-        _added_ops.setdefault(graph, {})[variable.name] = (assign.name, value.name)
+
+
+def _new_assign(variable: Variable) -> _FeedableAssign:
+    with building_in(variable.graph):
+        value = tf.placeholder(variable.dtype.base_dtype, variable.shape)
+        return _FeedableAssign(tf.group(variable.assign(value, read_value=False)), value)
+
+
+def _borrowed_assign(variable: Variable) -> _FeedableAssign | None:
+    """Such as a Saver's."""
+    for op in variable.op.outputs[0].consumers():
+        value = _assigned_by(op, variable)
+        if value is not None and op is not initializer_op(variable):
+            return _FeedableAssign(op, value)
+    return None
 
 
 def _feedable_assign(variable: Variable) -> _FeedableAssign:
-    names = _added_ops.get(variable.graph, {}).get(variable.name)
+    names = _other_assigns.get(variable.graph, {}).get(variable.name)
     if names:
         return _FeedableAssign(*map(variable.graph.as_graph_element, names))
     return _FeedableAssign(initializer_op(variable), initial_value(variable))
@@ -81,6 +103,7 @@ class Assigner:
         sizes = [byte_size(Entry(static_shape(each), dtype_of(each))) for each in variables]
         limit = min(max(sum(sizes) // _BATCHES, _MIN_BATCH_BYTES), _MAX_BATCH_BYTES)
         batch_start = pending = 0
+        next_run: dict[str, int] = {}
         for variable, size in zip(variables, sizes):
             assign = _feedable_assign(variable)
             # A local resource variable adopts the array, so it takes no more memory.
@@ -90,11 +113,10 @@ class Assigner:
                 pending += size
             # Variables that share an initial-value tensor would all get one value in a single run.
             fed = assign.value.name
-            run = next((run for run in self._runs[batch_start:] if fed not in run), None)
-            if run is None:
-                run = {}
-                self._runs.append(run)
-            run[fed] = (variable, assign)
+            position = max(batch_start, next_run.get(fed, 0))
+            if position == len(self._runs):
+                self._runs.append({})
+            self._runs[position][fed], next_run[fed] = (variable, assign), position + 1
 
     def compile(self) -> list[Callable[..., Any]]:
         """Changes no variable, so it can go on while the values are still being read."""

@@ -20,11 +20,10 @@ from tf1_restore.runtime.variables.model import (
     ModelVariable,
     dtype_of,
     index_of,
-    is_variable,
     model_variables,
     static_shape,
 )
-from tf1_restore.runtime.variables.probing import failing_reads, reading_op, uninitialized
+from tf1_restore.runtime.variables.probing import reading_op, uninitialized
 from tf1_restore.runtime.variables.replicas import all_copies, combined, copies, pooling
 from tf1_restore.storage.opening import open_source
 from tf1_restore.storage.source import Source
@@ -120,11 +119,11 @@ class SessionSource(Source):
         """`tensor_names` that are no global variables are looked up as tensors."""
         self.session = session
         self.prefix = "a session"
-        self._model = model_variables(session.graph)
+        self.model = model_variables(session.graph)
         for name in tensor_names:
-            if bare(name) not in self._model:
+            if bare(name) not in self.model:
                 self._add_tensor(name)
-        index = index_of(self._model)
+        index = index_of(self.model)
         open_shaped = [name for name, entry in index.items() if min(entry.shape, default=0) < 0]
         for name in open_shaped:
             if not self.lacking([name]):
@@ -141,17 +140,13 @@ class SessionSource(Source):
         except (KeyError, ValueError):
             return  # the plan reports it as missing
         entry = Entry(static_shape(found), dtype_of(found))
-        self._model[bare(name)] = ModelVariable(entry, [(found, None)])
+        self.model[bare(name)] = ModelVariable(entry, [(found, None)])
 
     def lacking(self, names: Sequence[str]) -> set[str]:
-        """The variables among these that have no value. Asking leaves the graph as it is."""
-        owners = {
-            copy.name: (name, copy)
-            for name in names
-            for copy in all_copies(part for part, _ in self._model[name].parts if is_variable(part))
-        }
-        failing = failing_reads(self.session, [copy for _, copy in owners.values()])
-        return {owners[copy.name][0] for copy in failing}
+        """The variables among these that have no value."""
+        owners = {part.name: name for name in names for part, _ in self.model[name].parts}
+        parts = [part for name in names for part, _ in self.model[name].parts]
+        return {owners[part.name] for part in uninitialized(self.session, parts)}
 
     def own_structure(self) -> Structure:
         return live_structure(self.session.graph)
@@ -161,10 +156,10 @@ class SessionSource(Source):
 
     def read_many(self, names: Sequence[str]) -> list[np.ndarray]:
         for name in names:
-            entry, parts = self._model[name]
+            entry, parts = self.model[name]
             if entry.hints.partitioned:
                 require_tiling([box or () for _, box in parts], entry.shape, name, self.prefix)
-        spread = [name for name in names if _pooled_across_workers(self._model[name].parts[0][0])]
+        spread = [name for name in names if _pooled_across_workers(self.model[name].parts[0][0])]
         if spread:
             _log.warning(
                 "Each worker keeps its own %s, and this worker's values stand for all of them. "
@@ -172,12 +167,12 @@ class SessionSource(Source):
                 first_few(spread),
             )
         try:
-            return fetch(self.session, [self._model[name] for name in names])
+            return fetch(self.session, [self.model[name] for name in names])
         except tf.errors.InvalidArgumentError as error:
             raise Error(f"Cannot compute {first_few(names)}: {gist(error)}") from error
 
     def check_available(self, names: Sequence[str]) -> None:
-        parts = [part for name in names for part, _ in self._model[name].parts]
+        parts = [part for name in names for part, _ in self.model[name].parts]
         try:
             self.session.run([reading_op(copy) for copy in all_copies(parts)])
         except tf.errors.OpError as error:

@@ -53,6 +53,13 @@ def flatten(variables: Any) -> Iterator[Variable]:
         raise UsageError(f"Expected variables, found {variables!r:.100}.")
 
 
+def listed(variables: VarList | None) -> VarList | None:
+    """In a form that can be gone through more than once."""
+    if variables is None or isinstance(variables, Mapping):
+        return variables
+    return list(flatten(variables))
+
+
 def in_collection(graph: Graph, collection: str) -> list[Variable]:
     """Old graphs hold tensors in some collections; each stands for its variable."""
     if not isinstance(collection, str):

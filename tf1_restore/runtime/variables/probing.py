@@ -1,4 +1,4 @@
-"""Finds the variables that have no value yet, in a finalized graph too."""
+"""Finds the variables that have no value yet, and adds nothing to the graph."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any, Sequence
 from tf1_restore.core.argument_types import Session, Variable
 from tf1_restore.runtime.compat.tensorflow_v1 import tf
 from tf1_restore.runtime.variables.graph_hints import consumers
-from tf1_restore.runtime.variables.model import building_in, is_variable
+from tf1_restore.runtime.variables.model import is_variable
 from tf1_restore.runtime.variables.replicas import copies
 
 _PROBES = ("VarIsInitializedOp", "IsVariableInitialized")
@@ -30,28 +30,43 @@ def uninitialized(session: Session, variables: Sequence[Variable]) -> list[Varia
     known = {name: probe for name, probe in probes.items() if probe is not None}
     has_value = session.run(known) if known else {}
     unknown = [variable for variable in plain if variable.name not in known]
-    has_value.update({variable.name: False for variable in failing_reads(session, unknown)})
+    has_value.update({variable.name: False for variable in _unreadable(session, unknown)})
     return [each for each, group in groups if not all(has_value.get(c.name, True) for c in group)]
 
 
 def _probe(variable: Variable) -> Any:
-    for op in consumers(variable):
-        if op.type in _PROBES and not op.control_inputs:
-            return op.outputs[0]
-    if variable.graph.finalized:
-        return None
-    with building_in(variable.graph), variable.graph.colocate_with(variable.op):
-        return tf.is_variable_initialized(variable)
+    probes = (op for op in consumers(variable) if op.type in _PROBES and not op.control_inputs)
+    return next((op.outputs[0] for op in probes), None)
 
 
-def failing_reads(session: Session, variables: Sequence[Variable]) -> list[Variable]:
-    """It adds no probe to the graph: it tries reading, and halves the list on failure."""
+def _unreadable(session: Session, variables: Sequence[Variable]) -> list[Variable]:
+    """A failed read stops its run, and each new run costs a pass over the graph."""
+    if _can_read(session, variables):
+        return []
+    if len(variables) == 1:
+        return list(variables)
+    blank = _blank_in_a_trace(session, variables)
+    if blank and not _can_read(session, blank[:1]):
+        names = {variable.name for variable in blank}
+        return blank + _unreadable(session, [each for each in variables if each.name not in names])
+    half = len(variables) // 2
+    return _unreadable(session, variables[:half]) + _unreadable(session, variables[half:])
+
+
+def _can_read(session: Session, variables: Sequence[Variable]) -> bool:
     try:
         if variables:
             session.run([reading_op(variable) for variable in variables])
-        return []
     except (tf.errors.FailedPreconditionError, tf.errors.NotFoundError):
-        if len(variables) == 1:
-            return list(variables)
-    half = len(variables) // 2
-    return failing_reads(session, variables[:half]) + failing_reads(session, variables[half:])
+        return False
+    return True
+
+
+def _blank_in_a_trace(session: Session, variables: Sequence[Variable]) -> list[Variable]:
+    """A ref variable's own op never fails, and a trace lists its output only if it has a value."""
+    refs = [variable for variable in variables if variable.op.type != "VarHandleOp"]
+    options, trace = tf.RunOptions(trace_level=tf.RunOptions.SOFTWARE_TRACE), tf.RunMetadata()
+    session.run([variable.op for variable in refs], options=options, run_metadata=trace)
+    nodes = [node for device in trace.step_stats.dev_stats for node in device.node_stats]
+    blank = {node.node_name for node in nodes} - {node.node_name for node in nodes if node.output}
+    return [variable for variable in refs if variable.op.name in blank]

@@ -12,7 +12,6 @@ from tf1_restore.storage.checkpoint.bundle_index import BundleIndex
 from tf1_restore.storage.checkpoint.messages import MESSAGES
 from tf1_restore.storage.checkpoint.object_graph import with_object_hints
 from tf1_restore.storage.source import Piece
-from tf1_restore.storage.tensors.dtypes import item_size
 from tf1_restore.storage.tensors.slices import Box
 
 if TYPE_CHECKING:
@@ -36,8 +35,6 @@ class Bundle(BundleIndex):
     def chunks(self, name: str, part: Box | None = None) -> Iterator[np.ndarray]:
         from tf1_restore.storage.checkpoint.bundle_data import stream_tensor
 
-        if not item_size(self.index[name].dtype):
-            return super().chunks(name, part)
         return stream_tensor(self, name, part)
 
     def verify(self, name: str) -> None:

@@ -13,7 +13,8 @@ from tf1_restore.core.wording import printable
 from tf1_restore.storage.checkpoint import variable_length
 from tf1_restore.storage.checkpoint.bundle_index import BundleIndex
 from tf1_restore.storage.encoding import checksum
-from tf1_restore.storage.fs.files import File
+from tf1_restore.storage.fs import read_ahead
+from tf1_restore.storage.fs.files import File, is_url
 from tf1_restore.storage.source import Piece
 from tf1_restore.storage.tensors.arrays import allocate, as_bytes
 from tf1_restore.storage.tensors.dtypes import item_size, raw_code
@@ -31,109 +32,140 @@ _READ_BYTES = 1 << 20  # the checksum is taken while these are still in the proc
 
 
 class _Cursor:
-    """Reads one piece from start to end, and verifies it on reaching the end."""
+    """Reads one piece from start to end, and verifies it on reaching the end.
 
-    def __init__(self, bundle: BundleIndex, piece: Piece, file: File) -> None:
-        self._bundle, self.piece, self.file = bundle, piece, file
+    It holds no file between reads, because a tensor may lie in more shards than can be open.
+    """
+
+    def __init__(self, bundle: BundleIndex, piece: Piece) -> None:
+        self._bundle, self.piece = bundle, piece
         self._done = self._crc = 0
 
-    def fill_bytes(self, buffer: np.ndarray) -> None:
-        for start in range(0, len(buffer), _READ_BYTES):
-            part = buffer[start : start + _READ_BYTES]
-            self.file.read_into(self.piece.offset + self._done, part)
-            self._crc = checksum.extend(self._crc, part)
-            self._done += len(part)
-        if self._done == self.piece.size:
-            self.require(self._crc)
+    @property
+    def is_finished(self) -> bool:
+        return self._done == self.piece.size
 
     def fill(self, array: np.ndarray) -> None:
+        if self.piece.dtype == "string":
+            strings = np.empty(array.size, object)
+            strings[:] = self.read_variable_length()[1]
+            array[...] = strings.reshape(array.shape)
+            return
         direct = array if array.flags.c_contiguous else np.empty(array.shape, array.dtype)
-        self.fill_bytes(as_bytes(direct))
+        buffer = as_bytes(direct)
+        with self._open() as file:
+            for start in range(0, len(buffer), _READ_BYTES):
+                part = buffer[start : start + _READ_BYTES]
+                file.read_into(self.piece.offset + self._done, part)
+                self._count(part)
+            self._verify_at_the_end(file)
         if not array.dtype.newbyteorder(self._bundle.byte_order).isnative:  # type: ignore[arg-type]
             direct.byteswap(inplace=True)
         if direct is not array:
             array[...] = direct
 
+    def next_run(self) -> bytes:
+        with self._open() as file:
+            size = min(_READ_BYTES, self.piece.size - self._done)
+            run = file.read(self.piece.offset + self._done, size)
+            self._count(run)
+            self._verify_at_the_end(file)
+        return run
+
     def read_variable_length(self) -> tuple[bytes, list[bytes]]:
         """The stored bytes and, for a string tensor, its elements."""
         piece, order = self.piece, self._bundle.byte_order
-        data, count = self.file.read(piece.offset, piece.size), element_count(piece.shape)
         strings: list[bytes] = []
         crc = None
-        with contextlib.suppress(IndexError):
-            if piece.dtype == "string":
-                strings, crc = variable_length.decode_strings(data, count, order)
-            else:
-                crc = variable_length.variants_crc(data, count, order)
-        self.require(crc)
+        with self._open() as file:
+            data, count = file.read(piece.offset, piece.size), element_count(piece.shape)
+            with contextlib.suppress(IndexError):
+                if piece.dtype == "string":
+                    strings, crc = variable_length.decode_strings(data, count, order)
+                else:
+                    crc = variable_length.variants_crc(data, count, order)
+            self._require(crc, file)
         return data, strings
 
-    def require(self, crc: int | None) -> None:
+    def _open(self) -> File:
+        return self._bundle.open_shard(self.piece.shard, self.piece.offset + self.piece.size)
+
+    def _count(self, run: bytes | np.ndarray) -> None:
+        self._crc = checksum.extend(self._crc, run)
+        self._done += len(run)
+
+    def _verify_at_the_end(self, file: File) -> None:
+        if self.is_finished:
+            self._require(self._crc, file)
+
+    def _require(self, crc: int | None, file: File) -> None:
         if crc is None or checksum.masked(crc) != self.piece.crc:
-            self._bundle.explain_bad_data(self.file)
+            self._bundle.explain_bad_data(file)
             raise CheckpointError(
                 f"{printable(self.piece.name)} is damaged: the checksum of its "
-                f"{self.piece.size:,} bytes at byte {self.piece.offset:,} of {self.file.path} "
+                f"{self.piece.size:,} bytes at byte {self.piece.offset:,} of {file.path} "
                 "does not match the index. Copy or download the checkpoint again."
             )
 
 
-@contextlib.contextmanager
-def _cursors(bundle: BundleIndex, pieces: list[Piece]) -> Iterator[list[_Cursor]]:
-    if len(pieces) > 1:
-        bundle.require_data(pieces)
-    with contextlib.ExitStack() as stack:
-        shards: dict[int, File] = {}
+def read_tensor(bundle: BundleIndex, name: str, part: Box | None = None) -> np.ndarray:
+    dtype = bundle.decodable(name).dtype
+    box, pieces = _chosen(bundle, name, part)
+    with read_ahead.expecting(_remote(bundle, pieces)):
+        if len(pieces) > 1 or pieces[0].size > _READ_BYTES or dtype == "string":
+            bundle.require_data(pieces)  # before a declared size is allocated
+        array = allocate(box_shape(box), dtype)
         for piece in pieces:
-            if piece.shard not in shards:
-                file = bundle.open_shard(piece.shard, piece.offset + piece.size)
-                shards[piece.shard] = stack.enter_context(file)
-        yield [_Cursor(bundle, piece, shards[piece.shard]) for piece in pieces]
-
-
-def read_tensor(bundle: BundleIndex, name: str) -> np.ndarray:
-    entry = bundle.decodable(name)
-    with _cursors(bundle, bundle.pieces(name)) as cursors:
-        array = allocate(entry.shape, entry.dtype)
-        for cursor in cursors:
-            region = array[box_index(cursor.piece.box)]
-            if entry.dtype == "string":
-                strings = np.empty(region.size, object)
-                strings[:] = cursor.read_variable_length()[1]
-                region[...] = strings.reshape(region.shape)
-            else:
-                cursor.fill(region)
+            _Cursor(bundle, piece).fill(array[box_index(piece.box, box)])
     return array
 
 
 def stream_tensor(bundle: BundleIndex, name: str, part: Box | None) -> Iterator[np.ndarray]:
     """Row-major order in the tensor is row-major order in each slice, so each is read once."""
-    entry = bundle.index[name]
-    pieces = [piece for piece in bundle.pieces(name) if part in (None, piece.stored_box)]
-    box = whole(entry.shape) if part is None else pieces[0].box
-    with _cursors(bundle, pieces) as cursors:
-        buffer = np.empty(min(CHUNK_ELEMENTS, element_count(entry.shape)), raw_code(entry.dtype))
+    dtype = bundle.decodable(name).dtype
+    box, pieces = _chosen(bundle, name, part)
+    if not item_size(dtype):
+        array = read_tensor(bundle, name, part)
+        yield from (array[box_index(chunk, box)].reshape(-1) for chunk in chunk_boxes(box))
+        return
+    waiting = sorted(pieces, key=lambda piece: [start for start, _ in piece.box], reverse=True)
+    begun: list[_Cursor] = []
+    buffer = np.empty(min(CHUNK_ELEMENTS, element_count(box_shape(box))), raw_code(dtype))
+    with read_ahead.expecting(_remote(bundle, pieces)):
+        if len(pieces) > 1:
+            bundle.require_data(pieces)
         for chunk in chunk_boxes(box):
-            shape = box_shape(chunk)
+            shape, last = box_shape(chunk), [start + length - 1 for start, length in chunk]
             flat = buffer[: element_count(shape)]
-            for cursor in cursors:
+            while waiting and [start for start, _ in waiting[-1].box] <= last:
+                begun.append(_Cursor(bundle, waiting.pop()))
+            for cursor in begun:
                 common = intersection(chunk, cursor.piece.box)
                 if common is not None:
                     cursor.fill(flat.reshape(shape)[box_index(common, chunk)])
+            begun = [cursor for cursor in begun if not cursor.is_finished]
             yield flat
 
 
 def stored_bytes(bundle: BundleIndex, piece: Piece) -> Iterator[bytes]:
-    """The piece as it lies in the file, verified once the last run has been taken."""
-    with _cursors(bundle, [piece]) as (cursor,):
-        if piece.dtype in ("string", "variant"):
-            yield cursor.read_variable_length()[0]
-            return
-        if not item_size(piece.dtype) and not piece.dtype.startswith("unknown"):
-            bundle.decodable(piece.name)
-        crc = 0
-        for start in range(0, piece.size, _READ_BYTES):
-            run = cursor.file.read(piece.offset + start, min(_READ_BYTES, piece.size - start))
-            crc = checksum.extend(crc, run)
-            yield run
-        cursor.require(crc)
+    """The piece as it lies in the file, verified before its last run is given."""
+    cursor = _Cursor(bundle, piece)
+    if piece.dtype in ("string", "variant"):
+        yield cursor.read_variable_length()[0]
+        return
+    if not item_size(piece.dtype) and not piece.dtype.startswith("unknown"):
+        bundle.decodable(piece.name)
+    yield cursor.next_run()
+    while not cursor.is_finished:
+        yield cursor.next_run()
+
+
+def _chosen(bundle: BundleIndex, name: str, part: Box | None) -> tuple[Box, list[Piece]]:
+    if part is None:
+        return whole(bundle.index[name].shape), bundle.pieces(name)
+    piece = bundle.pieces_by_box(name)[part]
+    return piece.box, [piece]
+
+
+def _remote(bundle: BundleIndex, pieces: list[Piece]) -> list[read_ahead.Extent]:
+    return list(map(bundle.extent, pieces)) if is_url(bundle.prefix) else []

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections import Counter
-from typing import TYPE_CHECKING, Any, Sequence
+from typing import Any, Mapping, Sequence
 
 from tf1_restore.core.errors import CheckpointError
 from tf1_restore.core.index import OBJECT_GRAPH_KEY, Entry, Hints, element_count
@@ -13,7 +13,7 @@ from tf1_restore.storage.checkpoint.live_saver import await_index, await_rest_of
 from tf1_restore.storage.checkpoint.messages import MESSAGES
 from tf1_restore.storage.checkpoint.object_graph import with_object_hints
 from tf1_restore.storage.encoding.table import Table
-from tf1_restore.storage.fs import files, limits
+from tf1_restore.storage.fs import files, limits, read_ahead
 from tf1_restore.storage.fs.impostors import reject_impostor
 from tf1_restore.storage.source import Piece, Source
 from tf1_restore.storage.tensors.dtypes import dtype_name, item_size
@@ -26,9 +26,6 @@ from tf1_restore.storage.tensors.slices import (
     stored_boxes,
     whole,
 )
-
-if TYPE_CHECKING:
-    pass
 
 _PARTITIONED = Hints(partitioned=True)
 
@@ -65,9 +62,10 @@ class BundleIndex(Source):
         if not 0 < header.num_shards <= limits.MAX_SHARDS or header.endianness not in (0, 1):
             raise CheckpointError(f"{path} is damaged: it has no valid header.")
         self.shard_count = header.num_shards
-        shards = [data_path(prefix, shard, self.shard_count) for shard in range(self.shard_count)]
+        shards = map(self._data_path, range(self.shard_count))
         self.paths = [path, *shards]
         self.byte_order = "<>"[header.endianness]
+        self._sliced: dict[str, dict[Box | None, Piece]] = {}
         index = {}
         for key, row in self._rows.items():
             if key[:1] not in (b"", b"\0"):
@@ -89,19 +87,34 @@ class BundleIndex(Source):
         self.require_data([piece for name in names for piece in self.pieces(name)])
 
     def pieces(self, name: str) -> list[Piece]:
+        return list(self.pieces_by_box(name).values())
+
+    def pieces_by_box(self, name: str) -> Mapping[Box | None, Piece]:
         """The pieces, checked against each other and against the tensor's shape."""
+        if name in self._sliced:
+            return self._sliced[name]
         shape, entry = self.index[name].shape, self._entry(_encoded(name))
         if not entry.slices:
-            return [self._piece(name, entry, None, whole(shape))]
+            return {None: self._piece(name, entry, None, whole(shape))}
         boxes = stored_boxes(entry.slices, name, self.index_path)
         require_tiling(boxes, shape, name, self.index_path)
-        pieces = []
+        pieces: dict[Box | None, Piece] = {}
         for box in boxes:
             key = slice_key(_encoded(name), box)
             if key not in self._rows:
                 raise self._damaged(name, "lacks one of its slices")
-            pieces.append(self._piece(name, self._entry(key), box, resolved(box, shape)))
+            pieces[box] = self._piece(name, self._entry(key), box, resolved(box, shape))
+        self._sliced[name] = pieces
         return pieces
+
+    def extents(self, name: str) -> list[read_ahead.Extent]:
+        return list(map(self.extent, self.pieces(name)))
+
+    def extent(self, piece: Piece) -> read_ahead.Extent:
+        return read_ahead.Extent(self._data_path(piece.shard), piece.offset, piece.size)
+
+    def _data_path(self, shard: int) -> str:
+        return data_path(self.prefix, shard, self.shard_count)
 
     def require_data(self, pieces: Sequence[Piece]) -> None:
         """Raises unless the files are there and are large enough, before memory is spent."""
@@ -116,8 +129,8 @@ class BundleIndex(Source):
                 pass
 
     def open_shard(self, shard: int, needed: int) -> files.File:
-        path = data_path(self.prefix, shard, self.shard_count)
-        if not files.is_file(path):
+        path = self._data_path(shard)
+        if not (read_ahead.is_open(path) or files.is_file(path)):
             self.require_unchanged()
             error = MissingShardError(
                 f"The data file {path} is missing (shard {shard + 1} of {self.shard_count}). "
@@ -125,7 +138,7 @@ class BundleIndex(Source):
             )
             error.path = path
             raise error
-        file = files.File(path)
+        file = read_ahead.open_file(path)
         if file.size < needed:
             with file:
                 self.explain_bad_data(file)

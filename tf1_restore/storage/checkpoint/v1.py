@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple, Sequence
+from typing import TYPE_CHECKING, Any, Iterator, NamedTuple, Sequence
 
 from tf1_restore.core.errors import CheckpointError
 from tf1_restore.core.index import Entry, Hints, element_count
@@ -10,13 +10,14 @@ from tf1_restore.core.wording import printable
 from tf1_restore.storage.checkpoint.bundle_index import require_known_version
 from tf1_restore.storage.checkpoint.messages import MESSAGES
 from tf1_restore.storage.encoding.table import Table
-from tf1_restore.storage.fs import files, limits
+from tf1_restore.storage.fs import files, limits, read_ahead
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.dtypes import dtype_name, raw_code
 from tf1_restore.storage.tensors.slices import (
     Box,
     box_index,
     box_shape,
+    chunk_boxes,
     require_tiling,
     resolved,
     slice_key,
@@ -54,6 +55,7 @@ class V1Checkpoint(Source):
                     "Copy it beside the other shards."
                 )
             self._add_shard(path, entries)
+        self._homes = {(n, box): shard for n, own in self._slices.items() for shard, box in own}
         self.index = {
             name: Entry(entry.shape, entry.dtype, Hints(partitioned=len(self._slices[name]) > 1))
             for name, entry in sorted(entries.items())
@@ -98,11 +100,24 @@ class V1Checkpoint(Source):
             array[box_index(resolved(box, entry.shape))] = values
         return array
 
+    def chunks(self, name: str, part: Box | None = None) -> Iterator[np.ndarray]:
+        if part is None:
+            return super().chunks(name)
+        self.decodable(name)
+        values = self._read_slice(name, self._homes[name, part], part)
+        return (values[box_index(box)].flatten() for box in chunk_boxes(whole(values.shape)))
+
+    def extents(self, name: str) -> list[read_ahead.Extent]:
+        return [
+            read_ahead.Extent(shard.path, *place)
+            for shard, box in self._slices[name]
+            for place in shard.table.places(_key(name, box))
+        ]
+
     def _read_slice(self, name: str, shard: _Shard, box: Box) -> np.ndarray:
         entry = self.index[name]
-        with files.reopened(shard.path, shard.identity) as file:
-            key = slice_key(name.encode("utf-8", "surrogateescape"), box)
-            record = shard.table.look_up(file, key)
+        with files.reopened(shard.path, shard.identity, read_ahead.open_file) as file:
+            record = shard.table.look_up(file, _key(name, box))
         shape = box_shape(resolved(box, entry.shape))
         stored = MESSAGES.parse("V1Record", record or b"", shard.path).data.values
         values = _decode(stored, entry.dtype)
@@ -111,6 +126,10 @@ class V1Checkpoint(Source):
                 f"{shard.path} is damaged: it lacks the {entry.dtype} values of {printable(name)}."
             )
         return values.reshape(shape)
+
+
+def _key(name: str, box: Box) -> bytes:
+    return slice_key(name.encode("utf-8", "surrogateescape"), box)
 
 
 def _decode(stored: Any, dtype: str) -> np.ndarray | None:

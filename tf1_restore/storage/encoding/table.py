@@ -80,12 +80,19 @@ class Table:
         return rows
 
     def look_up(self, file: File, key: bytes) -> bytes | None:
-        position = bisect.bisect_left(self._last_keys, key)
-        for handle in self._blocks[position : position + 1]:
+        for handle in self._block_of(key):
             for found, value in _entries(file, _block(file, handle, self._block_limit), handle):
                 if found == key:
                     return value
         return None
+
+    def places(self, key: bytes) -> list[tuple[int, int]]:
+        """The offset and the size of what `look_up` reads."""
+        return [(offset, size + _TRAILER_BYTES) for offset, size in self._block_of(key)]
+
+    def _block_of(self, key: bytes) -> list[_Handle]:
+        position = bisect.bisect_left(self._last_keys, key)
+        return self._blocks[position : position + 1]
 
 
 def _damaged(file: File, offset: int, how: str) -> CheckpointError:

@@ -10,7 +10,7 @@ import numpy as np
 from tf1_restore.core.errors import CheckpointError
 from tf1_restore.core.index import Entry, element_count
 from tf1_restore.core.names import is_utf8
-from tf1_restore.storage.fs import files, limits
+from tf1_restore.storage.fs import files, limits, read_ahead
 from tf1_restore.storage.fs.impostors import reject_impostor
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.arrays import allocate, as_bytes
@@ -42,6 +42,10 @@ class SafetensorsFile(Source):
                 reject_impostor(file)
             limits.check("the size of its header", length, limits.MAX_INDEX_BYTES, path)
             text = file.read(8, length)
+            # Parsing a header that is past the limit would take seconds.
+            limits.check(
+                "the number of entries", text.count(b'"data_offsets"'), limits.MAX_ENTRIES, path
+            )
             try:
                 end = self._describe(json.loads(text.decode("utf-8")), 8 + length)
             except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
@@ -81,9 +85,12 @@ class SafetensorsFile(Source):
         boxes = chunk_boxes(whole(self.decodable(name).shape))
         return self._runs(name, [element_count(box_shape(box)) for box in boxes])
 
+    def extents(self, name: str) -> list[read_ahead.Extent]:
+        return [read_ahead.Extent(self.prefix, self._offsets[name], self.byte_size(name))]
+
     def _runs(self, name: str, counts: list[int]) -> Iterator[np.ndarray]:
         offset = self._offsets[name]
-        with files.reopened(self.prefix, self._identity) as file:
+        with files.reopened(self.prefix, self._identity, read_ahead.open_file) as file:
             for count in counts:
                 run = allocate((count,), self.index[name].dtype)
                 file.read_into(offset, as_bytes(run))

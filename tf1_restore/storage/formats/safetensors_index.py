@@ -13,6 +13,7 @@ from tf1_restore.core.wording import printable
 from tf1_restore.storage.formats.safetensors import SafetensorsFile
 from tf1_restore.storage.fs import files, limits
 from tf1_restore.storage.fs.impostors import reject_impostor
+from tf1_restore.storage.fs.read_ahead import Extent
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.slices import Box
 
@@ -36,6 +37,9 @@ class ShardedSafetensors(Source):
 
     def chunks(self, name: str, part: Box | None = None) -> Iterator[np.ndarray]:
         return self._homes[name].chunks(name, part)
+
+    def extents(self, name: str) -> list[Extent]:
+        return self._homes[name].extents(name)
 
 
 open_file = ShardedSafetensors

@@ -157,9 +157,12 @@ class File:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        with self.handle:
+        with contextlib.closing(self):
             if isinstance(error, CheckpointError) and not isinstance(error, UnavailableError):
                 self.require_identity(self.identity)  # half written is not damaged
+
+    def close(self) -> None:
+        self.handle.close()
 
     def age(self) -> float:
         """The seconds since it was last written."""
@@ -203,12 +206,14 @@ class File:
 
 
 @contextlib.contextmanager
-def reopened(path: str, identity: object) -> Iterator[File]:
+def reopened(
+    path: str, identity: object, open_file: Callable[[str], File] = File
+) -> Iterator[File]:
     """For formats in which nothing that was read on opening holds a tensor's checksum.
 
     A writer may replace the file before the reads, or write over it in place during them.
     """
-    with File(path) as file:
+    with open_file(path) as file:
         file.require_identity(identity)
         yield file
         file.require_identity(identity)

@@ -15,6 +15,7 @@ from tf1_restore.storage.graphs.graph_nodes import (
     attribute,
     by_name,
     data_inputs,
+    entries,
     node_name,
     shape_of,
 )
@@ -55,16 +56,16 @@ class GraphVariables:
         self._nodes = {node.name: node for node in meta.graph_def.node if node.op in VARIABLE_OPS}
         self._slices: dict[str, Any] = {}
         self._members: dict[str, list[str]] = {}
-        for collection in meta.collection_def:
-            if collection.key not in VARIABLE_COLLECTIONS:
+        for key, collection in entries(meta.collection_def).items():
+            if key not in VARIABLE_COLLECTIONS:
                 continue
-            names = [node_name(name) for name in collection.value.node_list.value]
-            for value in collection.value.bytes_list.value:
+            names = [node_name(name) for name in collection.node_list.value]
+            for value in collection.bytes_list.value:
                 variable = MESSAGES.parse("VariableDef", value, path)
                 names.append(node_name(variable.variable_name))
                 if variable.save_slice_info_def.full_name:
                     self._slices[names[-1]] = variable.save_slice_info_def
-            self._members[collection.key] = [name for name in names if name in self._nodes]
+            self._members[key] = [name for name in names if name in self._nodes]
         self.has_collections = "variables" in self._members
         self._members.setdefault("variables", list(self._nodes))
 

@@ -10,11 +10,15 @@ from typing import Iterator, Sequence
 from tf1_restore.core.argument_types import Path
 from tf1_restore.core.errors import CheckpointError
 from tf1_restore.core.names import bare
+from tf1_restore.core.wording import shortened
 from tf1_restore.planning.renames.rules import Table
 from tf1_restore.storage.fs import files
 from tf1_restore.storage.text.text_file import read_lines
 
 _SEPARATORS = re.compile(r"\s*(?:[-=]>|→|[=,;|\t])\s*|:\s+|\s+")
+# Each is tried only at the start of a run of blanks, or a long run would take quadratic time.
+_COMMENT = re.compile(r"(?<!\s)\s+#.*")
+_NOUN = re.compile(r"(?<![ _-])[ _-]*(variable|var|tensor|name|key)s?")
 _OLD_HEADINGS = ("old", "from", "source", "src", "checkpoint", "ckpt", "original", "before")
 _NEW_HEADINGS = ("new", "to", "target", "dst", "dest", "destination", "model", "renamed", "after")
 
@@ -49,9 +53,9 @@ def read_mapping(given: Path) -> Table:
         earlier, earlier_number = rows.setdefault(old, (new, number))
         if earlier != new:
             raise CheckpointError(
-                f"{path}: {old} becomes {earlier} on line {earlier_number} and {new} on line "
-                f"{number}. Keep one. To fill both, list the source twice, each a Part with a "
-                "file of its own."
+                f"{path}: {shortened(old)} becomes {shortened(earlier)} on line {earlier_number} "
+                f"and {shortened(new)} on line {number}. Keep one. To fill both, list the source "
+                "twice, each a Part with a file of its own."
             )
     if not rows:
         raise CheckpointError(f"{path} has no rows. Write an old and a new name on each line.")
@@ -93,8 +97,8 @@ def _delimiter(line: str, marks: str) -> str:
 def _cells(line: str, path: str, number: int) -> list[str]:
     if line.lstrip('"').startswith("#") or re.fullmatch(r"sep=.", line):
         return []
-    if '"' not in line and not re.search(r"\w +\w.*[,;\t]|[,;\t].*\w +\w", line):
-        line = re.sub(r"\s+#.*", "", line)
+    if '"' not in line and not (re.search(r"\w +\w", line) and re.search(r"[,;\t]", line)):
+        line = _COMMENT.sub("", line)
         return [cell.strip("'") for cell in _SEPARATORS.split(line) if cell]
     # Quotes or inner spaces: the line has one real delimiter, as a spreadsheet writes it.
     delimiter = _delimiter(line, "\t;,|=")
@@ -102,12 +106,12 @@ def _cells(line: str, path: str, number: int) -> list[str]:
         cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
     except csv.Error as error:
         raise CheckpointError(f"{path}, line {number}: {error}.") from None
-    return [re.sub(r"\s+#.*", "", cell).strip() for cell in cells if cell.strip()]
+    return [_COMMENT.sub("", cell).strip() for cell in cells if cell.strip()]
 
 
 def _columns(cells: Sequence[str]) -> tuple[int, int] | None:
     """Where the old and the new names are, if these cells are a heading."""
-    words = [re.sub(r"[ _-]*(variable|var|tensor|name|key)s?", "", cell.lower()) for cell in cells]
+    words = [_NOUN.sub("", cell.lower()) for cell in cells]
     old, new = (
         [column for column, word in enumerate(words) if word in headings]
         for headings in (_OLD_HEADINGS, _NEW_HEADINGS)
@@ -132,13 +136,13 @@ def read_vocabulary(given: Path) -> tuple[str, ...]:
             )
         if lines.setdefault(token, number) != number:
             raise CheckpointError(
-                f"{path}: the token {token!r} is on both line {lines[token]} and line {number}. "
-                "Each token must have one row."
+                f"{path}: the token {shortened(token)!r} is on both line {lines[token]} and line "
+                f"{number}. Each token must have one row."
             )
     padded = [token for token in tokens if token.strip(" \t") not in ("", token)]
     if len(padded) == len(tokens):
         raise CheckpointError(
-            f"{path}: every token has spaces around it, such as {padded[0]!r}. Tokens are exact "
-            "text, so remove the spaces."
+            f"{path}: every token has spaces around it, such as {shortened(padded[0])!r}. Tokens "
+            "are exact text, so remove the spaces."
         )
     return tuple(tokens)

@@ -13,7 +13,7 @@ from tf1_restore.cli.main import FINE
 from tf1_restore.core.options import FILTERS
 from tf1_restore.core.wording import printable, shape_text
 from tf1_restore.flag_parsing.parser import Arguments, Parser
-from tf1_restore.operations.summarize import Statistics, Summary, summarize
+from tf1_restore.operations.summarize import Statistics, Summary, summaries
 from tf1_restore.storage.encoding.plain_json import plain
 
 _ABRIDGE_ABOVE = 100
@@ -29,31 +29,37 @@ def add_arguments(parser: Parser) -> None:
 def run(args: Arguments) -> int:
     options = dict(args.options)
     options["include"] = [*args.paths[1:], *options.get("include", ())] or None
-    summaries = summarize(args.paths[0], slice=args.slice, **options)
+    found = summaries(args.paths[0], args.slice, options, None if args.full else _edge)
     if args.json:
-        _print_json(summaries, args.full)
+        _print_json(found, args.full)
         return FINE
-    for summary in summaries:
+    for summary, is_abridged in found:
         print(
             screen.paint(printable(summary.name), "bold"), summary.dtype, shape_text(summary.shape)
         )
         if summary.values is not None:
-            print(_values_text(summary.values, args.full))
+            print(_values_text(summary.values, args.full, is_abridged))
         if summary.statistics and summary.values is not None and summary.values.size > 1:
             _print_statistics(summary.statistics)
         print()
     return FINE
 
 
-def _print_json(summaries: Iterable[Summary], full: bool) -> None:
+def _print_json(found: Iterable[tuple[Summary, bool]], full: bool) -> None:
     rows = []
-    for summary in summaries:
-        small = summary.values is not None and summary.values.size <= _ABRIDGE_ABOVE
+    for summary, is_abridged in found:
+        small = (
+            summary.values is not None and not is_abridged and summary.values.size <= _ABRIDGE_ABOVE
+        )
         rows.append(plain({**vars(summary), "values": summary.values if full or small else None}))
     print(json.dumps({"tensors": rows}, allow_nan=False))
 
 
-def _values_text(values: np.ndarray, full: bool) -> str:
+def _edge(rank: int) -> int:
+    return 3 if rank <= 2 else 2 if rank == 3 else 1
+
+
+def _values_text(values: np.ndarray, full: bool, is_abridged: bool) -> str:
     def string(item: bytes) -> str:
         return repr(item) if full or len(item) <= 60 else f"{item[:40]!r}... ({len(item):,} bytes)"
 
@@ -62,8 +68,8 @@ def _values_text(values: np.ndarray, full: bool) -> str:
         max_line_width=screen.width() if screen.on_terminal() else 100,
         precision=None if full else 4,
         floatmode="unique" if full else "maxprec",
-        threshold=sys.maxsize if full else _ABRIDGE_ABOVE,
-        edgeitems=3 if values.ndim <= 2 else 2 if values.ndim == 3 else 1,
+        threshold=sys.maxsize if full else 0 if is_abridged else _ABRIDGE_ABOVE,
+        edgeitems=_edge(values.ndim),
         separator=", ",
         formatter={"object": lambda item: string(cast(bytes, item))},
     )

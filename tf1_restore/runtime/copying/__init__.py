@@ -1,0 +1,1 @@
+"""Copies between live variables, again and again."""

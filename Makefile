@@ -7,7 +7,7 @@ export TF115_PYTHON := $(CURDIR)/.venvs/tf1.15/bin/python
 # Tests start hundreds of processes, each of which would otherwise compile the package again.
 PYTEST := PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 $(PYTHON) -m pytest -q -n 2 --dist=worksteal
 
-.PHONY: mutate test test-slow test-torch test-browser test-install demo docs picture lint bench bench-scale fuzz setup
+.PHONY: mutate test test-slow test-torch test-browser test-install demo docs picture lint bench bench-short bench-scale bench-growth fuzz setup
 
 test: setup
 	$(PYTEST) -m "not slow" $(ARGS)
@@ -54,6 +54,12 @@ lint: setup
 
 bench: setup
 	$(PYTHON) -m benchmarks $(ARGS)
+
+bench-short: setup
+	$(PYTHON) -m benchmarks --sizes=short --runs=1 $(ARGS)
+
+bench-growth: setup
+	TF_CPP_MIN_LOG_LEVEL=2 $(PYTHON) -m benchmarks.growth $(ARGS)
 
 bench-scale: setup
 	$(PYTHON) -m benchmarks --sizes=scale $(ARGS)

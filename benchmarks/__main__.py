@@ -41,13 +41,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--only", default="", help="comma-separated parts of row titles")
-    parser.add_argument("--sizes", choices=["all", "usual", "scale"], default="all")
+    parser.add_argument("--sizes", choices=["all", "short", "usual", "scale"], default="all")
     parser.add_argument("--directory", help="keep the checkpoints here; all sizes need 50 GB")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         rows = Rows(arguments.directory or scratch)
         print("| Job | Ours | Best stock way | Saver, if slower | Floor |\n" + "|---" * 5 + "|")
-        for sizes, group in (("usual", rows.usual), ("scale", rows.at_scale)):
+        for sizes, group in (
+            ("short", rows.short),
+            ("usual", rows.usual),
+            ("scale", rows.at_scale),
+        ):
             for row in group() if arguments.sizes in ("all", sizes) else ():
                 if any(part in row.title for part in re.split(r",(?!\d)", arguments.only)):
                     print(table_row(row.title, medians(row, arguments.runs)), flush=True)

@@ -1,4 +1,7 @@
-"""Prints the growth table: each job at one and at ten times its size."""
+"""Prints the growth table: each job at one and at ten times its size.
+
+Its arguments are the number of runs, and a part of the rows' titles.
+"""
 
 import logging
 import statistics
@@ -19,7 +22,7 @@ def seconds(dimension, size):
         return time.perf_counter() - start
 
 
-def main(runs, only=""):
+def main(runs="3", only=""):
     logging.disable(logging.WARNING)
     print("| Dimension | Size | Time | At ten times | Growth |\n" + "|---" * 5 + "|")
     for dimension in (each for each in DIMENSIONS if only in each.title):

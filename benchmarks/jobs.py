@@ -3,6 +3,7 @@
 A job builds what it needs and returns the work to time, and a check of that work's result.
 """
 
+import functools
 import json
 import os
 import sys
@@ -64,7 +65,53 @@ def copy(way, model, prefix):
     return work, lambda: holds_stored_value(target, variables[0], prefix)
 
 
-def import_graph(way, model, prefix):
+def restore_from_a_url(way, model, prefix):
+    import tf1_restore
+    from tests.support.fake_urls import SCHEME, fake_urls
+
+    ours, variables, session = tf1_restore.restore, declare(model), tensorflow().Session()
+
+    def work():
+        with fake_urls(latency=0.02):
+            ours(session, SCHEME + prefix)
+
+    return work, lambda: holds_stored_value(session, variables[0], prefix)
+
+
+def copy_often(way, model, prefix, tau=None):
+    import tf1_restore
+
+    tf = tensorflow()
+    online, session = declare(model), tf.Session()
+    target = [tf.get_variable(v.op.name.replace("online", "target"), v.shape) for v in online]
+    session.run(tf.global_variables_initializer())
+    tf.train.Saver(online).restore(session, prefix)
+    if way == "ours":
+        step = tf1_restore.Copier(session, session, tau, rename="online=target").run
+    else:
+        pairs = zip(online, target)
+        op = tf.group(
+            [new.assign((1 - tau) * new + tau * old if tau else old) for old, new in pairs]
+        )
+        step = functools.partial(session.run, op)
+    step()
+
+    def work():
+        for _ in range(10_000):
+            step()
+
+    return work, lambda: np.allclose(*session.run([online[0], target[0]]), atol=1e-4)
+
+
+def blend_often(way, model, prefix):
+    return copy_often(way, model, prefix, tau=0.01)
+
+
+def import_for_inference(way, model, prefix):
+    return import_graph(way, model, prefix, training_ops=False)
+
+
+def import_graph(way, model, prefix, **options):
     import tf1_restore
 
     tf, ours, opened = tensorflow(), tf1_restore.import_meta_graph, []
@@ -76,7 +123,9 @@ def import_graph(way, model, prefix):
     def check():
         return holds_stored_value(opened[0], opened[0].graph.get_collection("variables")[0], prefix)
 
-    return (lambda: opened.append(ours(prefix).session)) if way == "ours" else stock, check
+    return (
+        lambda: opened.append(ours(prefix, **options).session)
+    ) if way == "ours" else stock, check
 
 
 def freeze(way, model, prefix):

@@ -18,6 +18,8 @@ SHAPES = {
     "resnet_layers": shapes.resnet_50,
     "resnet_training": shapes.resnet_50,
     "bert": shapes.bert,
+    "bert_8": lambda: shapes.bert(layers=8),
+    "agent": lambda: {f"online/{name}": shape for name, shape in _deep_shapes(15).items()},
     "small": lambda: shapes.many_small(5000),
     "many": lambda: shapes.many_small(50_000),
     "towers": lambda: {f"t{n}/{name}": s for n in range(10) for name, s in shapes.bert().items()},

@@ -26,19 +26,52 @@ class Row(NamedTuple):
 
 class Rows:
     def __init__(self, directory):
-        self._directory = directory
-
-    def usual(self):
-        yield from self._restores("", sys.executable)
-        old_python = os.environ.get("TF115_PYTHON", "")
-        if os.path.exists(old_python):
-            yield from self._restores(" on 1.15", old_python)
+        self._directory, self._pythons = directory, {"": sys.executable}
+        if os.path.exists(os.environ.get("TF115_PYTHON", "")):
+            self._pythons[" on 1.15"] = os.environ["TF115_PYTHON"]
         else:
             print("No rows for 1.15: run `make setup TF=1.15` first.", file=sys.stderr)
+
+    def short(self):
+        """The jobs at which the stock tools are hardest to beat."""
+        training = _SIZES["resnet_training"]
+        for suffix, python in self._pythons.items():
+            for model in ("resnet_training", "bert"):
+                yield self._restore(model, suffix, python)
+            if suffix:
+                title = f"restore one tensor of 2.4 GB{suffix}"
+                yield self._job(title, "restore", "huge", "Saver", python=python)
+        yield self._job("restore ResNet-50 from a slow URL", "restore_from_a_url", "resnet")
+        for title, job in (("Copier", "copy_often"), ("Copier with tau", "blend_often")):
+            row = self._job(f"{title}, 10,000 runs", job, "agent", "an assign op")
+            del row.ways["floor"]
+            yield row
+        for suffix, job in (
+            ("", "import_graph"),
+            (", without its training ops", "import_for_inference"),
+        ):
+            yield self._job(
+                f"import {training}{suffix}", job, "resnet_training", "import_meta_graph"
+            )
+        for model, size in (("resnet_training", training), ("bert_8", "535 MB")):
+            yield self._job(f"freeze {size}", "freeze", model, "freeze_graph")
+        yield self._ls("50,000 variables", "many")
+        prefix = self._prefix("huge")
+        for title, flags in (("one tensor", []), ("six values", ["--slice=300000,:6"])):
+            ways = {
+                "ours": whole(*_COMMAND, "show", prefix, *flags),
+                "floor": inside("read", "one", "huge", prefix),
+            }
+            yield Row(f"show {title} of 2.4 GB", "huge", prefix, ways)
+
+    def usual(self):
+        for suffix, python in self._pythons.items():
+            yield self._restore("resnet", suffix, python, "slim", "init_from_checkpoint")
+            # slim's way is a Saver too, and a restore op for each of 5,000 variables takes minutes.
+            yield self._restore("small", suffix, python)
         yield self._job("copy ResNet-50", "copy", "resnet", "Variable.load")
-        for model in ("resnet", "resnet_training"):
-            yield self._job(f"import {_SIZES[model]}", "import_graph", model, "import_meta_graph")
-            yield self._job(f"freeze {_SIZES[model]}", "freeze", model, "freeze_graph")
+        yield self._job("import ResNet-50", "import_graph", "resnet", "import_meta_graph")
+        yield self._job("freeze ResNet-50", "freeze", "resnet", "freeze_graph")
         yield self._ls("ResNet-50", "resnet")
         yield self._job("check BERT-large", "check", "bert", "load_checkpoint")
         yield self._job("diff BERT-large", "diff", "bert", "load_checkpoint")
@@ -51,8 +84,8 @@ class Rows:
 
     def at_scale(self):
         """Each size beside a tenth of it. 13 GB and its twin fit no page cache, so neither may."""
+        yield self._ls("5,000 variables", "small")
         for model, size in (("small", "5,000 variables"), ("many", "50,000 variables")):
-            yield self._ls(size, model)
             prefix = self._prefix(model)
             ways = {"ours": whole(*_COMMAND, "plan", prefix + "-tuned", prefix + "-tuned")}
             yield Row(
@@ -92,13 +125,9 @@ class Rows:
     def _prefix(self, model):
         return os.path.join(self._directory, model, "model")
 
-    def _restores(self, suffix, python):
-        for model, size in _SIZES.items():
-            # slim's way is a Saver too, and a restore op for each of 5,000 variables takes minutes.
-            others = ["slim", "init_from_checkpoint"] if model in ("bert", "resnet") else []
-            yield self._job(
-                f"restore {size}{suffix}", "restore", model, "Saver", *others, python=python
-            )
+    def _restore(self, model, suffix, python, *others):
+        title = f"restore {_SIZES[model]}{suffix}"
+        return self._job(title, "restore", model, "Saver", *others, python=python)
 
     def _job(self, title, job, model, *stock, python=sys.executable):
         prefix = self._prefix(model)

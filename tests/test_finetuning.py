@@ -14,6 +14,7 @@ from tests.support.stock import assert_same, live, tf
 from tests.test_restore_flags import from_flags
 
 
+@pytest.mark.slow
 def test_slims_resnet_50_from_tensorflow_1_15_trains_on_with_a_new_head(tmp_path, on_tf115, graph):
     on_tf115("write_resnet_50", tmp_path)
     stored = stock.load(tmp_path / "pretrained/model.ckpt-90000")

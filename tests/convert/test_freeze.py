@@ -280,12 +280,13 @@ def test_an_op_with_no_kernel_here_matters_only_if_the_outputs_need_it(tmp_path,
 
 @pytest.mark.parametrize("option", ["keep_variables", "convert_variables"])
 def test_a_name_that_chooses_no_variable_is_explained(session, option):
-    tf.identity(tf.get_variable("kernel", [1]), name="y")
+    tf.train.AdamOptimizer().minimize(tf.identity(tf.get_variable("kernel", [1]), name="y"))
     tf.get_variable("spare", [1])
     session.run(tf.global_variables_initializer())
     for name, cause in [
         ("kernal", "matches no variable of the graph.*Did you mean kernel"),
         ("spare", "matches only variables that the outputs do not need"),
+        ("beta1_power", "matches only variables that the outputs do not need"),
     ]:
         with pytest.raises(tr.PlanError, match=f"(?s){option} '{name}' {cause}"):
             tr.freeze(session, outputs="y", **{option: name})
@@ -311,3 +312,29 @@ def test_rounding_may_differ_and_no_more(session, dtype, drift, agrees):
     else:
         with pytest.raises(tr.Error, match="another y:0"):
             tr.freeze(session, outputs="y")
+
+
+def test_large_weights_reach_the_file_the_check_and_a_table(tmp_path, session, either_kind):
+    w, scores = tf.get_variable("w", [3, 30_000]), tf.get_variable("scores", [20_000])
+    keys = tf.range(20_000, dtype=tf.int64)
+    filling = tf.lookup.KeyValueTensorInitializer(keys, scores)
+    score = tf.lookup.StaticHashTable(filling, -1.0).lookup(keys[7:8])
+    tf.add(tf.constant([[1.0, 2, 3]]) @ w, score, name="y")
+    stored = save_graph(session, tmp_path / "m")
+    frozen = tr.freeze(tmp_path / "m", tmp_path / "o.pb", outputs="y")
+    assert frozen.compared
+    assert tf.GraphDef.FromString((tmp_path / "o.pb").read_bytes()) == frozen.graph_def
+    expected = np.float32([[1, 2, 3]]) @ stored["w"] + stored["scores"][7]
+    result = run(tmp_path / "o.pb", feeds={}, first="init_all_tables")
+    np.testing.assert_allclose(result, expected, atol=1e-6)
+
+
+def test_a_training_op_can_be_an_output(tmp_path, session, either_kind):
+    loss = tf.reduce_sum(tf.square(dense()))
+    optimizer = tf.train.AdamOptimizer()
+    gradients = optimizer.compute_gradients(loss)
+    optimizer.apply_gradients(gradients)
+    gradient = tf.identity(gradients[0][0], name="y")
+    save_graph(session, tmp_path / "m")
+    frozen = tr.freeze(tmp_path / "m", outputs="y")
+    np.testing.assert_allclose(run(frozen), session.run(gradient, {"x:0": X}), 1e-5)

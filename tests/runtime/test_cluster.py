@@ -58,7 +58,9 @@ def test_servers_that_cannot_read_the_chiefs_checkpoint_assign_nothing(
     assert chief["uninitialized"] == 3
 
 
-@pytest.mark.parametrize("way", ["servers", "feed", "init_fn"])
+@pytest.mark.parametrize(
+    "way", ["servers", *(pytest.param(way, marks=pytest.mark.slow) for way in ("feed", "init_fn"))]
+)
 def test_a_worker_never_sees_unrestored_weights(tmp_path, way):
     run_cluster(tmp_path, way)
     chief, worker = (

@@ -201,6 +201,9 @@ def test_an_imported_graph_has_one_entry_for_each_variable(saved_under_a_strateg
     with tr.import_meta_graph(prefix) as imported:
         assert_same(every_replica(imported.session), expected)
         assert_same({n: imported.value(n) for n in imported.plan.restored}, stock.load(prefix))
+    with tr.import_meta_graph(prefix, training_ops=False) as imported:
+        without_slots = {name: value for name, value in expected.items() if "Momentum" not in name}
+        assert_same(every_replica(imported.session), without_slots)
     with tf.Graph().as_default(), new_session() as session:
         tf.train.import_meta_graph(f"{prefix}.meta")
         tr.restore(session, prefix, training_state=True)

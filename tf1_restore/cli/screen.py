@@ -57,7 +57,9 @@ def print_fields(*fields: object) -> None:
 
 
 def print_records(records: Iterable[Iterable[str]]) -> None:
-    sys.stdout.writelines("\t".join(map(printable, fields)) + "\n" for fields in records)
+    for fields in map(tuple, records):
+        is_plain = "".join(fields).isprintable()
+        sys.stdout.write("\t".join(fields if is_plain else map(printable, fields)) + "\n")
 
 
 def print_summary(text: str, style: str = "") -> None:

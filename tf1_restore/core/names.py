@@ -45,7 +45,8 @@ def within_owners(owners: Iterable[str], name: str) -> str | None:
 def natural_key(name: str) -> list[int | str]:
     """A sort key that puts `layer_2` before `layer_10` and keeps each scope together."""
     pieces = _DIGITS.split(name.replace("/", "\0"))
-    return [int(piece) if position % 2 else piece for position, piece in enumerate(pieces)]
+    pieces[1::2] = map(int, pieces[1::2])
+    return pieces
 
 
 def nearest(word: str, choices: Iterable[str], limit: int = 3, cutoff: float = 0.6) -> list[str]:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import logging
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Iterator, Mapping, Sequence
 
 from tf1_restore.core.argument_types import (
-    Graph,
     Names,
     Path,
     Patterns,
@@ -17,7 +16,7 @@ from tf1_restore.core.argument_types import (
     Variable,
 )
 from tf1_restore.core.errors import Error
-from tf1_restore.core.index import Entry
+from tf1_restore.core.index import ANY_SHAPE, Entry
 from tf1_restore.core.plan.rows import Problem, ProblemKind
 from tf1_restore.core.signatures import takes
 from tf1_restore.core.wording import counted, first_few, size_text
@@ -28,10 +27,10 @@ from tf1_restore.planning.filters.include_exclude import left_out, resolve
 from tf1_restore.planning.filters.patterns import Pattern
 from tf1_restore.planning.findings import Findings
 from tf1_restore.runtime.convert.cautions import cautions
-from tf1_restore.runtime.convert.inference_graph import InferenceGraph, name_list, variables_in
+from tf1_restore.runtime.convert.inference_graph import InferenceGraph, variables_in
 from tf1_restore.runtime.convert.trial import Trial, from_values
 from tf1_restore.runtime.convert.weights import Weights, variables_of
-from tf1_restore.runtime.editing.graph_editing import prune
+from tf1_restore.runtime.editing.graph_editing import prune, without_nodes
 from tf1_restore.runtime.editing.variable_uses import turn_into_constants
 from tf1_restore.runtime.variables.model import (
     dtype_of,
@@ -42,7 +41,10 @@ from tf1_restore.runtime.variables.model import (
 )
 from tf1_restore.runtime.variables.replicas import all_copies
 from tf1_restore.storage.atomic.staging import check_new_file, new_file, output_file
+from tf1_restore.storage.collector import collector_paused
+from tf1_restore.storage.encoding import varint
 from tf1_restore.storage.fs import limits
+from tf1_restore.storage.graphs.graph_nodes import VARIABLE_OPS
 from tf1_restore.storage.opening import StoredSource
 from tf1_restore.storage.tensors.dtypes import byte_size
 
@@ -51,6 +53,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 _log = logging.getLogger("tf1_restore")
+_NODE_TAG = b"\n"  # a GraphDef's field 1, with a length
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -86,6 +89,7 @@ class Frozen:
 
 
 @takes("overwrite")
+@collector_paused()
 def freeze(
     source: Path | Message | Session,
     output: Path | None = None,
@@ -128,7 +132,9 @@ def freeze(
         ('y',)
     """
     path = None if output is None else output_file(output, "model.pb")
-    model = InferenceGraph(source, outputs, inputs, constants, tags, clear_devices)
+    model = InferenceGraph(
+        source, outputs, inputs, constants, initializer_nodes, tags, clear_devices
+    )
     graph_def, variables = model.graph_def, variables_of(model)
     converted = _chosen(model, variables, convert_variables, keep_variables)
     model.finish(converted)
@@ -137,7 +143,7 @@ def freeze(
     weights = Weights(model, variables, source, checkpoint)
     if path:
         check_new_file(path, weights.paths, overwrite)
-    values = weights.load(ema, name_list(initializer_nodes))
+    values = weights.load(ema)
     found = [*cautions(model), *weights.warnings]
     trial = Trial(model, values, sample)
     turn_into_constants(graph_def, {name: values.pop(name) for name in converted})
@@ -150,10 +156,20 @@ def freeze(
     if path:
         with new_file(path, weights.paths, overwrite) as stream:
             as_text = path.endswith(".pbtxt")
-            stream.write(str(graph_def).encode() if as_text else graph_def.SerializeToString())
+            for piece in [str(graph_def).encode()] if as_text else _serialized(graph_def):
+                stream.write(piece)
     fed = tuple(f"{node.name}:0" for node in graph_def.node if node.op.startswith("Placeholder"))
     repairs = tuple(model.repaired.repairs)
     return Frozen(graph_def, fed, tuple(model.outputs), compared, comparison, warnings, repairs)
+
+
+def _serialized(graph_def: Any) -> Iterator[bytes]:
+    """Node by node, because all at once would take the weights' memory twice more."""
+    for node in graph_def.node:
+        data = node.SerializeToString()
+        yield _NODE_TAG + varint.encode(len(data))
+        yield data
+    yield without_nodes(graph_def).SerializeToString()
 
 
 def _chosen(
@@ -170,7 +186,7 @@ def _chosen(
             if found.ambiguous:
                 resolve(option, pattern, needed, findings)
             elif not found.names:
-                findings.problems.append(_unmatched(option, pattern, needed, model.original))
+                findings.problems.append(_unmatched(option, pattern, needed, model))
     accept_findings(label, findings)
     keeps_all = not options.include and len(left_out(needed, Findings(options))) == len(grouped)
     names = [] if keeps_all else select(label, needed, options)
@@ -178,8 +194,12 @@ def _chosen(
     return {copy.op.name for copy in all_copies(parts)}
 
 
-def _unmatched(option: str, pattern: Pattern, needed: Catalog, graph: Graph) -> Problem:
-    everything = Catalog(index_of(model_variables(graph, global_and_local(graph))))
+def _unmatched(option: str, pattern: Pattern, needed: Catalog, model: InferenceGraph) -> Problem:
+    graph, training = model.original, model.repaired.left_out
+    slots = {
+        name: Entry(ANY_SHAPE, "float32") for name, op in training.items() if op in VARIABLE_OPS
+    }
+    everything = Catalog({**slots, **index_of(model_variables(graph, global_and_local(graph)))})
     if pattern.find(everything).names:
         cause, fix = "matches only variables that the outputs do not need", "Leave it out."
     else:

@@ -37,8 +37,9 @@ TABLE_INITIALIZER = "init_all_tables"
 class InferenceGraph:
     """There are three graphs.
 
-    `original` is the whole one, imported. `reference` is its part between the inputs and the
-    outputs, with the constants in. `graph_def` is the copy of that which is edited for inference.
+    `original` is the saved one, imported, and lacks the training ops if nobody names one.
+    `reference` is its part between the inputs and the outputs, with the constants in.
+    `graph_def` is the copy of that which is edited for inference.
     """
 
     def __init__(
@@ -47,10 +48,15 @@ class InferenceGraph:
         outputs: Names,
         inputs: Names,
         constants: Mapping[str, ArrayLike] | None,
+        initializer_nodes: Names,
         tags: Tags,
         clear_devices: bool = True,
     ) -> None:
         self.repaired, self.file = _read(source, tags, clear_devices)
+        self.initializers = name_list(initializer_nodes)
+        named = [*name_list(outputs), *name_list(inputs), *(constants or ()), *self.initializers]
+        if name_list(outputs):  # else they are to be guessed, which takes the training ops
+            self.repaired.leave_out_training(map(node_name, named))
         self.graph_def = copy_of(self.repaired.meta.graph_def)
         for node in graph_nodes.every_node(self.repaired.meta.graph_def):
             node.device = ""  # the original has to run here

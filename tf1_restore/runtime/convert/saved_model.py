@@ -11,7 +11,7 @@ from tf1_restore.core.errors import UsageError
 from tf1_restore.core.signatures import takes
 from tf1_restore.core.wording import first_few
 from tf1_restore.runtime.convert.cautions import cautions
-from tf1_restore.runtime.convert.inference_graph import InferenceGraph, name_list, variables_in
+from tf1_restore.runtime.convert.inference_graph import InferenceGraph, variables_in
 from tf1_restore.runtime.convert.servable import LAYOUT, Servable, as_stock_loads_it
 from tf1_restore.runtime.convert.trial import Trial
 from tf1_restore.runtime.convert.weights import Weights, variables_of
@@ -100,12 +100,12 @@ def to_saved_model(
             f"TensorFlow would take {path} for a pattern, and could not load the variables there. "
             "Choose a path without [, * or ?."
         )
-    model = InferenceGraph(source, outputs, inputs, constants, tags)
+    model = InferenceGraph(source, outputs, inputs, constants, initializer_nodes, tags)
     variables = variables_of(model)
     model.finish(variables_in(model.graph_def))
     weights = Weights(model, variables, source, checkpoint)
     output = NewDirectory(path, LAYOUT, [*weights.paths, *model.assets.values()], overwrite)
-    values = weights.load(ema, name_list(initializer_nodes))
+    values = weights.load(ema)
     found = [*cautions(model), *weights.warnings]
     trial = Trial(model, values, sample)
     servable = Servable(model, variables, values)

@@ -18,17 +18,19 @@ from tf1_restore.runtime.convert.inference_graph import (
     table_files,
 )
 from tf1_restore.runtime.convert.trial_inputs import TrialInputs
-from tf1_restore.runtime.editing.graph_editing import add_loader, copy_of
+from tf1_restore.runtime.editing.graph_editing import add_loader, add_node, copy_of, without_nodes
 from tf1_restore.runtime.editing.side_effects import disarm, outward_nodes
 from tf1_restore.storage.graphs import graph_nodes
 from tf1_restore.storage.graphs.graph_nodes import VARIABLE_OPS, node_name
-from tf1_restore.storage.tensors.arrays import from_caller, numbers, peak
+from tf1_restore.storage.tensors.arrays import from_caller, numbers, owned_copy, peak
+from tf1_restore.storage.tensors.dtypes import dtype_number
 from tf1_restore.structure.op_kinds import PIPELINE_OP
 
 # It may add nodes to a graph, and gives what sets that graph's variables and tables in a session.
 Starter = Callable[[Any], Callable[[Session], None]]
 
 _TIMEOUT_MS = 120_000
+_WORTH_FEEDING = 1 << 16  # bytes
 _NO_KERNEL = re.compile(r"No OpKernel was registered to support Op '(\w+)'|No registered '(\w+)'")
 _SAMPLE = "Give real inputs with --sample=inputs.npz (Python: sample={name: array})."
 
@@ -68,7 +70,7 @@ class Trial:
         self._model, self._inputs = model, TrialInputs(model, values, sample)
         self._feeds: Mapping[str, np.ndarray] = {}
         self._expected: Sequence[Any] = ()
-        graph_def = _disarmed(model.reference, model.roots(model.reference))
+        graph_def = _disarmed(copy_of(model.reference), model.roots(model.reference))
         self._reason = self._obstacle(graph_def) or self._run_the_original(graph_def, values)
 
     def judge(
@@ -84,12 +86,16 @@ class Trial:
         `roots` are further nodes that the starter needs. `renamed` has tensors with new names.
         """
         outputs = [renamed.get(name, name) for name in self._model.outputs]
-        graph_def = _disarmed(graph_def, [*self._model.roots(graph_def), *outputs, *roots])
+        roots = [*self._model.roots(graph_def), *roots]
+        starting = [name for name in roots if name not in self._model.outputs]
+        graph_def, weights = _with_weights_to_feed(graph_def, starting)
+        _disarmed(graph_def, [*roots, *outputs])
         start, names = starter(graph_def), {node.name for node in graph_def.node}
         with _session_on(graph_def, noun) as session:
             if self._reason:
                 return False, f"Not compared: {self._reason}"
             feeds = {renamed.get(name, name): value for name, value in self._feeds.items()}
+            feeds.update(weights)
             try:
                 start(session)
                 results = _run(
@@ -169,13 +175,36 @@ def _without_a_kernel(op: str) -> str:
     )
 
 
+def _with_weights_to_feed(
+    graph_def: Any, starting: Sequence[str]
+) -> tuple[Any, dict[str, np.ndarray]]:
+    """A copy with placeholders for the large constants, and the constants' own bytes for them.
+
+    On their way through an import and into a session, they would be copied five times.
+    """
+    copy, weights = without_nodes(graph_def), {}
+    unfed = graph_nodes.ancestors(graph_nodes.by_name(graph_def), starting)
+    for node in graph_def.node:
+        is_free = node.op == "Const" and not node.input and node.name not in unfed
+        is_float = is_free and node.attr["dtype"].type == dtype_number("float32")
+        content = node.attr["value"].tensor.tensor_content if is_float else b""
+        if len(content) < _WORTH_FEEDING:
+            copy.node.add().CopyFrom(node)
+            continue
+        shape = node.attr["value"].tensor.tensor_shape
+        add_node(copy, node.name, "Placeholder", [], dtype=dtype_number("float32"))
+        copy.node[-1].attr["shape"].shape.CopyFrom(shape)
+        value = np.frombuffer(content, np.float32).reshape([each.size for each in shape.dim])
+        weights[f"{node.name}:0"] = owned_copy(value, "float32")
+    return copy, weights
+
+
 def _disarmed(graph_def: Any, roots: Sequence[str]) -> Any:
-    """A copy, because importing fills in default attributes. It has no device pins."""
-    copy = copy_of(graph_def)
-    disarm(copy, roots)
-    for node in graph_nodes.every_node(copy):
+    """Edits it in place, as importing will. Afterwards it has no device pins."""
+    disarm(graph_def, roots)
+    for node in graph_nodes.every_node(graph_def):
         node.device = ""
-    return copy
+    return graph_def
 
 
 def imported(graph_def: Any, noun: str) -> Graph:

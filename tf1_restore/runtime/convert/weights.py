@@ -19,6 +19,7 @@ from tf1_restore.runtime.convert.inference_graph import InferenceGraph, variable
 from tf1_restore.runtime.editing.side_effects import outward_nodes
 from tf1_restore.runtime.importing.graph_loading import GraphLoading
 from tf1_restore.runtime.importing.import_meta_graph import values_for
+from tf1_restore.runtime.session.assigning import feedable
 from tf1_restore.runtime.session.reading import SessionSource, require_initialized, require_session
 from tf1_restore.runtime.variables.model import full_name, global_and_local
 from tf1_restore.runtime.variables.replicas import all_copies, copies
@@ -59,18 +60,22 @@ class Weights:
         self.paths = [*read, *(files.join(files.split(each)[0], STATE_FILE) for each in read)]
         self.warnings: list[str] = []
 
-    def load(self, ema: bool, initializers: Sequence[str]) -> dict[str, np.ndarray]:
+    def load(self, ema: bool) -> dict[str, np.ndarray]:
         """By node."""
         model, needed = self._model, variables_in(self._model.reference)
-        loading = self._source and self._loading(self._source, ema, bool(initializers))
+        loading = self._source and self._loading(self._source, ema, bool(model.initializers))
+        wanted = {v.op.name: v for v in all_copies(self._variables) if v.op.name in needed}
+        if loading and not model.initializers and loading.is_plain:
+            read = loading.transfer.values()
+            if all(v.name in read for v in wanted.values()):  # then no session is needed
+                return {name: feedable(read[v.name], v.dtype) for name, v in wanted.items()}
         with tf.Session(
             graph=model.original, config=unoptimized(model.repaired.config())
         ) as session:
             if loading:
                 self._restore(loading, session)
-            if initializers:
-                self._run(session, initializers)
-            wanted = {v.op.name: v for v in all_copies(self._variables) if v.op.name in needed}
+            if model.initializers:
+                self._run(session, model.initializers)
             try:
                 return dict(
                     session.run({n: session.graph.as_graph_element(v) for n, v in wanted.items()})

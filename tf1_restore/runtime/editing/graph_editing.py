@@ -20,6 +20,11 @@ def copy_of(graph_def: Any) -> Any:
     return copy
 
 
+def without_nodes(graph_def: Any) -> Any:
+    fields = {field.name: value for field, value in graph_def.ListFields()}
+    return tf.GraphDef(**{**fields, "node": []})
+
+
 def control_inputs(node: Any) -> list[str]:
     return [reference for reference in node.input if reference.startswith("^")]
 
@@ -39,6 +44,12 @@ def add_node(graph_def: Any, name: str, op: str, inputs: Iterable[str], **types:
 
 
 def become_constant(node: Any, value: np.ndarray, dtype: int | None = None) -> None:
+    if np.size(value) > 1 and value.dtype == np.float32:  # without two copies on the way
+        become(node, "Const", [], dtype=dtype_number("float32"))
+        tensor = node.attr["value"].tensor
+        tensor.dtype, tensor.tensor_content = dtype_number("float32"), value.tobytes()
+        tensor.tensor_shape.CopyFrom(tf.TensorShape(value.shape).as_proto())
+        return
     tensor = tf.make_tensor_proto(value, dtype and tf.as_dtype(dtype))
     become(node, "Const", [], dtype=tensor.dtype)
     node.attr["value"].tensor.CopyFrom(tensor)
@@ -73,7 +84,7 @@ def prune(graph_def: Any, wanted: Iterable[str]) -> None:
     library = graph_def.library
     functions = {function.signature.name: function for function in library.function}
     used: set[str] = set()
-    stack = list(graph_def.node)
+    stack = list(graph_def.node) if functions else []
     while stack:
         for name in graph_nodes.called_functions(stack.pop()):
             if name in functions and name not in used:

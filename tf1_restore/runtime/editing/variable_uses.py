@@ -57,11 +57,12 @@ def remove_updates(graph_def: Any, variables: Container[str]) -> Edits:
     return _Editor(graph_def, as_values=False).edit(variables)
 
 
-def turn_into_constants(graph_def: Any, values: Mapping[str, np.ndarray]) -> None:
+def turn_into_constants(graph_def: Any, values: dict[str, np.ndarray]) -> None:
+    """Takes each value out of `values` as it goes."""
     _Editor(graph_def, as_values=True).edit(values)
     for node in graph_def.node:
         if node.name in values and node.op in VARIABLE_OPS:
-            become_constant(node, values[node.name], node.attr["dtype"].type)
+            become_constant(node, values.pop(node.name), node.attr["dtype"].type)
 
 
 def turn_into_resources(graph_def: Any, values: Mapping[str, np.ndarray]) -> dict[str, str]:

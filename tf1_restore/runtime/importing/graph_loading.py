@@ -76,6 +76,11 @@ class GraphLoading:
         assignments = tuple(item for item in plan.assignments if item.name in model)
         self.transfer = Transfer(graph, replace(plan, assignments=assignments), model, [source])
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether no op of the graph's own saver takes part."""
+        return not self._loaders
+
     def _keyed(
         self, everything: Mapping[str, ModelVariable], keys: Mapping[str, str]
     ) -> dict[str, ModelVariable]:

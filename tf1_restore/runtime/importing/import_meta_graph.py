@@ -29,6 +29,7 @@ from tf1_restore.runtime.session.initializing import (
 from tf1_restore.runtime.session.reading import fetch, open_any, require_session
 from tf1_restore.runtime.variables.model import graph_or_default, in_collection, model_variables
 from tf1_restore.runtime.variables.probing import uninitialized
+from tf1_restore.storage.collector import collector_paused
 from tf1_restore.storage.fs import files
 from tf1_restore.storage.graphs.graph_files import GraphFile, find_graph
 from tf1_restore.storage.graphs.graph_nodes import node_name
@@ -258,6 +259,7 @@ class ImportedModel:
 
 
 @takes("initialize_rest", *RESTORE_OPTIONS, training_state=True)
+@collector_paused()
 def import_meta_graph(
     path: Path,
     *,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable, Iterator, Mapping
+from typing import Any, Callable, Iterable, Iterator, Mapping
 
 from tf1_restore.core.argument_types import Graph, Tags, TensorLike
 from tf1_restore.core.errors import CheckpointError
@@ -10,10 +10,10 @@ from tf1_restore.core.wording import counted, first_few
 from tf1_restore.runtime.compat import internals
 from tf1_restore.runtime.compat.tensorflow_v1 import tf
 from tf1_restore.runtime.importing.missing_ops import remove_missing_ops
-from tf1_restore.runtime.importing.without_training import remove_training_ops
+from tf1_restore.runtime.importing.without_training import training_nodes
 from tf1_restore.storage.graphs.collections import mend_collections
 from tf1_restore.storage.graphs.graph_files import GraphFile, read_graph
-from tf1_restore.storage.graphs.graph_nodes import every_node
+from tf1_restore.storage.graphs.graph_nodes import by_name, every_node, keep_nodes
 from tf1_restore.storage.graphs.repairs import (
     forget_shapes,
     mend_batch_norm_gradients,
@@ -35,7 +35,7 @@ class RepairedGraph:
         if not meta.HasField("saver_def") and "variables" not in meta.collection_def:
             meta.saver_def.restore_op_name = "save/restore_all"  # a bare GraphDef may have it
         self.keys = saver_keys(meta)
-        self.left_out: set[str] = set()
+        self.left_out: dict[str, str] = {}  # the training nodes that were removed, and their ops
         self.lost = remove_missing_ops(meta)
         for op in sorted(set(self.lost.values())):
             names = sorted(name for name, blamed in self.lost.items() if blamed == op)
@@ -58,8 +58,14 @@ class RepairedGraph:
         except (ValueError, KeyError, TypeError, tf.errors.OpError) as error:
             raise CheckpointError(f"Cannot import {self.label}: {error}") from error
 
-    def leave_out_training(self) -> None:
-        self.left_out = remove_training_ops(self.meta, self.label, self.keys.loaders)
+    def leave_out_training(self, needed: Iterable[str] = ()) -> None:
+        """Does nothing unless all the `needed` nodes would then be there."""
+        training = training_nodes(self.meta, self.label, self.keys.loaders)
+        kept = by_name(self.meta.graph_def).keys() - training.keys()
+        if not kept.issuperset(needed):
+            return
+        keep_nodes(self.meta.graph_def, kept)
+        self.left_out = training
         self.keys.loaders[:] = [each for each in self.keys.loaders if each.op not in self.left_out]
         for _ in mend_collections(self.meta, self.keys.variables):
             pass  # what it drops was asked for

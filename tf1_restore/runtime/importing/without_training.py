@@ -1,4 +1,4 @@
-"""Takes the gradients, the optimizer and the saver out of a meta graph."""
+"""Finds the gradients, the optimizer and the saver in a meta graph."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ from tf1_restore.structure.inference.training_ops import IN_GRADIENTS
 _WRITES = ("Apply", "Assign", "Scatter")
 
 
-def remove_training_ops(meta: Any, label: str, loaders: Iterable[Loader]) -> set[str]:
-    """Gives the nodes that it removed. The ops that load a table's contents stay."""
+def training_nodes(meta: Any, label: str, loaders: Iterable[Loader]) -> dict[str, str]:
+    """Each with its op. No other node needs one. What loads a table's contents is not one."""
     nodes = graph_nodes.by_name(meta.graph_def)
     inputs = {name: list(map(node_name, node.input)) for name, node in nodes.items()}
     users: dict[str, list[str]] = {}
@@ -28,19 +28,22 @@ def remove_training_ops(meta: Any, label: str, loaders: Iterable[Loader]) -> set
     classified = Catalog(variables.index()).classified if variables.has_collections else {}
     state = {name for name, each in classified.items() if each.role == Role.OPTIMIZER}
     slots = [name for name in variables.nodes("variables") if variables.full_name(name) in state]
-    saving = [name for name, op in ops.items() if op in SAVE_OPS + RESTORE_OPS]
-    removed = _reached(users, [*slots, *saving, *_training_gradients(ops, inputs)])
-    loading = _reached(inputs, [each.op for each in loaders if each.variable not in removed])
-    removed -= loading
+    primaries = {name: name.rpartition("/replica_")[0] for name in ops if ops[name] in VARIABLE_OPS}
+    slots += [name for name, primary in primaries.items() if primary in state]
+    # On TensorFlow 1, only the saver's ops show that a variable is the sum of its replicas.
+    replicated = any(primaries.values())
+    saving = [name for name, op in ops.items() if op in SAVE_OPS + RESTORE_OPS and not replicated]
+    found = _reached(users, [*slots, *saving, *_training_gradients(ops, inputs)])
+    loading = _reached(inputs, [each.op for each in loaders if each.variable not in found])
+    found -= loading
     # What only fed them goes too, if it lies in one of their scopes. The loss is no such node.
     scopes = (*(f"{name}/" for name in slots), *(name.rpartition("/")[0] + "/" for name in saving))
     own_scopes = set(scopes)
     for name in reversed(list(nodes)):
-        only_feeds = name in users and name not in loading and removed.issuperset(users[name])
+        only_feeds = name in users and name not in loading and found.issuperset(users[name])
         if only_feeds and ops[name] not in VARIABLE_OPS and _lies_in(name, own_scopes):
-            removed.add(name)
-    graph_nodes.keep_nodes(meta.graph_def, nodes.keys() - removed)
-    return removed
+            found.add(name)
+    return {name: ops[name] for name in found}
 
 
 def _training_gradients(ops: Mapping[str, str], inputs: Mapping[str, list[str]]) -> list[str]:

@@ -15,7 +15,8 @@ from tf1_restore.core.plan.rows import Assignment
 from tf1_restore.core.wording import counted, first_few
 from tf1_restore.operations.streaming.loading import Group, grouped, keeping_some, loaded, size_of
 from tf1_restore.runtime.compat import internals
-from tf1_restore.runtime.restore.server_reads import ServerReads
+from tf1_restore.runtime.restore.direct_reads import DirectReads, is_a_huge_ref
+from tf1_restore.runtime.restore.saver import on_a_server
 from tf1_restore.runtime.session.assigning import Assigner, initial_value, make_feedable
 from tf1_restore.runtime.session.initializing import computing_initial_values
 from tf1_restore.runtime.session.reading import SessionSource, fetch, fetch_copies, joined
@@ -43,7 +44,10 @@ class Transfer:
     ) -> None:
         """Adds the few ops that may be needed now, while the graph is still open."""
         self.plan, self.model, self.sources = require_sound(plan), model, sources
-        self._server_reads = None if feed else ServerReads(graph, plan, model, sources)
+        self._on_servers, self._huge = (
+            None if feed else DirectReads(graph, plan, model, sources, is_meant)
+            for is_meant in (on_a_server, is_a_huge_ref)
+        )
         make_feedable(all_copies(self.variables(plan.assignments)))
 
     def variables(self, assignments: Sequence[Assignment]) -> list[Variable]:
@@ -60,8 +64,8 @@ class Transfer:
 
         `adjust` has the last word on the values that are fed.
         """
-        servers = self._server_reads if internals.server_address(session) else None
-        served = servers.names if servers else set()
+        direct = self._on_servers if internals.server_address(session) else self._huge
+        served = direct.names if direct else set()
         fed = [item for item in self.plan.assignments if item.name not in served]
         groups = grouped(fed)
         fresh = self._fresh_values(session, fed)
@@ -84,9 +88,13 @@ class Transfer:
                     once_begun.enter_context(uninterrupted())
                     if first:
                         first()
-                    if servers and served:
-                        servers.run(session, feed_option)
+                    if direct and served:
+                        direct.run(session, feed_option)
                 assigner.assign(compiled, values)
+
+    def values(self) -> dict[str, np.ndarray]:
+        """What `run` would assign, by each copy's name. No variable may keep some of its own."""
+        return dict(self._by_copy(loaded(self.sources, grouped(self.plan.assignments), {})))
 
     def verify(self, session: Session) -> None:
         different = []

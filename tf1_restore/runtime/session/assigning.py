@@ -17,7 +17,7 @@ from tf1_restore.runtime.variables.model import building_in, dtype_of, static_sh
 from tf1_restore.storage.tensors.dtypes import byte_size
 
 # Each new set of targets costs a pass over the graph; each batch is in memory twice for a moment.
-_MIN_BATCH_BYTES = 20 << 20
+_MIN_BATCH_BYTES = 128 << 20
 _MAX_BATCH_BYTES = 256 << 20
 _BATCHES = 12
 _MAX_SHARERS = 4  # of one initial value; each takes a run of its own

@@ -21,6 +21,8 @@ from tf1_restore.storage.tensors.dtypes import raw_code
 
 _listed_names: weakref.WeakKeyDictionary[Graph, tuple[int, set[str]]] = weakref.WeakKeyDictionary()
 
+_without_replicas: weakref.WeakKeyDictionary[Graph, set[str]] = weakref.WeakKeyDictionary()
+
 
 class Pooling(NamedTuple):
     """How the value of an `ON_READ` variable is made from replicas that each go their own way."""
@@ -92,12 +94,17 @@ def _imported(variable: Variable) -> list[Variable]:
     """A meta graph lists only the primary. The other replicas are there as bare ops."""
     if isinstance(variable, tf.Tensor) or variable.op.type != "VarHandleOp":
         return []
-    graph, found = variable.graph, []
+    graph = variable.graph
+    found: list[Variable] = []
+    known = _without_replicas.setdefault(graph, set())  # asking for an absent op is slow
+    if variable.name in known:
+        return []
     for number in itertools.count(1):
         name = f"{variable.op.name}/replica_{number}"
         try:
             users = graph.get_operation_by_name(name).outputs[0].consumers()
         except (KeyError, IndexError):
+            known.update([] if found else [variable.name])
             break
         # The variable's own ops were made first, so they have the shortest names.
         own = sorted((op for op in users if op.name.startswith(f"{name}/")), key=_name_length)

@@ -66,14 +66,18 @@ class BundleIndex(Source):
         self.paths = [path, *shards]
         self.byte_order = "<>"[header.endianness]
         self._sliced: dict[str, dict[Box | None, Piece]] = {}
-        index = {}
+        index: dict[str, Entry] = {}
+        alike: dict[tuple[object, ...], Entry] = {}
         for key, row in self._rows.items():
             if key[:1] not in (b"", b"\0"):
                 name = limits.checked_name(key, path)
                 entry = MESSAGES.parse("BundleEntry", row, path)
-                shape = limits.checked_shape([dim.size for dim in entry.shape.dim], name, path)
-                hints = (_PARTITIONED,) if entry.slices else ()
-                index[name] = Entry(shape, dtype_name(entry.dtype), *hints)
+                kind = entry.shape.SerializeToString(), entry.dtype, not entry.slices
+                if kind not in alike:
+                    shape = limits.checked_shape([dim.size for dim in entry.shape.dim], name, path)
+                    hints = (_PARTITIONED,) if entry.slices else ()
+                    alike[kind] = Entry(shape, dtype_name(entry.dtype), *hints)
+                index[name] = alike[kind]
         self.index = with_object_hints(index) if OBJECT_GRAPH_KEY in index else index
 
     def slices(self, name: str) -> list[Box]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import re
 import struct
 from functools import partial
@@ -11,6 +10,7 @@ from typing import Any, Iterator, Mapping
 
 from tf1_restore.core.errors import CheckpointError, Error
 from tf1_restore.core.index import ANY_SHAPE, element_count, is_float
+from tf1_restore.storage.collector import collector_paused
 from tf1_restore.storage.graphs.graph_nodes import VARIABLE_OPS, attribute, entries, shape_of
 from tf1_restore.storage.tensors.dtypes import dtype_name
 from tf1_restore.structure.dataflow import Constant, Dataflow, Function, Node, Ref, Variable
@@ -39,16 +39,11 @@ def graph_structure(graph_def: Any, known: Mapping[str, Variable], label: str) -
 
 @contextlib.contextmanager
 def reading_a_model(label: str) -> Iterator[None]:
-    # None of these many small objects is garbage, and each collection would visit them all again.
-    collecting = gc.isenabled()
-    gc.disable()
     try:
-        yield
+        with collector_paused():
+            yield
     except (Error, LookupError, TypeError, ValueError) as error:  # nothing has validated its nodes
         raise CheckpointError(f"{label} cannot be read as a model: {error}.") from error
-    finally:
-        if collecting:
-            gc.enable()
 
 
 def controls_of(graph_def: Any) -> dict[str, list[str]]:

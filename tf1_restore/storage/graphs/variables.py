@@ -8,7 +8,6 @@ from typing import Any, Iterable, Mapping, Sequence
 from tf1_restore.core.errors import Error
 from tf1_restore.core.index import ANY_SHAPE, Entry, Hints, Index, Shape
 from tf1_restore.planning.roles.by_ops import GraphRoles
-from tf1_restore.storage.fs import files
 from tf1_restore.storage.graphs.graph_files import graph_beside, read_graph
 from tf1_restore.storage.graphs.graph_nodes import (
     VARIABLE_OPS,
@@ -117,14 +116,10 @@ class GraphVariables:
         return index
 
 
-def with_graph_hints(source: Source, max_bytes: int | None = None) -> Index | None:
+def with_graph_hints(source: Source) -> Index | None:
     """The index, marked by the graph that was saved with it; None if there is no such graph."""
     file = graph_beside(source.prefix) if source.saver_path else None
     try:
-        if file and max_bytes is not None:
-            with files.File(file.path) as opened:
-                if opened.size > max_bytes:
-                    return None
         variables = GraphVariables(read_graph(file), file.path) if file else None
     except Error:
         return None

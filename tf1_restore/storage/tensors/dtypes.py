@@ -6,9 +6,10 @@ and the dtype's name travels beside it.
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import NamedTuple
 
-from tf1_restore.core.index import Entry, element_count
+from tf1_restore.core.index import Entry, Shape, element_count
 
 
 class DType(NamedTuple):
@@ -74,7 +75,12 @@ def item_size(dtype: str) -> int:
 
 
 def byte_size(entry: Entry) -> int:
-    return element_count(entry.shape) * item_size(entry.dtype)
+    return _byte_size(entry.shape, entry.dtype)
+
+
+@lru_cache(maxsize=4096)
+def _byte_size(shape: Shape, dtype: str) -> int:
+    return element_count(shape) * item_size(dtype)
 
 
 def needs_ml_dtypes(dtype: str) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from functools import lru_cache
 from typing import Sequence
 
 from tf1_restore.cli import screen
@@ -15,7 +17,10 @@ from tf1_restore.core.roles import TRAINING_STATE, Role
 from tf1_restore.core.wording import counted, shape_text, size_text
 from tf1_restore.flag_parsing.parser import Arguments, Parser
 from tf1_restore.operations.list_tensors import list_tensors
+from tf1_restore.storage.collector import collector_paused
 from tf1_restore.storage.opening import open_checkpoint
+
+_shape_text = lru_cache(maxsize=4096)(shape_text)
 
 
 def add_arguments(parser: Parser) -> None:
@@ -27,6 +32,7 @@ def add_arguments(parser: Parser) -> None:
     Html.add_arguments(parser)
 
 
+@collector_paused()
 def run(args: Arguments) -> int:
     depth = args.depth
     if depth is not None and depth < 1:
@@ -53,22 +59,25 @@ def run(args: Arguments) -> int:
         screen.print_records(_cells(tensor, str(tensor.size), bool(extra)) for tensor in tensors)
     screen.print_summary("")
     screen.print_summary(checkpoint.prefix, "bold")
-    for role in (*Role, "total"):
-        group = [tensor for tensor in tensors if role in (tensor.role, "total")]
-        if group:
-            count, values, size = _totals(group)
-            amounts = f"{counted(count, 'tensor'):>15}{counted(values, 'value'):>24}"
-            screen.print_summary(f"  {role:15}{amounts}{size_text(size):>11}")
+    by_role: dict[str, list[Tensor]] = {role: [] for role in Role}
+    for tensor in tensors:
+        by_role[tensor.role].append(tensor)
+    totals = {role: _totals(group) for role, group in by_role.items() if group}
+    totals.update({"total": tuple(map(sum, zip(*totals.values())))} if tensors else {})
+    for role, (count, values, size) in totals.items():
+        amounts = f"{counted(count, 'tensor'):>15}{counted(values, 'value'):>24}"
+        screen.print_summary(f"  {role:15}{amounts}{size_text(size):>11}")
     return FINE
 
 
 def _cells(tensor: Tensor, size: str, with_variable: bool) -> tuple[str, ...]:
-    cells = (tensor.name, shape_text(tensor.shape), tensor.dtype, size, tensor.role)
+    cells = (tensor.name, _shape_text(tensor.shape), tensor.dtype, size, tensor.role)
     return (*cells, tensor.variable or "") if with_variable else cells
 
 
-def _totals(tensors: Sequence[Tensor]) -> tuple[int, int, int]:
-    values = sum(element_count(tensor.shape) for tensor in tensors)
+def _totals(tensors: Sequence[Tensor]) -> tuple[int, ...]:
+    shapes = Counter(tensor.shape for tensor in tensors)
+    values = sum(element_count(shape) * count for shape, count in shapes.items())
     return len(tensors), values, sum(tensor.size for tensor in tensors)
 
 

@@ -1,8 +1,11 @@
-"""Lets each parameter server read its own variables from the file, so the chief holds none."""
+"""Lets TensorFlow's own op read a variable from the file, where a fed value would cost memory.
+
+That is so on a parameter server, and for a huge ref variable, which copies what it is fed.
+"""
 
 from __future__ import annotations
 
-from typing import Any, Mapping, Sequence
+from typing import Any, Callable, Mapping, Sequence
 
 from tf1_restore.core.argument_types import Graph, Session, Variable
 from tf1_restore.core.errors import CheckpointError
@@ -14,9 +17,19 @@ from tf1_restore.runtime.restore.saver import obstacle, on_a_server
 from tf1_restore.runtime.variables.model import ModelVariable, building_in
 from tf1_restore.runtime.variables.replicas import all_copies, pooling
 from tf1_restore.storage.source import Source
+from tf1_restore.storage.tensors.dtypes import byte_size
+
+_HUGE_BYTES = 256 << 20
 
 
-class ServerReads:
+def is_a_huge_ref(variable: ModelVariable) -> bool:
+    parts = [part for part, _ in variable.parts]
+    if byte_size(variable.entry) < _HUGE_BYTES * len(parts) or on_a_server(variable):
+        return False
+    return all(copy.op.type != "VarHandleOp" for copy in all_copies(parts))
+
+
+class DirectReads:
     """Covers the assignments in `names`. The others must be fed."""
 
     def __init__(
@@ -25,18 +38,21 @@ class ServerReads:
         plan: Plan,
         model: Mapping[str, ModelVariable],
         sources: Sequence[Source],
+        is_meant: Callable[[ModelVariable], bool],
     ) -> None:
         self.names: set[str] = set()
+        self._keys: list[tuple[Source, str]] = []
         self._feeds: dict[Source, tuple[Any, Any]] = {}
         groups: dict[tuple[Source, str], list[tuple[Assignment, Variable]]] = {}
         for assignment in plan.assignments:
             variable, source = model[assignment.name], sources[assignment.source]
-            if graph.finalized or not source.shard_count or not on_a_server(variable):
+            if graph.finalized or not source.shard_count or not is_meant(variable):
                 continue
             parts = [part for part, _ in variable.parts]
             as_stored = variable.entry.shape == assignment.shape and not pooling(parts[0])
             if as_stored and not obstacle(assignment, variable, source):
                 self.names.add(assignment.name)
+                self._keys.append((source, assignment.key))
                 for copy in all_copies(parts):
                     groups.setdefault((source, _host(copy)), []).append((assignment, copy))
         if groups:
@@ -83,6 +99,10 @@ class ServerReads:
         except tf.errors.OpError as error:
             for bundle in self._feeds:
                 bundle.require_unchanged()
+            if not internals.server_address(session):
+                for source, key in self._keys:
+                    source.verify(key)  # which names the damage
+                raise CheckpointError(f"Cannot read the checkpoint: {gist(error)}") from error
             raise CheckpointError(
                 f"A parameter server could not read the checkpoint: {gist(error)}\nIf the servers "
                 f"share no file system with the chief, add {feed_option}"

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 import tf1_restore as tr
-from tests.support import stock
+from tests.support import planning, stock
 from tests.support.growing import DIMENSIONS, in_shards
+from tests.support.shapes import many_small
 from tests.support.stock import assert_same, floats, live, save, tf
 from tf1_restore.cli.main import main
 
@@ -28,6 +29,15 @@ def test_ten_times_the_work_takes_at_most_fifteen_times_the_calls(tmp_path, dime
     sizes = (dimension.small, dimension.small, 10 * dimension.small)  # the first run imports
     _, few, many = (calls(dimension, size, tmp_path / str(n)) for n, size in enumerate(sizes))
     assert many <= 15 * few
+
+
+def test_a_pattern_that_matches_nothing_costs_far_less_than_the_plan():
+    def calls_with(count):
+        patterns, profile = [f"absent_{n}" for n in range(count)], cProfile.Profile()
+        profile.runcall(planning.plan, many_small(500), exclude=patterns, on_unmatched="warn")
+        return sum(each.callcount for each in profile.getstats())
+
+    assert calls_with(100) < 1.5 * calls_with(10)
 
 
 @contextlib.contextmanager

@@ -160,7 +160,7 @@ DIMENSIONS = [
     Dimension("variables with one initial value: restore", shared_initial_value, 100, 10),
     Dimension("ref variables, finalized: `initialize_rest`", initialize_finalized, 100),
     Dimension("slices: `rewrite --dtype`", cast_slices, 100, 20),
-    Dimension("slices of a V1 tensor: `rewrite --dtype`", cast_v1_slices, 100, 20),
+    Dimension("slices of a V1 tensor: `rewrite --dtype`", cast_v1_slices, 100, 60),
     Dimension("slices: `average`", average_slices, 100, 20),
     Dimension("shards: `check`", check_shards, 60, 10),
     Dimension("inputs: `average --last`", average_inputs, 200, 5),

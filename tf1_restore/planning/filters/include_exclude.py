@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Callable, NamedTuple
 
 from tf1_restore.core.names import natural_key
@@ -69,6 +70,7 @@ def left_out(
             )
         for name in others:
             reasons.setdefault(name, NOT_INCLUDED)
+    elsewhere = elsewhere and lru_cache(maxsize=None)(elsewhere)
     for pattern in options.exclude:
         for name in resolve("exclude", pattern, catalog, findings, elsewhere):
             if reasons.get(name, NOT_INCLUDED) == NOT_INCLUDED:

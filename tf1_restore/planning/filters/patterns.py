@@ -98,17 +98,17 @@ class Pattern:
             if found.names:
                 return found
         if not self.text.endswith(("/", ":0")):
+            body = self.body
             for names in (catalog.leaders, catalog.followers):
-                taken = frozenset(name for name in names if _has_prefix(name, self.body))
+                taken = frozenset(n for n in names if body in n and _has_prefix(n, body))
                 if taken:
                     return Found(taken)
         return Found(frozenset())
 
     def _as_segments(self, names: Iterable[str]) -> Found:
-        needle = f"/{self.body}/"
-        rooted = self.text.startswith("/")
-        places = {}
-        for name in names:
+        body, rooted = self.body, self.text.startswith("/")
+        needle, places = f"/{body}/", {}
+        for name in [name for name in names if body in name]:
             start = f"/{name}/".find(needle)
             if start == 0 or (start > 0 and not rooted):
                 places[name] = name[: start + len(needle) - 2]

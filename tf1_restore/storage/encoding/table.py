@@ -15,6 +15,7 @@ from tf1_restore.storage.fs.impostors import reject_impostor
 MAGIC = bytes.fromhex("57fb808b247547db")
 FOOTER_BYTES = 48
 _TRAILER_BYTES = 5
+_SMALL_ROW_BYTES = 1 << 14
 
 _PLAIN, _SNAPPY = 0, 1
 _MAX_SNAPPY_RATIO = 22  # the longest copy gives 64 bytes for 3
@@ -56,6 +57,7 @@ class Table:
         index, _ = _handle(file, footer, position, footer_offset)
         self._last_keys: list[bytes] = []
         self._blocks: list[_Handle] = []
+        self._recent: dict[bytes, bytes] = {}  # the small rows of the block that was read last
         end = 0
         for key, value in _entries(file, _block(file, index, limits.MAX_INDEX_BYTES), index):
             handle, _ = _handle(file, value, 0, index.offset)
@@ -80,11 +82,11 @@ class Table:
         return rows
 
     def look_up(self, file: File, key: bytes) -> bytes | None:
-        for handle in self._block_of(key):
-            for found, value in _entries(file, _block(file, handle, self._block_limit), handle):
-                if found == key:
-                    return value
-        return None
+        rows = self._recent
+        for handle in () if key in rows else self._block_of(key):
+            rows = dict(_entries(file, _block(file, handle, self._block_limit), handle))
+            self._recent = {key: row for key, row in rows.items() if len(row) < _SMALL_ROW_BYTES}
+        return rows.get(key)
 
     def places(self, key: bytes) -> list[tuple[int, int]]:
         """The offset and the size of what `look_up` reads."""

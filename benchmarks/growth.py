@@ -3,6 +3,7 @@
 Its arguments are the number of runs, and a part of the rows' titles.
 """
 
+import gc
 import logging
 import statistics
 import sys
@@ -17,6 +18,7 @@ from tests.support.stock import tf
 def seconds(dimension, size):
     with tempfile.TemporaryDirectory() as directory, tf.Graph().as_default():
         work = dimension.prepare(size, Path(directory))
+        gc.collect()  # what the preparation left is no part of the work
         start = time.perf_counter()
         work()
         return time.perf_counter() - start

@@ -5,14 +5,16 @@ import os
 import re
 import statistics
 import tempfile
+from pathlib import Path
 
 from benchmarks.processes import clean_start, inside
 from benchmarks.rows import Rows
 
 
 def medians(row, runs):
-    if not os.path.exists(row.prefix + "-tuned.index"):
+    if not os.path.exists(row.prefix + "-made"):
         inside("make", "", row.model, row.prefix)()
+        Path(row.prefix + "-made").touch()
     samples = {name: [] for name in row.ways}
     for _ in range(runs):
         for name, measure in row.ways.items():

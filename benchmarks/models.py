@@ -26,6 +26,7 @@ SHAPES = {
     "huge": lambda: {"embedding": (600_000, 1000)},
     **{f"deep_{n}": functools.partial(_deep_shapes, n) for n in (300, 3000)},
 }
+_WITH_A_TWIN = ("bert", "small", "many", "towers")  # for `diff` and `plan`
 _WITHOUT_A_GRAPH = ("many", "towers", "huge")
 
 
@@ -88,7 +89,7 @@ def write(model, prefix):
     """The checkpoint, and a fine-tuned twin in which the last quarter of the tensors has moved."""
     os.makedirs(os.path.dirname(prefix), exist_ok=True)
     if model in _WITHOUT_A_GRAPH:
-        _write_constants(SHAPES[model](), prefix)
+        _write_constants(SHAPES[model](), prefix, model in _WITH_A_TWIN)
         return
     tf = tensorflow()
     with tf.Graph().as_default(), tf.Session() as session:
@@ -98,14 +99,15 @@ def write(model, prefix):
         session.run(tf.global_variables_initializer())
         saver = tf.train.Saver(save_relative_paths=True)
         saver.save(session, prefix)
-        session.run([v.assign(v * 1.01) for v in variables[len(variables) * 3 // 4 :]])
-        saver.save(session, prefix + "-tuned", write_meta_graph=False, write_state=False)
+        if model in _WITH_A_TWIN:
+            session.run([v.assign(v * 1.01) for v in variables[len(variables) * 3 // 4 :]])
+            saver.save(session, prefix + "-tuned", write_meta_graph=False, write_state=False)
 
 
-def _write_constants(model, prefix):
+def _write_constants(model, prefix, with_twin):
     import tf1_restore
 
-    for suffix, moved in (("", 1), ("-tuned", 1.01)):
+    for suffix, moved in [("", 1), ("-tuned", 1.01)][: 1 + with_twin]:
         values = {
             name: np.broadcast_to(np.float32(moved if n >= len(model) * 3 // 4 else 1), shape)
             for n, (name, shape) in enumerate(model.items())

@@ -72,6 +72,7 @@ class Trial:
         self._expected: Sequence[Any] = ()
         graph_def = _disarmed(copy_of(model.reference), model.roots(model.reference))
         self._reason = self._obstacle(graph_def) or self._run_the_original(graph_def, values)
+        _release_fed_arrays()
 
     def judge(
         self,
@@ -163,6 +164,12 @@ class Trial:
                 start(session)
             results += _run(session, group, feeds)
         return results
+
+
+def _release_fed_arrays() -> None:
+    """TensorFlow holds the arrays that a closed session's variables adopted until any next run."""
+    with tf.Graph().as_default(), tf.Session(config=unoptimized(tf.ConfigProto())) as session:
+        session.run(tf.no_op())
 
 
 def _without_a_kernel(op: str) -> str:

@@ -41,7 +41,6 @@ from tf1_restore.runtime.variables.model import (
 )
 from tf1_restore.runtime.variables.replicas import all_copies
 from tf1_restore.storage.atomic.staging import check_new_file, new_file, output_file
-from tf1_restore.storage.collector import collector_paused
 from tf1_restore.storage.encoding import varint
 from tf1_restore.storage.fs import limits
 from tf1_restore.storage.graphs.graph_nodes import VARIABLE_OPS
@@ -89,7 +88,6 @@ class Frozen:
 
 
 @takes("overwrite")
-@collector_paused()
 def freeze(
     source: Path | Message | Session,
     output: Path | None = None,

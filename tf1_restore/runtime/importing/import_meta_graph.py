@@ -259,7 +259,6 @@ class ImportedModel:
 
 
 @takes("initialize_rest", *RESTORE_OPTIONS, training_state=True)
-@collector_paused()
 def import_meta_graph(
     path: Path,
     *,
@@ -318,39 +317,44 @@ def import_meta_graph(
         raise UsageError("With restore=False, a checkpoint and filters would have no effect.")
     if not isinstance(config, (tf.ConfigProto, type(None))):
         raise UsageError(f"config must be a tf.ConfigProto, not {config!r:.80}.")
-    repaired = RepairedGraph.read(file, tags)
-    if not training_ops:
-        repaired.leave_out_training()
-    startup = saved_model_startup(repaired.meta, file)
-    source = values_for(repaired, file, checkpoint) if restore else None
-    if graph is None and isinstance(input_map, Mapping):
-        graph = next((t.graph for t in input_map.values() if isinstance(t, tf.Tensor)), None)
-    scope = (scope or "").strip("/")
-    prefix = f"{scope}/" if scope else ""
+    with collector_paused():
+        repaired = RepairedGraph.read(file, tags)
+        if not training_ops:
+            repaired.leave_out_training()
+        startup = saved_model_startup(repaired.meta, file)
+        source = values_for(repaired, file, checkpoint) if restore else None
+        if graph is None and isinstance(input_map, Mapping):
+            graph = next((t.graph for t in input_map.values() if isinstance(t, tf.Tensor)), None)
+        scope = (scope or "").strip("/")
+        prefix = f"{scope}/" if scope else ""
 
-    def make_input_map() -> dict[str, Any]:
-        mapping = input_map() if callable(input_map) else input_map or {}
-        try:
-            return {name: tf.convert_to_tensor(value) for name, value in mapping.items()}
-        except (AttributeError, TypeError, ValueError) as error:
-            raise UsageError(f"input_map must map names to tensors: {error}") from error
+        def make_input_map() -> dict[str, Any]:
+            mapping = input_map() if callable(input_map) else input_map or {}
+            try:
+                return {name: tf.convert_to_tensor(value) for name, value in mapping.items()}
+            except (AttributeError, TypeError, ValueError) as error:
+                raise UsageError(f"input_map must map names to tensors: {error}") from error
 
-    if graph is not None:
-        graph = graph_or_default(graph)
-        _prepare_to_join(repaired, graph, prefix)
-        if "unbound_inputs" not in repaired.meta.collection_def:
-            # A rehearsal, so that a failure leaves the caller's graph as it was.
-            ImportedModel(repaired, file, repaired.new_graph())._plan(source, parsed)
-        with graph.as_default():
-            repaired.import_into(graph, scope or None, make_input_map() or None)
-    model = ImportedModel(
-        repaired, file, graph or repaired.new_graph(make_input_map, scope or None), prefix, config
-    )
-    model._restores, model._initialize_rest, model._startup = restore, initialize_rest, startup
-    model._plan(source, parsed)
-    if graph is None:
-        model.session  # noqa: B018  (a damaged checkpoint fails here, not at first use)
-    return model
+        if graph is not None:
+            graph = graph_or_default(graph)
+            _prepare_to_join(repaired, graph, prefix)
+            if "unbound_inputs" not in repaired.meta.collection_def:
+                # A rehearsal, so that a failure leaves the caller's graph as it was.
+                ImportedModel(repaired, file, repaired.new_graph())._plan(source, parsed)
+            with graph.as_default():
+                repaired.import_into(graph, scope or None, make_input_map() or None)
+        model = ImportedModel(
+            repaired,
+            file,
+            graph or repaired.new_graph(make_input_map, scope or None),
+            prefix,
+            config,
+        )
+        model._restores, model._initialize_rest, model._startup = restore, initialize_rest, startup
+        model._plan(source, parsed)
+        if graph is None:
+            model.session  # noqa: B018  (a damaged checkpoint fails here, not at first use)
+        return model
 
 
 def values_for(

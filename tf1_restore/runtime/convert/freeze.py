@@ -41,6 +41,7 @@ from tf1_restore.runtime.variables.model import (
 )
 from tf1_restore.runtime.variables.replicas import all_copies
 from tf1_restore.storage.atomic.staging import check_new_file, new_file, output_file
+from tf1_restore.storage.collector import collector_paused
 from tf1_restore.storage.encoding import varint
 from tf1_restore.storage.fs import limits
 from tf1_restore.storage.graphs.graph_nodes import VARIABLE_OPS
@@ -130,23 +131,24 @@ def freeze(
         ('y',)
     """
     path = None if output is None else output_file(output, "model.pb")
-    model = InferenceGraph(
-        source, outputs, inputs, constants, initializer_nodes, tags, clear_devices
-    )
-    graph_def, variables = model.graph_def, variables_of(model)
-    converted = _chosen(model, variables, convert_variables, keep_variables)
-    model.finish(converted)
-    converted &= variables_in(graph_def)
-    _require_room(graph_def, [v for v in all_copies(variables) if v.op.name in converted])
-    weights = Weights(model, variables, source, checkpoint)
-    if path:
-        check_new_file(path, weights.paths, overwrite)
-    values = weights.load(ema)
-    found = [*cautions(model), *weights.warnings]
-    trial = Trial(model, values, sample)
-    turn_into_constants(graph_def, {name: values.pop(name) for name in converted})
-    prune(graph_def, model.roots(graph_def))
-    compared, comparison = trial.judge("frozen graph", graph_def, from_values(values))
+    with collector_paused():
+        model = InferenceGraph(
+            source, outputs, inputs, constants, initializer_nodes, tags, clear_devices
+        )
+        graph_def, variables = model.graph_def, variables_of(model)
+        converted = _chosen(model, variables, convert_variables, keep_variables)
+        model.finish(converted)
+        converted &= variables_in(graph_def)
+        _require_room(graph_def, [v for v in all_copies(variables) if v.op.name in converted])
+        weights = Weights(model, variables, source, checkpoint)
+        if path:
+            check_new_file(path, weights.paths, overwrite)
+        values = weights.load(ema)
+        found = [*cautions(model), *weights.warnings]
+        trial = Trial(model, values, sample)
+        turn_into_constants(graph_def, {name: values.pop(name) for name in converted})
+        prune(graph_def, model.roots(graph_def))
+        compared, comparison = trial.judge("frozen graph", graph_def, from_values(values))
 
     warnings = (*found, *([] if compared else [comparison]))
     for warning in warnings:

@@ -233,7 +233,7 @@ def test_a_variable_that_is_only_named_like_a_replica_is_its_own(session):
 
 
 @pytest.mark.parametrize("make", [mirrored, central_storage])
-def test_an_estimator_starts_from_the_source_and_resumes(tmp_path, source, make):
+def test_an_estimator_starts_from_the_source_and_resumes(tmp_path, source, graph, make):
     if tf.__version__ >= "2.16":
         pytest.skip("Estimator ends at TensorFlow 2.15")
 

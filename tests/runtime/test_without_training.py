@@ -20,6 +20,7 @@ def test_the_model_its_loss_and_its_own_gradients_stay(tmp_path, either_kind, se
         tf.identity(tf.gradients(tf.sin(x @ w), x)[0], name="saliency")
         tf.train.AdamOptimizer().minimize(loss, tf.train.get_or_create_global_step())
     tf.train.ExponentialMovingAverage(0.9).apply([w])
+    session.run(w.initializer)  # stock TensorFlow 2 may read a ref too early for the average
     stored = save_graph(session, tmp_path / "m")
     names = ["y:0", "loss:0", "saliency:0"]
     with tr.import_meta_graph(tmp_path / "m", training_ops=False) as model:

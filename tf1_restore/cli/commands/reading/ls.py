@@ -62,11 +62,11 @@ def run(args: Arguments) -> int:
     by_role: dict[str, list[Tensor]] = {role: [] for role in Role}
     for tensor in tensors:
         by_role[tensor.role].append(tensor)
-    totals = {role: _totals(group) for role, group in by_role.items() if group}
-    totals.update({"total": tuple(map(sum, zip(*totals.values())))} if tensors else {})
-    for role, (count, values, size) in totals.items():
-        amounts = f"{counted(count, 'tensor'):>15}{counted(values, 'value'):>24}"
-        screen.print_summary(f"  {role:15}{amounts}{size_text(size):>11}")
+    for role, group in {**by_role, "total": tensors}.items():
+        if group:
+            count, values, size = _totals(group)
+            amounts = f"{counted(count, 'tensor'):>15}{counted(values, 'value'):>24}"
+            screen.print_summary(f"  {role:15}{amounts}{size_text(size):>11}")
     return FINE
 
 
@@ -75,7 +75,7 @@ def _cells(tensor: Tensor, size: str, with_variable: bool) -> tuple[str, ...]:
     return (*cells, tensor.variable or "") if with_variable else cells
 
 
-def _totals(tensors: Sequence[Tensor]) -> tuple[int, ...]:
+def _totals(tensors: Sequence[Tensor]) -> tuple[int, int, int]:
     shapes = Counter(tensor.shape for tensor in tensors)
     values = sum(element_count(shape) * count for shape, count in shapes.items())
     return len(tensors), values, sum(tensor.size for tensor in tensors)

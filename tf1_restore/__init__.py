@@ -52,7 +52,8 @@ _NAMES = {
     "runtime.restore.restore_into": "restore_into",
     "operations.arguments.parts": "Part",
     "runtime.variables.select_variables": "select_variables",
-    "runtime.importing.import_meta_graph": "import_meta_graph ImportedModel",
+    "runtime.importing.import_meta_graph": "import_meta_graph",
+    "runtime.importing.imported_model": "ImportedModel",
     "runtime.compare.compare": "compare",
     "core.results.comparison": "Comparison ComparedLayer Verdict",
     "storage.opening": "open_checkpoint Checkpoint",
@@ -143,9 +144,9 @@ if TYPE_CHECKING:
     )
     from tf1_restore.runtime.copying.copier import Copier as Copier
     from tf1_restore.runtime.importing.import_meta_graph import (
-        ImportedModel as ImportedModel,
         import_meta_graph as import_meta_graph,
     )
+    from tf1_restore.runtime.importing.imported_model import ImportedModel as ImportedModel
     from tf1_restore.runtime.restore.restore_into import restore_into as restore_into
     from tf1_restore.runtime.restore.restorer import (
         Restorer as Restorer,

@@ -20,7 +20,7 @@ from tf1_restore.runtime.compare.planned import compare_planned
 from tf1_restore.runtime.compare.samples import read_sample
 from tf1_restore.runtime.eager.eager_model import EagerModel
 from tf1_restore.runtime.eager.naming import is_model
-from tf1_restore.runtime.importing.import_meta_graph import ImportedModel
+from tf1_restore.runtime.importing.imported_model import ImportedModel
 from tf1_restore.runtime.session.reading import SessionSource, open_any
 from tf1_restore.runtime.variables.model import index_of, model_variables
 from tf1_restore.storage.opening import Checkpoint

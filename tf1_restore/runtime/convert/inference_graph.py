@@ -18,8 +18,8 @@ from tf1_restore.runtime.editing.graph_editing import become_constant, copy_of, 
 from tf1_restore.runtime.editing.quantization import use_stored_ranges
 from tf1_restore.runtime.editing.stand_ins import substitute
 from tf1_restore.runtime.editing.variable_uses import remove_updates, turn_into_constants
-from tf1_restore.runtime.importing.import_meta_graph import saved_model_startup
 from tf1_restore.runtime.importing.repairing import RepairedGraph
+from tf1_restore.runtime.importing.stored_state import saved_model_startup
 from tf1_restore.runtime.session.reading import require_session
 from tf1_restore.storage.graphs import graph_nodes
 from tf1_restore.storage.graphs.graph_files import GraphFile, find_graph

@@ -22,7 +22,7 @@ from tf1_restore.runtime.convert.inference_graph import (
 from tf1_restore.runtime.convert.trial import Starter, imported
 from tf1_restore.runtime.editing.stand_ins import restore_names
 from tf1_restore.runtime.editing.variable_uses import turn_into_resources
-from tf1_restore.runtime.importing.import_meta_graph import saved_model_startup
+from tf1_restore.runtime.importing.stored_state import saved_model_startup
 from tf1_restore.runtime.session.assigning import Assigner
 from tf1_restore.runtime.variables.replicas import copies
 from tf1_restore.storage.atomic.new_directory import Layout

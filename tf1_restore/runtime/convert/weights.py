@@ -18,7 +18,7 @@ from tf1_restore.runtime.compat.tensorflow_v1 import gist, tf, unoptimized
 from tf1_restore.runtime.convert.inference_graph import InferenceGraph, variables_in
 from tf1_restore.runtime.editing.side_effects import outward_nodes
 from tf1_restore.runtime.importing.graph_loading import GraphLoading
-from tf1_restore.runtime.importing.import_meta_graph import values_for
+from tf1_restore.runtime.importing.stored_state import values_for
 from tf1_restore.runtime.session.assigning import feedable
 from tf1_restore.runtime.session.reading import SessionSource, require_initialized, require_session
 from tf1_restore.runtime.variables.model import full_name, global_and_local

@@ -15,8 +15,8 @@ from tf1_restore.planning.catalog import Catalog
 from tf1_restore.runtime.compat import internals
 from tf1_restore.runtime.eager.eager_model import EagerModel
 from tf1_restore.runtime.editing.graph_editing import copy_of
-from tf1_restore.runtime.importing.import_meta_graph import saved_model_startup
 from tf1_restore.runtime.importing.repairing import RepairedGraph
+from tf1_restore.runtime.importing.stored_state import saved_model_startup
 from tf1_restore.runtime.session.reading import SessionSource
 from tf1_restore.runtime.variables.model import model_variables
 from tf1_restore.runtime.variables.replicas import copies

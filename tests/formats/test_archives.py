@@ -32,7 +32,8 @@ def pack(path, members):
             for name, data in members.items():
                 archive.writestr(name, data)
         return path
-    with tarfile.open(path, "w" if path.suffix == ".tar" else "w:gz") as archive:
+    mode = {".tar": "w", ".bz2": "w:bz2", ".xz": "w:xz"}.get(path.suffix, "w:gz")
+    with tarfile.open(path, mode) as archive:
         for name, data in members.items():
             member = tarfile.TarInfo(name)
             if isinstance(data, tuple):

@@ -93,6 +93,25 @@ def test_listing_reads_no_tensor_and_a_tensor_reads_no_other(tmp_path):
     assert read() > 1 << 25
 
 
+def test_however_a_dataset_is_stored_it_reads_as_h5py_reads_it(tmp_path):
+    values = np.arange(-6, 6).reshape(3, 4)
+    twelve_bits = h5py.h5t.STD_I16LE.copy()
+    twelve_bits.set_precision(12)
+    twelve_bits.set_offset(4)
+    with h5py.File(tmp_path / "m.h5", "w", userblock_size=512) as file:
+        file.update(plain=values, big=values.astype(">f4"), flags=values > 0, scalar=np.float16(3))
+        file.update(complex=values * 1j, empty=values[:0], text=np.array([b"a", b"bc"]))
+        file.create_dataset("packed", data=values, compression="gzip")
+        file.create_dataset("unwritten", [2], "f4", fillvalue=7)
+        h5py.h5d.create(file.id, b"shifted", twelve_bits, h5py.h5s.create_simple((3, 4)))
+        file["shifted"][...] = values
+    checkpoint = tr.open_checkpoint(tmp_path / "m.h5")
+    with h5py.File(tmp_path / "m.h5", "r") as file:
+        assert len(file) == 10
+        for name, dataset in file.items():
+            assert checkpoint.read(name).tolist() == dataset[()].tolist(), name
+
+
 def test_half_a_download(keras, tmp_path):
     _, path = save(keras, tmp_path, "m.h5")
     path.write_bytes(path.read_bytes()[:9000])

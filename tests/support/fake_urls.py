@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import os
 import time
 from collections import Counter
 
@@ -18,8 +19,8 @@ class _Handle(io.FileIO):
         self.system.counts["bytes"] += count
         return count
 
-    def read(self, size):
-        buffer = bytearray(size)
+    def read(self, size=-1):
+        buffer = bytearray(os.fstat(self.fileno()).st_size if size < 0 else size)
         return bytes(buffer[: self.readinto(buffer)])
 
 

@@ -23,22 +23,32 @@ class _Stream(io.RawIOBase):
 
     def __init__(self, path: str, mode: str) -> None:
         self._file = tf.io.gfile.GFile(path, mode)
+        self._past_the_end = 0  # a position to which Python's files go, and GFile does not
 
     def seek(self, offset: int, whence: int = 0) -> int:
+        if whence == io.SEEK_CUR:
+            offset, whence = self.tell() + offset, io.SEEK_SET
+        self._past_the_end = 0
         with _as_os_error():
-            self._file.seek(offset, whence)
+            try:
+                self._file.seek(offset, whence)
+            except tf.errors.OutOfRangeError:
+                self._past_the_end = offset
         return self.tell()
 
     def tell(self) -> int:
         with _as_os_error():
-            return int(self._file.tell())
+            return self._past_the_end or int(self._file.tell())
+
+    def readable(self) -> bool:
+        return "r" in self._file.mode
 
     def seekable(self) -> bool:
-        return "r" in self._file.mode
+        return self.readable()
 
     def readinto(self, buffer: Any) -> int:
         with _as_os_error():
-            data = self._file.read(len(buffer))
+            data = b"" if self._past_the_end else self._file.read(len(buffer))
         buffer[: len(data)] = data
         return len(data)
 

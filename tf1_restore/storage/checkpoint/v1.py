@@ -116,7 +116,7 @@ class V1Checkpoint(Source):
 
     def _read_slice(self, name: str, shard: _Shard, box: Box) -> np.ndarray:
         entry = self.index[name]
-        with files.reopened(shard.path, shard.identity, read_ahead.open_file) as file:
+        with read_ahead.reopened(shard.path, shard.identity) as file:
             record = shard.table.look_up(file, _key(name, box))
         shape = box_shape(resolved(box, entry.shape))
         stored = MESSAGES.parse("V1Record", record or b"", shard.path).data.values

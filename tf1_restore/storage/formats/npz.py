@@ -16,7 +16,7 @@ from tf1_restore.core.errors import CheckpointError, Error
 from tf1_restore.core.index import Entry, element_count
 from tf1_restore.core.names import is_utf8
 from tf1_restore.core.wording import printable
-from tf1_restore.storage.fs import files, limits, zip_members
+from tf1_restore.storage.fs import files, limits, read_ahead, zip_members
 from tf1_restore.storage.fs.impostors import reject_impostor
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.arrays import as_bytes, dtype_of, from_caller, owned_copy
@@ -80,12 +80,15 @@ class NpzFile(Source):
         boxes = chunk_boxes(whole(self.decodable(name).shape))
         return self._runs(name, [element_count(box_shape(box)) for box in boxes])
 
+    def extents(self, name: str) -> list[read_ahead.Extent]:
+        return [zip_members.extent_of(self.prefix, self._members[name].info)]
+
     def held_checksums(self, name: str) -> list[int]:
         return [self._members[name].info.CRC]
 
     def _runs(self, name: str, counts: list[int]) -> Iterator[np.ndarray]:
         info, header_bytes, dtype, _ = self._members[name]
-        with files.reopened(self.prefix, self._identity) as file, self._explained(file, name):
+        with read_ahead.reopened(self.prefix, self._identity) as file, self._explained(file, name):
             stream = zip_members.stream_of(file, info)
             stream.read(header_bytes)
             for count in counts:

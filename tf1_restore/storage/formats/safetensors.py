@@ -90,7 +90,7 @@ class SafetensorsFile(Source):
 
     def _runs(self, name: str, counts: list[int]) -> Iterator[np.ndarray]:
         offset = self._offsets[name]
-        with files.reopened(self.prefix, self._identity, read_ahead.open_file) as file:
+        with read_ahead.reopened(self.prefix, self._identity) as file:
             for count in counts:
                 run = allocate((count,), self.index[name].dtype)
                 file.read_into(offset, as_bytes(run))

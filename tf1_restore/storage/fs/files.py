@@ -205,20 +205,6 @@ class File:
             )
 
 
-@contextlib.contextmanager
-def reopened(
-    path: str, identity: object, open_file: Callable[[str], File] = File
-) -> Iterator[File]:
-    """For formats in which nothing that was read on opening holds a tensor's checksum.
-
-    A writer may replace the file before the reads, or write over it in place during them.
-    """
-    with open_file(path) as file:
-        file.require_identity(identity)
-        yield file
-        file.require_identity(identity)
-
-
 def read_whole(path: str, limit: int) -> bytes:
     with File(path) as file:
         limits.check("its size in bytes", file.size, limit, path)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import bisect
 import contextlib
+import itertools
 import threading
 from typing import Any, Iterable, Iterator, NamedTuple, Sequence
 
@@ -47,7 +48,8 @@ class _Spans:
 
 
 def _joined(runs: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
-    gaps = sorted((runs[n][0] - runs[n - 1][1], n) for n in range(1, len(runs)))
+    ends = list(itertools.accumulate((end for _, end in runs), max))  # a run may lie within another
+    gaps = sorted((runs[n][0] - ends[n - 1], n) for n in range(1, len(runs)))
     spare, bridged = sum(end - start for start, end in set(runs)) * _WASTED_SHARE, set()
     for gap, position in gaps:
         spare -= max(gap, 0)
@@ -55,7 +57,7 @@ def _joined(runs: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
             break
         bridged.add(position)
     joined: list[tuple[int, int]] = []
-    for position, (start, end) in enumerate(runs):
+    for position, ((start, _), end) in enumerate(zip(runs, ends)):
         joined.append((joined.pop()[0] if position in bridged else start, end))
     return joined
 
@@ -148,3 +150,15 @@ def open_file(path: str) -> File:
                 del _kept[next(iter(_kept))]
             return file
     return File(path)
+
+
+@contextlib.contextmanager
+def reopened(path: str, identity: object) -> Iterator[File]:
+    """For formats in which nothing that was read on opening holds a tensor's checksum.
+
+    A writer may replace the file before the reads, or write over it in place during them.
+    """
+    with open_file(path) as file:
+        file.require_identity(identity)
+        yield file
+        file.require_identity(identity)

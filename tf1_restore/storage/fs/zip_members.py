@@ -10,20 +10,29 @@ from typing import IO, Any
 from tf1_restore.core.errors import CheckpointError
 from tf1_restore.core.wording import printable
 from tf1_restore.storage.fs import files
+from tf1_restore.storage.fs.read_ahead import Extent
 
 _CHUNK_BYTES = 8 << 20
+_HEADER_BYTES = 30
+_PADDING_BYTES = 68  # PyTorch's most; a header with more costs one further read
+
+
+def extent_of(path: str, member: zipfile.ZipInfo) -> Extent:
+    """A guess, because only the member's own header says how long that is."""
+    header = _HEADER_BYTES + len(member.filename) + _PADDING_BYTES
+    return Extent(path, max(member.header_offset, 0), header + member.compress_size)
 
 
 def start_of(file: files.File, member: zipfile.ZipInfo) -> int:
-    local = file.read(max(member.header_offset, 0), 30)
+    local = file.read(max(member.header_offset, 0), _HEADER_BYTES)
     extra = int.from_bytes(local[26:28], "little") + int.from_bytes(local[28:], "little")
-    return member.header_offset + 30 + extra
+    return member.header_offset + _HEADER_BYTES + extra
 
 
 def stream_of(file: files.File, member: zipfile.ZipInfo) -> IO[bytes]:
     """It verifies the member's checksum once it has been read to its end."""
-    file.handle.seek(start_of(file, member))
-    return zipfile.ZipExtFile(file.handle, "r", member)  # type: ignore[return-value]
+    stored = Window(file, start_of(file, member), member.compress_size)
+    return zipfile.ZipExtFile(stored, "r", member)  # type: ignore[return-value]
 
 
 def read_verified(
@@ -58,6 +67,12 @@ class Window(io.RawIOBase):
 
     def tell(self) -> int:
         return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        left = max(self._size - self._position, 0)
+        data = self._file.read(self._start + self._position, left if size < 0 else min(size, left))
+        self._position += len(data)
+        return data
 
     def readinto(self, buffer: Any) -> int:
         view = memoryview(buffer).cast("B")[: max(self._size - self._position, 0)]

@@ -17,7 +17,7 @@ from tf1_restore.storage.formats.pickled.torch_containers import (
     storage_dtype,
 )
 from tf1_restore.storage.formats.pickled.unpickling import PERSISTENT, Object, key_of
-from tf1_restore.storage.fs import files, limits, zip_members
+from tf1_restore.storage.fs import files, limits, read_ahead, zip_members
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.arrays import allocate, as_bytes, from_caller, owned_copy
 from tf1_restore.storage.tensors.dtypes import DTYPES, byte_size, item_size, raw_code
@@ -58,12 +58,11 @@ class TorchFile(Source):
             return allocate(entry.shape, entry.dtype)
         span, width = allocate((_span(view),), entry.dtype), item_size(entry.dtype)
         storage = self._container.storages[view.storage]
-        is_packed = storage.member and storage.member.compress_type != zipfile.ZIP_STORED
-        with files.reopened(self.prefix, self._identity) as file:
-            if is_packed or storage.size <= max(_VERIFIED_BYTES, _VERIFIED_TIMES * span.nbytes):
+        with read_ahead.reopened(self.prefix, self._identity) as file:
+            if self._takes_its_storage(view):
                 self._read_verified(file, name, as_bytes(span))
             else:
-                file.read_into(storage.start + view.offset * width, as_bytes(span))
+                file.read_into(storage.start(file) + view.offset * width, as_bytes(span))
         if self._container.byte_order == ">":
             span = span.view(np.dtype(raw_code(entry.dtype)).newbyteorder(">"))
         strides = [stride * width * (size > 1) for size, stride in zip(view.shape, view.strides)]
@@ -76,13 +75,28 @@ class TorchFile(Source):
         yield from super().chunks(name, part)
         view = self._tensors[name]
         if isinstance(view, View) and view.storage not in self._verified:
-            with files.reopened(self.prefix, self._identity) as file:
+            with read_ahead.reopened(self.prefix, self._identity) as file:
                 self._read_verified(file, name, np.empty(0, np.uint8))
+
+    def extents(self, name: str) -> list[read_ahead.Extent]:
+        view = self._tensors[name]
+        if not isinstance(view, View) or not byte_size(self.index[name]):
+            return []
+        storage, width = self._container.storages[view.storage], item_size(view.dtype)
+        if storage.member and self._takes_its_storage(view):
+            return [zip_members.extent_of(self.prefix, storage.member)]
+        start = storage.place + view.offset * width
+        return [read_ahead.Extent(self.prefix, start, _span(view) * width)]
 
     def held_checksums(self, name: str) -> list[int]:
         view = self._tensors[name]
         member = self._container.storages[view.storage].member if isinstance(view, View) else None
         return [member.CRC, view.offset, *view.strides] if member and member.CRC else []
+
+    def _takes_its_storage(self, view: View) -> bool:
+        storage, size = self._container.storages[view.storage], _span(view) * item_size(view.dtype)
+        is_packed = storage.member and storage.member.compress_type != zipfile.ZIP_STORED
+        return bool(is_packed) or storage.size <= max(_VERIFIED_BYTES, _VERIFIED_TIMES * size)
 
     def _read_verified(self, file: files.File, name: str, into: np.ndarray) -> None:
         view = self._tensors[name]
@@ -93,7 +107,7 @@ class TorchFile(Source):
         if member and (is_unverified or member.compress_type != zipfile.ZIP_STORED):
             zip_members.read_verified(file, member, name, start, into.data)
         else:
-            file.read_into(storage.start + start, into)
+            file.read_into(storage.start(file) + start, into)
         self._verified.add(view.storage)
 
     def _view(self, made: Object) -> View | None:

@@ -33,9 +33,12 @@ _STORAGE_DTYPES = {
 
 
 class Storage(NamedTuple):
-    start: int
+    place: int  # of its bytes, or of its member's header
     size: int
     member: zipfile.ZipInfo | None = None
+
+    def start(self, file: files.File) -> int:
+        return start_of(file, self.member) if self.member else self.place
 
 
 class View(NamedTuple):
@@ -92,7 +95,7 @@ def _zipped(file: files.File) -> Container:
         data = archive.read(members["data.pkl"])
         is_big = "byteorder" in members and archive.read(members["byteorder"]) == b"big"
     storages: dict[object, Storage] = {
-        name[len("data/") :]: Storage(start_of(file, info), info.file_size, info)
+        name[len("data/") :]: Storage(info.header_offset, info.file_size, info)
         for name, info in members.items()
         if name.startswith("data/")
     }

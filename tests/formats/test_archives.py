@@ -164,6 +164,19 @@ def test_half_a_download(tmp_path, scratch, ending):
     assert not list(scratch.iterdir())
 
 
+@pytest.mark.parametrize("fault", ["cut before", "cut within", "flipped"])
+def test_a_tar_does_not_end_early_at_a_bad_header(tmp_path, fault):
+    members = {**checkpoint_files(tmp_path, "old/"), **checkpoint_files(tmp_path)}
+    data = bytearray(pack(tmp_path / "m.tar", members).read_bytes())
+    with tarfile.open(tmp_path / "m.tar") as whole:
+        header = whole.getmembers()[2].offset
+    data[header] ^= 1
+    end = {"cut before": header, "cut within": header + 100}.get(fault)
+    (tmp_path / "m.tar").write_bytes(data[:end])
+    with pytest.raises(tr.CheckpointError, match="truncated or damaged"):
+        tr.open_checkpoint(tmp_path / "m.tar")
+
+
 def test_one_compressed_file_is_not_called_damaged(tmp_path):
     with gzip.open(tmp_path / "w.npy.gz", "wb") as stream:
         np.save(stream, np.ones(500))

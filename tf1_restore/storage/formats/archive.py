@@ -33,6 +33,19 @@ class _Member(NamedTuple):
     stream: IO[bytes] | None
 
 
+class _StrictHeader(tarfile.TarInfo):
+    """tarfile takes a cut or damaged header for the end, and drops the later members."""
+
+    @classmethod
+    def fromtarfile(cls, archive: tarfile.TarFile) -> _StrictHeader:
+        try:
+            return super().fromtarfile(archive)
+        except tarfile.EOFHeaderError:  # type: ignore[attr-defined]
+            raise
+        except tarfile.HeaderError as error:
+            raise tarfile.ReadError(str(error)) from None
+
+
 class Unpacked:
     """The folder goes when nothing refers to this any more, or at the latest on exit."""
 
@@ -150,7 +163,7 @@ def _members(file: files.File) -> Iterator[_Member]:
                 is_file = not info.is_dir() and not stat.S_ISLNK(info.external_attr >> 16)
                 yield _Member(info.filename, info.file_size, zipped.open(info) if is_file else None)
         return
-    with tarfile.open(fileobj=file.handle) as tar:
+    with tarfile.open(fileobj=file.handle, tarinfo=_StrictHeader) as tar:
         for each in tar:
             yield _Member(each.name, each.size, tar.extractfile(each) if each.isfile() else None)
         tar.fileobj.read(1 << 20)  # gzip verifies its checksum at its very end

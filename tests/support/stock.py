@@ -10,12 +10,12 @@ V1_DTYPES = (
     "qint8 quint8 qint32"
 ).split()
 DTYPES = [*V1_DTYPES, "bfloat16", "qint16", "quint16", "uint32", "uint64"]
+DTYPES += [] if TF1 else ["float8_e5m2", "float8_e4m3fn"]
 
 # Where the processor turns oneDNN on, fusing ops fails: 2.15 crashes on a hand-written layer norm,
 # and 2.21 on batch norm before tanh. This reaches only the sessions that are given no config.
 if not TF1:
     tf.config.optimizer.set_experimental_options({"remapping": False})
-DTYPES += [] if TF1 else ["float8_e5m2", "float8_e4m3fn"]
 
 
 def random_array(random, dtype, shape):

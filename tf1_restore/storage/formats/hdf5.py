@@ -8,7 +8,7 @@ import json
 import logging
 import zipfile
 import zlib
-from typing import Any, Iterator, NamedTuple
+from typing import Any, Iterator
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from tf1_restore.storage.formats.keras_names import named_datasets
 from tf1_restore.storage.fs import files, limits, read_ahead, zip_members
 from tf1_restore.storage.fs.impostors import reject_impostor
 from tf1_restore.storage.source import Source
-from tf1_restore.storage.tensors.arrays import as_bytes, dtype_of, from_caller, owned_copy
+from tf1_restore.storage.tensors.arrays import allocate, as_bytes, dtype_of, from_caller, owned_copy
 from tf1_restore.storage.tensors.dtypes import byte_size
 
 try:
@@ -36,18 +36,10 @@ _WEIGHTS, _CONFIG = "model.weights.h5", "config.json"
 _MALFORMED = (OSError, LookupError, ValueError, TypeError, RuntimeError, OverflowError, EOFError)
 
 
-class _Run(NamedTuple):
-    """A dataset that lies in the file as it would in NumPy, and so is read without h5py."""
-
-    offset: int
-    dtype: np.dtype
-
-
 class Hdf5File(Source):
     def __init__(self, path: str) -> None:
         self.prefix, self.paths = path, [path]
-        self._member: zipfile.ZipInfo | None = None
-        self._verified = False
+        self._unverified: zipfile.ZipInfo | None = None
         self._inflated: bytes | None = None
         with files.File(path) as file, self._explained(file):
             self._identity, self._limit = file.identity, limits.unpacked(file.size)
@@ -64,56 +56,53 @@ class Hdf5File(Source):
                     name: Entry(*self._described(name, datasets[place]), hints)
                     for name, (place, hints) in named.items()
                 }
-                self._runs = {name: self._run_of(datasets[p]) for name, p in self._places.items()}
+                self._offsets = {n: self._offset_of(datasets[p]) for n, p in self._places.items()}
 
     def read(self, name: str) -> np.ndarray:
         entry = self.decodable(name)
         limits.check(f"the size of {printable(name)}", byte_size(entry), self._limit, self.prefix)
         with read_ahead.reopened(self.prefix, self._identity) as file, self._explained(file):
-            if self._member and not self._verified:
-                zip_members.read_verified(file, self._member, _WEIGHTS, 0, memoryview(b""))
-                self._verified = True
-            array = self._array(file, name)
+            if self._unverified:
+                zip_members.read_verified(file, self._unverified, _WEIGHTS, 0, memoryview(b""))
+                self._unverified = None
+            offset = self._offsets[name]
+            if offset is not None:
+                array = allocate(entry.shape, entry.dtype)
+                file.read_into(offset, as_bytes(array))
+                return array
+            with self._opened(file) as root:
+                array = np.asarray(root[self._places[name]][()])
         raw = array.view(np.uint16) if entry.dtype == "bfloat16" else from_caller(array, name)[0]
         return owned_copy(raw, entry.dtype)
 
     def extents(self, name: str) -> list[read_ahead.Extent]:
-        run = self._runs[name]
-        offset, size = (run.offset, self.byte_size(name)) if run else (0, 0)
-        return [read_ahead.Extent(self.prefix, offset, size)]
+        """An empty one still keeps the file open, for a dataset that h5py reads."""
+        offset = self._offsets[name]
+        size = 0 if offset is None else self.byte_size(name)
+        return [read_ahead.Extent(self.prefix, offset or 0, size)]
 
-    def _array(self, file: files.File, name: str) -> np.ndarray:
-        run = self._runs[name]
-        if not run:
-            with self._opened(file) as root:
-                return np.asarray(root[self._places[name]][()])
-        array = np.empty(self.index[name].shape, run.dtype)
-        file.read_into(run.offset, as_bytes(array).data)
-        return array
-
-    def _run_of(self, dataset: Any) -> _Run | None:
+    def _offset_of(self, dataset: Any) -> int | None:
+        """Of a dataset that lies in the file as it would in NumPy, and so is read without h5py."""
         stored, dtype = dataset.id, dataset.dtype
-        if self._inflated or dtype.kind not in "fiu" or not dataset.shape:
+        if self._inflated or dtype.kind not in "fiu" or not dtype.isnative or not dataset.shape:
             return None
         offset, size = stored.get_offset(), element_count(dataset.shape) * dtype.itemsize
         is_whole = offset is not None and 0 < size == stored.get_storage_size()
         if not is_whole or offset + size > self._size:
             return None
-        is_plain = stored.get_type() == h5py.h5t.py_create(dtype)
-        return _Run(self._start + offset, dtype) if is_plain else None
+        return self._start + offset if stored.get_type() == h5py.h5t.py_create(dtype) else None
 
     def _open_the_zip(self, file: files.File) -> object:
         with zipfile.ZipFile(file.handle) as archive:
             if _WEIGHTS not in archive.namelist():
                 raise ValueError(f"it is a zip archive with no {_WEIGHTS}")
-            self._member = archive.getinfo(_WEIGHTS)
-            limits.check("its unpacked size", self._member.file_size, self._limit, file.path)
-            self._start, self._size = (
-                zip_members.start_of(file, self._member),
-                self._member.file_size,
-            )
-            if self._member.compress_type != zipfile.ZIP_STORED:
-                self._inflated, self._verified = archive.read(self._member), True
+            member = archive.getinfo(_WEIGHTS)
+            limits.check("its unpacked size", member.file_size, self._limit, file.path)
+            if member.compress_type == zipfile.ZIP_STORED:
+                self._start, self._size = zip_members.start_of(file, member), member.file_size
+                self._unverified = member
+            else:
+                self._inflated = archive.read(member)
             size = archive.getinfo(_CONFIG).file_size
             limits.check("the size of its config", size, limits.MAX_INDEX_BYTES, file.path)
             return json.loads(archive.read(_CONFIG))

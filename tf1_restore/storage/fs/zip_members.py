@@ -69,6 +69,7 @@ class Window(io.RawIOBase):
         return self._position
 
     def read(self, size: int = -1) -> bytes:
+        """Spares the copy that the inherited one makes."""
         left = max(self._size - self._position, 0)
         data = self._file.read(self._start + self._position, left if size < 0 else min(size, left))
         self._position += len(data)

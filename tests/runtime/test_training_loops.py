@@ -108,7 +108,7 @@ def test_a_loop_starts_from_the_source_and_then_resumes_without_it(tmp_path, cap
         caplog.clear()
         with tf.Graph().as_default():
             loop(source, str(tmp_path / "run"), steps)
-        assert ("wins over the source" in caplog.text) == (steps == 5)
+        assert caplog.text.count("wins over the source") == (steps == 5)
         shutil.rmtree(tmp_path / "pretrained", ignore_errors=True)
     for step in (0, 2, 5):
         stored = stock.load(tmp_path / f"run/model.ckpt-{step}")

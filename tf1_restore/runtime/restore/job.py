@@ -15,6 +15,7 @@ from tf1_restore.runtime.variables.model import in_collection
 
 class Job:
     transfer: Transfer | None = None
+    resumes_from: str | None = None
     # A path that TensorFlow's training loops would resume from, with the one that they should.
     redirects: Mapping[str, str] = {}
 

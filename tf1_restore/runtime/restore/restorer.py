@@ -198,7 +198,7 @@ class Restorer:
             initialize_after_restore(session, job.left_alone())
             self._record()
 
-        return RestoringScaffold(job.graph, start, job.restored(), arguments, job.redirects)
+        return RestoringScaffold(job, start, arguments)
 
     def restore(self, session: Session) -> Plan:
         """Sets all the planned variables, or on an error none, and gives the `Plan`.

@@ -77,7 +77,7 @@ class Resume(Job):
         super().__init__(graph)
         self._checkpoint, self._feed = checkpoint, feed
         self._plan()
-        ours = checkpoint.saver_path or checkpoint.prefix
+        ours = self.resumes_from = checkpoint.saver_path or checkpoint.prefix
         _log.warning("Resuming from %s: train_dir holds it, and it wins over the source.", ours)
         if not _state_file_is_utf8(train_dir):
             _log.warning(

@@ -11,6 +11,7 @@ from tf1_restore.core.errors import UsageError
 from tf1_restore.core.names import bare
 from tf1_restore.core.wording import first_few
 from tf1_restore.runtime.compat.tensorflow_v1 import tf
+from tf1_restore.runtime.restore.job import Job
 from tf1_restore.runtime.session.assigning import initializer_op
 from tf1_restore.runtime.session.initializing import initialized_by
 from tf1_restore.runtime.variables.model import building_in, in_collection
@@ -23,14 +24,9 @@ class RestoringScaffold(tf.train.Scaffold):  # type: ignore[misc]
     """Workers start once all variables have values. So `init_op` gives none, and `start` all."""
 
     def __init__(
-        self,
-        graph: Graph,
-        start: Callable[[Session], None],
-        restored: Sequence[Variable],
-        arguments: Mapping[str, Any],
-        redirects: Mapping[str, str],
+        self, job: Job, start: Callable[[Session], None], arguments: Mapping[str, Any]
     ) -> None:
-        """`redirects` maps a path that TensorFlow would resume from to the right one."""
+        graph, restored = job.graph, job.restored()
         local = {v.name for v in in_collection(graph, tf.GraphKeys.LOCAL_VARIABLES)}
         if any(part.name in local for part in restored):
             raise UsageError(
@@ -38,7 +34,8 @@ class RestoringScaffold(tf.train.Scaffold):  # type: ignore[misc]
                 "hook's after_create_session."
             )
         self._restored = restored
-        self._redirects = {os.path.abspath(wrong): right for wrong, right in redirects.items()}
+        self._redirects = {os.path.abspath(wrong): right for wrong, right in job.redirects.items()}
+        self._announced = job.resumes_from and os.path.abspath(job.resumes_from)
         for name in ("init_op", "init_feed_dict", "copy_from_scaffold"):
             if arguments.get(name) is not None:
                 raise UsageError(
@@ -74,7 +71,7 @@ class RestoringScaffold(tf.train.Scaffold):  # type: ignore[misc]
                     saver.recover_last_checkpoints = lambda _: delattr(
                         saver, "recover_last_checkpoints"
                     )
-                if not self._started:
+                if not self._started and os.path.abspath(save_path) != self._announced:
                     _log.warning("Resuming from %s, which wins over the source.", save_path)
                 return saver.restore(sess, save_path)
 

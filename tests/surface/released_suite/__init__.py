@@ -1,0 +1,1 @@
+"""Runs the release's own tests, unchanged, against this code."""

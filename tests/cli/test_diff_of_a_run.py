@@ -7,6 +7,7 @@ import pytest
 
 import tf1_restore as tr
 from tests.support.stock import declare, floats, load, tf
+from tf1_restore.core.index import OBJECT_GRAPH_KEY
 
 WEIGHTS = floats(net__frozen__w=(3, 4), net__top__a__w=(4, 2), net__top__b__w=(2,))
 
@@ -101,3 +102,66 @@ def test_ls_shows_the_variables_of_an_object_based_checkpoint(cli, session, tmp_
     key = "w/.ATTRIBUTES/VARIABLE_VALUE"
     assert {row[0]: row[5] for row in cli("ls", prefix).rows}[key] == "encoder/dense/kernel"
     assert tr.list_tensors(prefix, include="w/")[0].variable == "encoder/dense/kernel"
+
+
+def test_an_object_based_checkpoint_has_the_roles_of_its_variables(cli, session, tmp_path):
+    net = tf.Module()
+    net.w = tf.get_variable("bn/gamma", [2], use_resource=True)
+    net.by_name = tf.get_variable("bn/moving_mean", [2], trainable=False, use_resource=True)
+    net.moving_variance = tf.Variable([1.0, 1.0], trainable=False, use_resource=True)
+    adam = tf.train.AdamOptimizer()
+    train = adam.apply_gradients([(tf.zeros([2]), net.w)])
+    session.run(tf.global_variables_initializer())
+    checkpoint = tf.train.Checkpoint(net=net, o=adam)
+    old = checkpoint.write(str(tmp_path / "old"), session=session)
+    session.run([train, net.by_name.assign([5, 5]), net.moving_variance.assign([5, 5])])
+    new = checkpoint.write(str(tmp_path / "new"), session=session)
+
+    def attributes(keys):
+        return [key.split("/")[1] for key in keys if "/" in key]
+
+    moved = tr.diff(old, new, roles="statistic").changed
+    assert attributes(each.name for each in moved) == ["by_name", "moving_variance"]
+    assert cli("diff", old, new, "--roles=weight").status == 0
+    assert attributes(each.name for each in tr.list_tensors(new, roles="weight")) == ["w"]
+    tr.rewrite(new, tmp_path / "small" / "m", roles="weight", exclude=OBJECT_GRAPH_KEY)
+    assert attributes(load(tmp_path / "small" / "m")) == ["w"]
+
+
+def test_every_command_asks_the_graph_about_a_role_in_doubt(session, tmp_path):
+    tf.get_variable("w", [])
+    tf.get_variable("scale", [], trainable=False)
+    session.run(tf.global_variables_initializer())
+    prefix = tf.train.Saver().save(session, str(tmp_path / "m"))
+    assert [each.name for each in tr.list_tensors(prefix, roles="statistic")] == ["scale"]
+    assert tr.rewrite(prefix, tmp_path / "out", roles="statistic").restored == ("scale",)
+
+
+def test_an_average_passes_over_what_the_roles_drop_from_any_input(steps, tmp_path):
+    tr.rewrite(steps[1], tmp_path / "bare", roles="weight")
+    tr.average([steps[0], tmp_path / "bare"], tmp_path / "mean", roles="weight")
+    assert sorted(load(tmp_path / "mean")) == sorted(WEIGHTS)
+    with pytest.raises(tr.CheckpointError, match="do not match: net/bn/moving_mean"):
+        tr.average([steps[0], tmp_path / "bare"], tmp_path / "other", roles="weight,statistic")
+
+
+@pytest.mark.parametrize("old", [[1.0, 2.0], [0.0, 0.0]])
+def test_a_value_that_became_nan_is_no_small_change(cli, tmp_path, old):
+    np.savez(tmp_path / "old", **{"a/w": old})
+    np.savez(tmp_path / "new", **{"a/w": [old[0], np.nan]})
+    paths = tmp_path / "old.npz", tmp_path / "new.npz"
+    assert np.isnan(tr.diff(*paths).changed[0].relative_change)
+    assert cli("diff", *paths, "--depth=1").rows == [["a", "1", "1", "nan"]]
+
+
+def test_a_diff_offers_the_rename_that_would_line_the_names_up(cli, steps, tmp_path):
+    tr.rewrite(steps[0], tmp_path / "moved", rename="net=model/net", roles="weight")
+    paths = steps[0], tmp_path / "moved", "--roles=weight"
+    assert "--rename==model" in cli("diff", *paths).err
+    assert cli("diff", *paths, "--rename==model").status == 0
+    assert "--rename" not in cli("diff", *steps).err
+
+
+def test_an_empty_output_path_is_an_error(cli, steps):
+    result = cli("diff", *steps, "--html=")
+    assert result.status == 2 and "Expected a path, found ''" in result.err

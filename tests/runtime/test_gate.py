@@ -80,3 +80,25 @@ def test_a_resumed_run_is_not_gated(source, session, tmp_path):
 
 def test_a_stored_plan_has_its_coverage(source):
     assert tr.Plan.from_json(tr.Restorer(source, exclude="body").plan.to_json()).coverage == 0.1
+
+
+def test_moving_averages_do_not_count(source):
+    tf.train.ExponentialMovingAverage(0.9).apply(tf.trainable_variables("body"))
+    assert tr.Restorer(source, exclude="head").plan.coverage == 0.9
+    assert tr.Restorer(source, roles="weight", min_coverage=1).plan.coverage == 1
+
+
+def test_a_copy_within_a_session_does_not_count_what_it_reads(session):
+    declare(floats(online__w=(3,), target__w=(3,), target__extra=(1,)))
+    copier = tr.Copier(session, session, rename="online=target", exclude="extra", min_coverage=0.7)
+    assert copier.plan.coverage == 0.75
+
+
+def test_a_skipped_variable_of_unknown_size_gets_a_warning(source):
+    tf.Variable(tf.zeros([1000]), shape=tf.TensorShape([None]), name="open", use_resource=True)
+    (warning,) = tr.Restorer(source, exclude="open", min_coverage=1).plan.warnings
+    assert (warning.kind, warning.names) == ("coverage", ("open",))
+
+
+def test_a_float32_share_means_what_it_prints(source):
+    assert tr.Restorer(source, exclude="body", min_coverage=np.float32(0.1)).plan.coverage == 0.1

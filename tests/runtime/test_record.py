@@ -182,3 +182,22 @@ def test_a_plan_alone_is_no_record(source, session):
     save_graph(session, "run/model.ckpt")
     with pytest.raises(tr.CheckpointError, match="--restore_record"):
         tr.diff("plan.json", "run/")
+
+
+def test_a_diff_says_which_variables_it_compares_only_in_part(source, session, caplog):
+    partly = {"include": "b", "overlap": "b", "initialize_rest": True}
+    tr.restore(session, save("o/m", floats(net__b__w=(2,))), record="r.json", **partly)
+    train(session, "net/head")
+    caplog.clear()
+    assert tr.diff("r.json", "run/").same == ("net/b/w",)
+    assert "filled only part of net/b/w" in caplog.text
+
+
+def test_a_diff_goes_by_the_roles_in_the_record(source, session):
+    tf.get_variable("net/b/scale", [], trainable=False)
+    values = {**OLD, "old/b/scale": np.float32(1)}
+    tr.restore(session, save("o/m", values), record="r.json", **OPTIONS)
+    train(session, "net/b")
+    run = {"net/b/scale": np.float32(2), "net/b/w": live(session)["net/b/w"]}
+    for sides in [("r.json", "run/"), ("r.json", run), (run, "r.json")]:
+        assert [c.name for c in tr.diff(*sides, roles="statistic").changed] == ["net/b/scale"]

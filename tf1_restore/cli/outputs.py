@@ -24,7 +24,7 @@ class Output:
     """Refuses its path before the work begins. Without a path, it writes nothing."""
 
     def __init__(self, args: Arguments, given: str | None, example: str) -> None:
-        self._args, self._path = args, given and output_file(given, example)
+        self._args, self._path = args, None if given is None else output_file(given, example)
         if self._path:
             check_new_file(self._path, _inputs(args), args.overwrite)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Mapping, Tuple
 
 from tf1_restore.core.roles import Role
@@ -13,6 +13,7 @@ Shape = Tuple[int, ...]
 ANY_SHAPE: Shape = (-2,)
 
 OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
+OBJECT_VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Hints:
     partitioned: bool = False
     layer_class: str = ""  # of a Keras layer, in lower case and without underscores
     made_up: bool = False  # the file does not record its layer's name
+    settled_role: Role | None = None  # `role` is evidence, and this is a verdict reached elsewhere
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,10 @@ class Entry:
 
 
 Index = Mapping[str, Entry]
+
+
+def with_settled_role(entry: Entry, role: Role) -> Entry:
+    return replace(entry, hints=replace(entry.hints, settled_role=role))
 
 
 def element_count(shape: Shape) -> int:

@@ -26,6 +26,9 @@ from tf1_restore.operations.streaming.progress import Meter, Progress
 from tf1_restore.operations.streaming.scheduling import reading
 from tf1_restore.operations.streaming.writing import check_writable, new_pieces, write_assignment
 from tf1_restore.planning.catalog import Catalog
+from tf1_restore.planning.filters.include_exclude import left_out
+from tf1_restore.planning.findings import Findings
+from tf1_restore.planning.options import Options
 from tf1_restore.planning.pairing.matching import IndexedSource
 from tf1_restore.planning.rewrite_planner import Edits, plan_rewrite
 from tf1_restore.storage.checkpoint import locating
@@ -74,11 +77,11 @@ def average(
     inputs = [open_source(source) for source in listed]
     newest = inputs[-1]
     options = parse_options(filters, FILTERS)
-    catalog = catalog_with_roles(newest) if options.roles else Catalog(newest.index)
+    catalog = _catalog(newest, options)
     plan = require_sound(plan_rewrite([IndexedSource(newest.label, catalog, options)], Edits()))
     taken = [item.key for item in plan.assignments]
     for other in inputs[:-1]:
-        _require_alike(other, newest, taken if plan.leftovers else [*other.index, *taken])
+        _require_alike(other, newest, taken if plan.leftovers else [*_kept(other, options), *taken])
     check_writable(plan, [newest], link=False)
     averaged = {
         item.key
@@ -117,6 +120,16 @@ def average(
         assignments=tuple(replace(item, source=len(inputs) - 1) for item in plan.assignments),
         notes=(*notes, *redirection(prefix, inputs), summary),
     )
+
+
+def _catalog(source: Source, options: Options) -> Catalog:
+    return catalog_with_roles(source) if options.roles else Catalog(source.index)
+
+
+def _kept(source: Source, options: Options) -> list[str]:
+    catalog = _catalog(source, options)
+    dropped = left_out(catalog, Findings(options))
+    return [key for name, key in catalog.keys.items() if name not in dropped]
 
 
 def _listed(

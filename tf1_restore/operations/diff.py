@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Iterable, Iterator, Mapping
 import numpy as np
 
 from tf1_restore.core.errors import UsageError
-from tf1_restore.core.index import element_count, is_float, is_number
+from tf1_restore.core.index import element_count, is_float, is_number, with_settled_role
 from tf1_restore.core.names import natural_key
 from tf1_restore.core.options import DIFF_OPTIONS
 from tf1_restore.core.results.difference import (
@@ -32,6 +32,7 @@ from tf1_restore.operations.streaming.scheduling import run_reads
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.filters.include_exclude import left_out
 from tf1_restore.planning.findings import Findings
+from tf1_restore.planning.fixes.strangers import renames_for_strangers
 from tf1_restore.planning.pairing import methods
 from tf1_restore.planning.pairing.pairs import Request
 from tf1_restore.planning.renames.new_names import Renaming
@@ -75,7 +76,7 @@ def diff(
         False
     """
     if not (atol >= 0 and rtol >= 0):
-        raise UsageError(f"Tolerances cannot be negative: atol={atol}, rtol={rtol}.")
+        raise UsageError(f"Tolerances cannot be negative or NaN: atol={atol}, rtol={rtol}.")
     parsed = parse_options(options, DIFF_OPTIONS)
     first, second = map(_opened, (old, new))
     findings, by_names = Findings(parsed), parsed.settings["pair_by"] == "names"
@@ -92,7 +93,7 @@ def diff(
 
     origins = Renaming(before, findings, after.entries, (), None if by_names else paired).origin
     accept_findings(first.label, findings)
-    both = Catalog({**{name: before.entries[o] for name, o in origins.items()}, **after.entries})
+    both = _together(before, after, origins)
     added: list[str] = []
     removed: list[str] = []
     fresh: list[str] = []
@@ -115,6 +116,8 @@ def diff(
             f"The restore gave no value to {first_few(fresh)}, so nothing can be compared. Widen "
             "the filters, or compare with the run's first checkpoint."
         )
+    if by_names and not parsed.renames:
+        accept_findings(first.label, renames_for_strangers(before, after, parsed))
     keys = {pair.old_key: pair.name for pair in pairs}
     if isinstance(first, Recorded):
         first.open_for(keys, second)
@@ -143,6 +146,15 @@ def diff(
 
 def _opened(source: StoredSource) -> Source:
     return Recorded.at(source) or open_source(source)
+
+
+def _together(before: Catalog, after: Catalog, origins: Mapping[str, str]) -> Catalog:
+    """The second side's entries win, but a role that only the first has settled stays."""
+    entries = {name: before.entries[old] for name, old in origins.items()}
+    for name, entry in after.entries.items():
+        role = entry.hints.settled_role or entries.get(name, entry).hints.settled_role
+        entries[name] = with_settled_role(entry, role) if role else entry
+    return Catalog(entries)
 
 
 class _Pair:
@@ -193,8 +205,9 @@ class _Pair:
                 count += int(np.count_nonzero(differs))
                 largest = float(np.maximum(largest, peak(change)))
                 moved, base = math.hypot(moved, _norm(change)), math.hypot(base, _norm(old))
-        self.base, self.moved = base, moved
-        return count, largest, relative_change(moved, base)
+        # The norms pass over NaN, but a value that became NaN has not stayed put.
+        self.base, self.moved = base, math.nan if math.isnan(largest) else moved
+        return count, largest, relative_change(self.moved, base)
 
 
 def _undecoded(source: Source, key: str) -> bytes:

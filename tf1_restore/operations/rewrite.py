@@ -13,6 +13,7 @@ from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.signatures import EDITS, takes
 from tf1_restore.operations.arguments.accepting import accept
 from tf1_restore.operations.arguments.parts import StoredSources, open_parts
+from tf1_restore.operations.arguments.roles import index_with_roles
 from tf1_restore.operations.streaming.companions import meta_for, redirection
 from tf1_restore.operations.streaming.progress import Progress
 from tf1_restore.operations.streaming.writing import check_writable, write_plan
@@ -68,7 +69,8 @@ def rewrite(
     indexed_sources = []
     for opened, parsed in parts:
         needs_roles = strip_training_state or reset_step or dtype or parsed.settings["ema"]
-        index = (with_graph_hints(opened) if needs_roles else None) or opened.index
+        index = with_graph_hints(opened) if needs_roles else None
+        index = index or (index_with_roles(opened) if parsed.roles else opened.index)
         # The script's substrings see a key's ":0", and may remove it.
         literal = any(isinstance(rule, Substring) and ":" in rule.old for rule in parsed.renames)
         indexed_sources.append(IndexedSource(opened.label, Catalog(index, literal=literal), parsed))

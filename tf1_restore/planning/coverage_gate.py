@@ -7,11 +7,10 @@ from dataclasses import replace
 from typing import Sequence
 
 from tf1_restore.core.index import Index, element_count
-from tf1_restore.core.plan.coverage import Coverage, coverage_of, filled
+from tf1_restore.core.plan.coverage import PARAMETERS, Coverage, counting, coverage_of, filled
 from tf1_restore.core.plan.plan import Plan
-from tf1_restore.core.plan.rows import Assignment, Omission, Problem, ProblemKind, reason_text
-from tf1_restore.core.roles import TRAINING_STATE
-from tf1_restore.core.wording import counted, fold
+from tf1_restore.core.plan.rows import Omission, Problem, ProblemKind, reason_text
+from tf1_restore.core.wording import counted, first_few, fold
 from tf1_restore.planning.options import Options
 from tf1_restore.planning.roles.classify import classify
 
@@ -32,25 +31,31 @@ def gated(plan: Plan, options: Sequence[Options], everything: Index) -> Plan:
         return replace(
             plan, problems=(Problem(ProblemKind.COVERAGE, message, fix, names, details),)
         )
-    counting = (n for n, each in classify(everything).items() if each.role not in TRAINING_STATE)
-    whole = Coverage(coverage.filled, sum(element_count(everything[n].shape) for n in counting))
+    warnings = list(plan.warnings)
+    in_graph = (n for n, each in classify(everything).items() if each.role in PARAMETERS)
+    whole = Coverage(coverage.filled, sum(element_count(everything[n].shape) for n in in_graph))
     if whole.total and whole.share < least:
         message = f"{asked} of the listed variables alone. Of the graph, {whole} get a value."
         fix = "To gate on the whole graph, choose the variables with include and exclude."
-        return replace(plan, warnings=(*plan.warnings, Problem(ProblemKind.COVERAGE, message, fix)))
-    return plan
+        warnings.append(Problem(ProblemKind.COVERAGE, message, fix))
+    unsized = tuple(
+        row.name for row in counting(plan) if not filled(row) and min(row.shape, default=0) < 0
+    )
+    if unsized:
+        message = f"min_coverage cannot count {first_few(unsized)}, of open shape and not restored."
+        fix = "Declare the whole shape, or check that nothing there should be restored."
+        warnings.append(Problem(ProblemKind.COVERAGE, message, fix, unsized))
+    return replace(plan, warnings=tuple(warnings))
 
 
 def _gaps(plan: Plan) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The variables that lack values, and a line for each reason, the costliest first."""
-    gaps: list[tuple[Assignment | Omission, str, int]] = [
-        *((row, reason_text(row), element_count(row.shape)) for row in plan.omissions),
-        *((r, "filled in part", element_count(r.shape) - filled(r)) for r in plan.assignments),
-    ]
     names: dict[str, list[str]] = {}
     sizes: Counter[str] = Counter()
-    for row, reason, size in gaps:
-        if size and row.role not in TRAINING_STATE:
+    for row in counting(plan):
+        reason = reason_text(row) if isinstance(row, Omission) else "filled in part"
+        size = element_count(row.shape) - filled(row)
+        if size:
             names.setdefault(reason, []).append(row.name)
             sizes[reason] += size
     details = tuple(

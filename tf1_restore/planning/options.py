@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from numbers import Real
+from numbers import Rational, Real
 from typing import TYPE_CHECKING, Mapping, cast
 
 from tf1_restore.core.errors import UsageError
@@ -40,7 +40,8 @@ def _share(name: str, value: object) -> float | None:
         return None
     if isinstance(value, bool) or not (isinstance(value, Real) and 0 <= float(value) <= 1):
         raise UsageError(f"{name} must be a number from 0 to 1, such as 0.9, not {value!r:.40}.")
-    return float(value)
+    # A float32 0.6 is a little more than 0.6, so go by what it prints as.
+    return float(value if isinstance(value, Rational) else str(value))
 
 
 @dataclass(frozen=True, eq=False)  # hashing a vocabulary on every look-up would be slow

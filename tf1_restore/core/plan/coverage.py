@@ -1,12 +1,15 @@
-"""How many of a model's parameters a plan fills. Training state does not count."""
+"""How many of a model's parameters a plan fills."""
 
 from __future__ import annotations
 
-from typing import Iterable, NamedTuple
+from typing import NamedTuple
 
 from tf1_restore.core.index import element_count
-from tf1_restore.core.plan.rows import Assignment, Omission, PlanRows, StepKind
-from tf1_restore.core.roles import TRAINING_STATE
+from tf1_restore.core.plan.rows import Assignment, Omission, PlanRows, Reason, StepKind
+from tf1_restore.core.roles import Role
+
+# Training state and moving averages are copies, or bookkeeping.
+PARAMETERS = (Role.WEIGHT, Role.STATISTIC)
 
 
 class Coverage(NamedTuple):
@@ -24,18 +27,26 @@ class Coverage(NamedTuple):
 
 
 def coverage_of(plan: PlanRows) -> Coverage:
-    taken = sum(filled(row) for row in plan.assignments if row.role not in TRAINING_STATE)
-    return Coverage(taken, _parameters(plan.assignments) + _parameters(plan.omissions))
+    rows = counting(plan)
+    return Coverage(sum(map(filled, rows)), sum(element_count(row.shape) for row in rows))
 
 
-def _parameters(variables: Iterable[Assignment | Omission]) -> int:
-    return sum(element_count(item.shape) for item in variables if item.role not in TRAINING_STATE)
+def counting(plan: PlanRows) -> list[Assignment | Omission]:
+    """The model's parameters. What a copy within one session reads is not among them."""
+    read = {row.key for row in plan.assignments}
+    skipped = (
+        r for r in plan.omissions if r.reason != Reason.NOT_A_DESTINATION or r.name not in read
+    )
+    rows: list[Assignment | Omission] = [*skipped, *plan.assignments]
+    return [row for row in rows if row.role in PARAMETERS]
 
 
-def filled(assignment: Assignment) -> int:
+def filled(row: Assignment | Omission) -> int:
     """How many elements come from the source."""
-    sizes = dict(enumerate(assignment.shape))
-    for step in assignment.steps:
+    if isinstance(row, Omission):
+        return 0
+    sizes = dict(enumerate(row.shape))
+    for step in row.steps:
         lengths = [run[-1] for run in step.runs if run]
         covered = (
             zip(step.axes, [sum(lengths)])

@@ -11,6 +11,7 @@ from tf1_restore.core.plan.as_mapping import rows_to_mapping
 from tf1_restore.core.plan.as_text import report
 from tf1_restore.core.plan.coverage import coverage_of
 from tf1_restore.core.plan.rows import PlanRows
+from tf1_restore.core.wording import counted
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,7 +42,7 @@ class Plan(PlanRows):
 
     @property
     def coverage(self) -> float:
-        """The share of the model's parameters that get a value. Training state does not count."""
+        """The share of the model's weights and statistics that get a value, by their elements."""
         return coverage_of(self).share
 
     def to_json(self) -> str:
@@ -91,7 +92,7 @@ class Plan(PlanRows):
     def __repr__(self) -> str:
         return (
             f"<Plan: {len(self.assignments)} restored, {len(self.omissions)} skipped, "
-            f"{len(self.leftovers)} unused, {len(self.problems)} problems>"
+            f"{len(self.leftovers)} unused, {counted(len(self.problems), 'problem')}>"
         )
 
 

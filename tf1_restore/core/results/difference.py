@@ -112,7 +112,7 @@ class Difference:
         return bool(self.added or self.removed or self.reshaped or self.changed)
 
     def __repr__(self) -> str:
-        return f"<Difference: {tally(self)}>"
+        return f"<Difference: {tally(self) or 'no tensors'}>"
 
     def _repr_html_(self) -> str:
         main, state = apart_from_state(rows_of(self))
@@ -185,7 +185,7 @@ def apart_from_state(rows: Sequence[Row]) -> tuple[Sequence[Row], Sequence[Row]]
 
 
 def relative_change(moved: float, base: float) -> float:
-    return moved / base if base else math.inf if moved else 0.0
+    return moved / base if base else moved * math.inf if moved else 0.0
 
 
 def scope_changes(rows: Iterable[Row], scope: Callable[[str], str]) -> list[ScopeChange]:

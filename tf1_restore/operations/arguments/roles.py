@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 
-from tf1_restore.core.errors import Error
-from tf1_restore.core.index import Index
+from tf1_restore.core.errors import CheckpointError, Error
+from tf1_restore.core.index import OBJECT_GRAPH_KEY, Index, with_settled_role
+from tf1_restore.core.roles import Role
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.roles.classify import in_doubt
 from tf1_restore.storage.fs import files
@@ -18,11 +19,32 @@ _MAX_GRAPH_BYTES = 4 << 20
 
 def catalog_with_roles(source: Source) -> Catalog:
     """Asks the graph beside the source only where the names leave a doubt."""
+    if OBJECT_GRAPH_KEY in source.index:
+        return Catalog(_settled_by_variable_names(source))
     catalog = Catalog(source.index)
     if _has_a_small_graph(source) and in_doubt(catalog.entries, catalog.classified):
         index = marked_by_graph(source)
         return Catalog(index) if index else catalog
     return catalog
+
+
+def index_with_roles(source: Source) -> Index:
+    catalog = catalog_with_roles(source)
+    return {key: catalog.entries[name] for name, key in catalog.keys.items()}
+
+
+def _settled_by_variable_names(source: Source) -> Index:
+    """An object-based key takes the role that a restore gives to its variable."""
+    try:
+        named = Catalog(source.planning_index(), by_alias=True)
+    except CheckpointError:  # the names lie in a data file, and a listing needs none
+        return source.index
+    index = dict(source.index)
+    for name, key in named.keys.items():
+        role = named.classified[name].role
+        if role != Role.WEIGHT:  # which is no finding, so the key may still tell more
+            index[key] = with_settled_role(index[key], role)
+    return index
 
 
 def _has_a_small_graph(source: Source) -> bool:

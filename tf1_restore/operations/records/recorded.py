@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from typing import Iterator, Mapping
 
 import numpy as np
 
 from tf1_restore.core.errors import CheckpointError, NoCheckpointError
-from tf1_restore.core.index import Entry, Hints
+from tf1_restore.core.index import Entry, Hints, element_count
+from tf1_restore.core.plan.coverage import filled
 from tf1_restore.core.plan.rows import Assignment
 from tf1_restore.core.wording import first_few, printable
 from tf1_restore.operations.records.record_file import begins_as_json, fingerprint, read_record
@@ -20,6 +22,8 @@ from tf1_restore.storage.opening import open_source
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.slices import Box
 
+_log = logging.getLogger("tf1_restore")
+
 
 class Recorded(Source):
     """Only the names that were passed to `open_for` can be read."""
@@ -28,7 +32,7 @@ class Recorded(Source):
         self.prefix, self.paths = path, [path]
         self._plan, self._fingerprints = read_record(path)
         self.index = {
-            row.name: Entry(row.shape, row.dtype, Hints(role=row.role))
+            row.name: Entry(row.shape, row.dtype, Hints(role=row.role, settled_role=row.role))
             for row in self._plan.assignments
         }
         self._homes: dict[str, Source] = {}
@@ -53,9 +57,16 @@ class Recorded(Source):
             return cast(other.read(key), other.index[key].dtype, row.dtype, key)
 
         by_source: dict[int, list[Assignment]] = {}
-        for row in self._plan.assignments:
-            if row.name in keys:
-                by_source.setdefault(row.source, []).append(row)
+        wanted = [row for row in self._plan.assignments if row.name in keys]
+        for row in wanted:
+            by_source.setdefault(row.source, []).append(row)
+        partial = [row.name for row in wanted if filled(row) < element_count(row.shape)]
+        if partial:
+            _log.warning(
+                "The restore filled only part of %s, and the rest is not compared. To see all of "
+                "it, compare with the run's first checkpoint.",
+                first_few(partial),
+            )
         for number, rows in by_source.items():
             converted = Converted(self._unchanged_source(number, rows), rows, fresh)
             self._homes.update(dict.fromkeys(converted.index, converted))

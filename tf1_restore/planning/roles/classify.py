@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Mapping, NamedTuple
 
-from tf1_restore.core.index import Entry, Index, is_float
+from tf1_restore.core.index import OBJECT_VALUE, Entry, Index, is_float
 from tf1_restore.core.roles import TRAINING_STATE, Role
 from tf1_restore.planning.roles.optimizer_state import OptimizerState, owner_of
 
@@ -43,14 +43,17 @@ def classify(index: Index) -> dict[str, Classification]:
         if above.role in TRAINING_STATE:
             role = Role.OPTIMIZER
         classified[name] = Classification(role, above.owner or owner, above.suffix + suffix)
+    for name, entry in index.items():
+        if entry.hints.settled_role:
+            classified[name] = classified[name]._replace(role=entry.hints.settled_role)
     return classified
 
 
 def in_doubt(index: Index, classified: Mapping[str, Classification]) -> bool:
-    """Whether a graph could give a tensor another role: a nameless step, slot or shadow."""
+    """Whether a graph could change a role: that of a nameless step, slot, shadow or scalar."""
     stepless = all(each.role != Role.STEP for each in classified.values())
     return any(
-        (role == Role.WEIGHT and owner_of(name, index))
+        (role == Role.WEIGHT and (index[name].shape == () or owner_of(name, index)))
         or (stepless and role == Role.STATISTIC and "int" in index[name].dtype)
         for name, (role, _, _) in classified.items()
     )
@@ -91,6 +94,7 @@ def _own_role(name: str, entry: Entry, state: OptimizerState) -> Role:
     if scalar and integer and leaf == "step" and hints.trainable is None:
         return Role.STEP
     never_trained = hints.trainable is False or not is_float(entry.dtype)
-    if _STATISTIC.fullmatch(leaf.rpartition(".")[2]) or (scalar and never_trained):
+    attribute = name.partition(OBJECT_VALUE)[0].rpartition("/")[2].rpartition(".")[2]
+    if _STATISTIC.fullmatch(attribute) or (scalar and never_trained):
         return Role.STATISTIC
     return Role.WEIGHT

@@ -6,12 +6,12 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from tf1_restore.core.index import Index
+from tf1_restore.core.index import OBJECT_VALUE, Index
 from tf1_restore.core.names import bare
 from tf1_restore.core.roles import Role
 
 _SLOT = re.compile(r"/\.OPTIMIZER_SLOT/")
-_VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
+_SLOT_KEEPER = re.compile(r"/\.OPTIMIZER_SLOT/(.+)/[^/]+/\.ATTRIBUTES/")
 # What lies under an optimizer. It may also hold the model's weights, so not everything counts.
 _OWN_SLOT = re.compile(r"(.*)/(_variables|_momentums|_velocities)/\d+/")
 _OWN_SCALAR = re.compile(r"(.*?)/(loss_scale/)?[^/]+/\.ATTRIBUTES/")
@@ -28,7 +28,8 @@ def with_object_hints(index: Index, object_graph: Any = None) -> Index:
     }
     # Under whatever attribute, an optimizer has its counter beside its learning rate.
     counters = filter(None, map(_ITERATIONS.match, index))
-    optimizers = {m[1] for m in counters if f"{m[1]}/{m[2]}learning_rate{_VALUE}" in index}
+    optimizers = {m[1] for m in counters if f"{m[1]}/{m[2]}learning_rate{OBJECT_VALUE}" in index}
+    optimizers.update(m[1] for m in filter(None, map(_SLOT_KEEPER.search, index)))
 
     def in_optimizer(match: re.Match[str] | None) -> bool:
         return bool(match and (match[1] in optimizers or f"/{match[1]}".endswith("/optimizer")))

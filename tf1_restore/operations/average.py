@@ -19,13 +19,12 @@ from tf1_restore.core.signatures import takes
 from tf1_restore.core.wording import counted, first_few, shape_text
 from tf1_restore.operations.arguments.accepting import accept
 from tf1_restore.operations.arguments.keywords import parse_options
-from tf1_restore.operations.arguments.roles import catalog_with_roles
+from tf1_restore.operations.arguments.roles import catalog_for_filters
 from tf1_restore.operations.streaming.casting import cast
 from tf1_restore.operations.streaming.companions import meta_for, redirection
 from tf1_restore.operations.streaming.progress import Meter, Progress
 from tf1_restore.operations.streaming.scheduling import reading
 from tf1_restore.operations.streaming.writing import check_writable, new_pieces, write_assignment
-from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.filters.include_exclude import left_out
 from tf1_restore.planning.findings import Findings
 from tf1_restore.planning.options import Options
@@ -77,7 +76,7 @@ def average(
     inputs = [open_source(source) for source in listed]
     newest = inputs[-1]
     options = parse_options(filters, FILTERS)
-    catalog = _catalog(newest, options)
+    catalog = catalog_for_filters(newest, options)
     plan = require_sound(plan_rewrite([IndexedSource(newest.label, catalog, options)], Edits()))
     taken = [item.key for item in plan.assignments]
     for other in inputs[:-1]:
@@ -122,12 +121,8 @@ def average(
     )
 
 
-def _catalog(source: Source, options: Options) -> Catalog:
-    return catalog_with_roles(source) if options.roles else Catalog(source.index)
-
-
 def _kept(source: Source, options: Options) -> list[str]:
-    catalog = _catalog(source, options)
+    catalog = catalog_for_filters(source, options)
     dropped = left_out(catalog, Findings(options))
     return [key for name, key in catalog.keys.items() if name not in dropped]
 

@@ -14,11 +14,10 @@ from tf1_restore.core.wording import first_few
 from tf1_restore.operations.arguments.accepting import accept_findings, select
 from tf1_restore.operations.arguments.keywords import parse_options
 from tf1_restore.operations.arguments.parts import catalog_of
-from tf1_restore.operations.arguments.roles import catalog_with_roles
+from tf1_restore.operations.arguments.roles import catalog_for_filters
 from tf1_restore.operations.streaming.converting import Converted
 from tf1_restore.operations.streaming.progress import Meter, Progress
 from tf1_restore.operations.streaming.scheduling import reading
-from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.export_planner import plan_export
 from tf1_restore.planning.findings import Findings
 from tf1_restore.planning.options import Options
@@ -81,7 +80,7 @@ def export(
 def _as_exported(source: Source, options: Options) -> Source:
     # An object-based key says nothing to PyTorch, so there a tensor goes by its variable's name.
     to_torch = options.settings["layout"] == "torch"
-    catalog = catalog_with_roles(source) if options.roles else Catalog(source.index)
+    catalog = catalog_for_filters(source, options)
     catalog = catalog_of(source, with_graph_hints(source)) if to_torch else catalog
     selected = sorted(select(source.label, catalog, options), key=natural_key)
     findings = Findings(options)

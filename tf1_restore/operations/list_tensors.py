@@ -11,6 +11,7 @@ from tf1_restore.core.options import FILTERS
 from tf1_restore.core.results.listing import Listing, Tensor
 from tf1_restore.core.signatures import takes
 from tf1_restore.operations.arguments.accepting import selected_in_order
+from tf1_restore.operations.arguments.keywords import parse_options
 from tf1_restore.operations.arguments.roles import catalog_with_roles, marked_by_graph
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.storage.opening import StoredSource, open_source
@@ -50,7 +51,7 @@ def list_tensors(
     else:
         catalog = catalog_with_roles(opened)
     tensors, variables = Listing(), _variable_names(opened)
-    for name in selected_in_order(opened, catalog, filters):
+    for name in selected_in_order(opened, catalog, parse_options(filters, FILTERS)):
         key, entry = catalog.keys[name], catalog.entries[name]
         if entry.hints.trainable or not trainable:
             role = catalog.classified[name].role

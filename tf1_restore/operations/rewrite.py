@@ -13,7 +13,7 @@ from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.signatures import EDITS, takes
 from tf1_restore.operations.arguments.accepting import accept
 from tf1_restore.operations.arguments.parts import StoredSources, open_parts
-from tf1_restore.operations.arguments.roles import index_with_roles
+from tf1_restore.operations.arguments.roles import catalog_for_filters
 from tf1_restore.operations.streaming.companions import meta_for, redirection
 from tf1_restore.operations.streaming.progress import Progress
 from tf1_restore.operations.streaming.writing import check_writable, write_plan
@@ -70,10 +70,13 @@ def rewrite(
     for opened, parsed in parts:
         needs_roles = strip_training_state or reset_step or dtype or parsed.settings["ema"]
         index = with_graph_hints(opened) if needs_roles else None
-        index = index or (index_with_roles(opened) if parsed.roles else opened.index)
         # The script's substrings see a key's ":0", and may remove it.
         literal = any(isinstance(rule, Substring) and ":" in rule.old for rule in parsed.renames)
-        indexed_sources.append(IndexedSource(opened.label, Catalog(index, literal=literal), parsed))
+        if index:
+            catalog = Catalog(index, literal=literal)
+        else:
+            catalog = catalog_for_filters(opened, parsed, literal)
+        indexed_sources.append(IndexedSource(opened.label, catalog, parsed))
     plan = accept(plan_rewrite(indexed_sources, Edits(strip_training_state, reset_step, dtype)))
     check_writable(plan, sources, link)
     named = sources[0].saver_path and not sources[0].prefix.endswith("variables")

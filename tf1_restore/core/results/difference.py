@@ -185,7 +185,9 @@ def apart_from_state(rows: Sequence[Row]) -> tuple[Sequence[Row], Sequence[Row]]
 
 
 def relative_change(moved: float, base: float) -> float:
-    return moved / base if base else moved * math.inf if moved else 0.0
+    if math.isnan(moved):
+        return math.nan
+    return moved / base if base else math.inf if moved else 0.0
 
 
 def scope_changes(rows: Iterable[Row], scope: Callable[[str], str]) -> list[ScopeChange]:

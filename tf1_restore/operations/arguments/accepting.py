@@ -10,7 +10,7 @@ from tf1_restore.core.options import FILTERS
 from tf1_restore.core.plan.plan import Plan, require_sound
 from tf1_restore.core.plan.rows import Action, Problem, ProblemKind
 from tf1_restore.operations.arguments.keywords import parse_options
-from tf1_restore.operations.arguments.roles import catalog_with_roles
+from tf1_restore.operations.arguments.roles import catalog_for_filters
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.filters.include_exclude import left_out
 from tf1_restore.planning.findings import Findings
@@ -48,9 +48,10 @@ def select(
 
 
 def selected_keys(source: Source, filters: Mapping[str, object]) -> list[str]:
-    catalog = catalog_with_roles(source) if filters.get("roles") else Catalog(source.index)
-    return [catalog.keys[name] for name in selected_in_order(source, catalog, filters)]
+    options = parse_options(filters, FILTERS)
+    catalog = catalog_for_filters(source, options)
+    return [catalog.keys[name] for name in selected_in_order(source, catalog, options)]
 
 
-def selected_in_order(source: Source, catalog: Catalog, filters: Mapping[str, object]) -> list[str]:
-    return sorted(select(source.label, catalog, parse_options(filters, FILTERS)), key=natural_key)
+def selected_in_order(source: Source, catalog: Catalog, options: Options) -> list[str]:
+    return sorted(select(source.label, catalog, options), key=natural_key)

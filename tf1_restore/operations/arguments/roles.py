@@ -8,6 +8,7 @@ from tf1_restore.core.errors import CheckpointError, Error
 from tf1_restore.core.index import OBJECT_GRAPH_KEY, Index, with_settled_role
 from tf1_restore.core.roles import Role
 from tf1_restore.planning.catalog import Catalog
+from tf1_restore.planning.options import Options
 from tf1_restore.planning.roles.classify import in_doubt
 from tf1_restore.storage.fs import files
 from tf1_restore.storage.graphs.graph_files import graph_beside
@@ -17,20 +18,22 @@ from tf1_restore.storage.source import Source
 _MAX_GRAPH_BYTES = 4 << 20
 
 
-def catalog_with_roles(source: Source) -> Catalog:
+def catalog_for_filters(source: Source, options: Options, literal: bool = False) -> Catalog:
+    """Looks beyond the index only if a filter goes by roles."""
+    if options.roles:
+        return catalog_with_roles(source, literal)
+    return Catalog(source.index, literal=literal)
+
+
+def catalog_with_roles(source: Source, literal: bool = False) -> Catalog:
     """Asks the graph beside the source only where the names leave a doubt."""
     if OBJECT_GRAPH_KEY in source.index:
-        return Catalog(_settled_by_variable_names(source))
-    catalog = Catalog(source.index)
+        return Catalog(_settled_by_variable_names(source), literal=literal)
+    catalog = Catalog(source.index, literal=literal)
     if _has_a_small_graph(source) and in_doubt(catalog.entries, catalog.classified):
         index = marked_by_graph(source)
-        return Catalog(index) if index else catalog
+        return Catalog(index, literal=literal) if index else catalog
     return catalog
-
-
-def index_with_roles(source: Source) -> Index:
-    catalog = catalog_with_roles(source)
-    return {key: catalog.entries[name] for name, key in catalog.keys.items()}
 
 
 def _settled_by_variable_names(source: Source) -> Index:

@@ -19,9 +19,16 @@ if TYPE_CHECKING:
 
 
 class Bundle(BundleIndex):
+    _named: Index | None = None  # kept, since a listing asks for both its roles and its names
+
     def planning_index(self) -> Index:
         if OBJECT_GRAPH_KEY not in self.index:
             return self.index
+        if self._named is None:
+            self._named = self._with_variable_names()
+        return self._named
+
+    def _with_variable_names(self) -> Index:
         graph = self.read(OBJECT_GRAPH_KEY).reshape(-1).tolist()
         if len(graph) != 1 or not isinstance(graph[0], bytes):
             raise self._damaged(OBJECT_GRAPH_KEY, "is not one string")

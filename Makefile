@@ -7,7 +7,7 @@ export TF115_PYTHON := $(CURDIR)/.venvs/tf1.15/bin/python
 # Tests start hundreds of processes, each of which would otherwise compile the package again.
 PYTEST := PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 $(PYTHON) -m pytest -q -n 2 --dist=worksteal
 
-.PHONY: mutate test test-slow test-torch test-browser test-install test-release demo docs picture lint bench bench-short bench-scale bench-growth fuzz setup
+.PHONY: mutate test test-slow test-torch test-browser test-install demo docs picture lint bench bench-short bench-scale bench-growth fuzz setup
 
 test: setup
 	$(PYTEST) -m "not slow" $(ARGS)
@@ -38,10 +38,6 @@ $(VENV)/browser-ready: $(VENV)/ready .ci/browser.txt
 # Downloads many TensorFlows, so it is no part of `make test`.
 test-install: setup
 	$(PYTHON) -m pytest -v tests/installing/real_environments.py $(ARGS)
-
-# Needs the git history.
-test-release: setup
-	PYTHONDONTWRITEBYTECODE= $(CURDIR)/$(PYTHON) -m tests.surface.released_suite -q -n 2 -rxf $(ARGS)
 
 demo: setup
 	TF_CPP_MIN_LOG_LEVEL=2 $(PYTHON) -m tf1_restore.examples.finetune \

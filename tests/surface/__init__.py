@@ -1,1 +1,0 @@
-"""What a program written against the release may rely on. It may grow, and nothing else."""

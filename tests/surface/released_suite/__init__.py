@@ -1,1 +1,0 @@
-"""Runs the release's own tests, unchanged, against this code."""

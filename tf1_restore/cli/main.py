@@ -18,6 +18,8 @@ from tf1_restore.core.spelling import COMMAND as SPELLING
 from tf1_restore.core.wording import did_you_mean, printable_lines
 from tf1_restore.flag_parsing.parser import Parser
 from tf1_restore.storage.formats.registry import FORMATS
+from tf1_restore.storage.fs import inputs
+from tf1_restore.storage.notes import NOTES
 
 FINE, FINDING, FAILED = 0, 1, 2
 
@@ -44,9 +46,11 @@ _WRITING = {
 COMMANDS = {**_READING, **_WRITING}
 
 
-class _Warnings(logging.Handler):
+class _Remarks(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        print(f"warning: {printable_lines(record.getMessage())}", file=sys.stderr)
+        if record.name == NOTES.name or record.levelno >= logging.WARNING:
+            kind = "note" if record.name == NOTES.name else "warning"
+            print(f"{kind}: {printable_lines(record.getMessage())}", file=sys.stderr)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -60,9 +64,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: list[str]) -> int:
-    log, handler = logging.getLogger("tf1_restore"), _Warnings(logging.WARNING)
+    log, handler = logging.getLogger("tf1_restore"), _Remarks()
     propagate, log.propagate = log.propagate, False
     log.addHandler(handler)
+    level = NOTES.level
+    NOTES.setLevel(logging.INFO)
     try:
         status = _dispatch(arguments)
         sys.stdout.flush()
@@ -77,10 +83,12 @@ def _run(arguments: list[str]) -> int:
         traceback.print_exc()
         return FAILED
     finally:
+        NOTES.setLevel(level)
         log.removeHandler(handler)
         log.propagate = propagate
 
 
+@inputs.job()
 def _dispatch(arguments: list[str]) -> int:
     if arguments[:1] == ["--version"]:
         print(f"tf1-restore {__version__}")

@@ -13,7 +13,6 @@ from tf1_restore.core.errors import CheckpointError, UsageError
 from tf1_restore.core.index import is_float
 from tf1_restore.core.options import FILTERS
 from tf1_restore.core.plan.plan import Plan, require_sound
-from tf1_restore.core.plan.rows import Problem, ProblemKind
 from tf1_restore.core.roles import Role
 from tf1_restore.core.signatures import takes
 from tf1_restore.core.wording import counted, first_few, shape_text
@@ -21,7 +20,7 @@ from tf1_restore.operations.arguments.accepting import accept
 from tf1_restore.operations.arguments.keywords import parse_options
 from tf1_restore.operations.arguments.roles import catalog_for_filters
 from tf1_restore.operations.streaming.casting import cast
-from tf1_restore.operations.streaming.companions import meta_for, redirection
+from tf1_restore.operations.streaming.companions import meta_for
 from tf1_restore.operations.streaming.progress import Meter, Progress
 from tf1_restore.operations.streaming.scheduling import reading
 from tf1_restore.operations.streaming.writing import check_writable, new_pieces, write_assignment
@@ -34,6 +33,7 @@ from tf1_restore.storage.checkpoint import locating
 from tf1_restore.storage.checkpoint.bundle_writer import IndexWriter
 from tf1_restore.storage.checkpoint.new_checkpoint import NewCheckpoint, output_prefix
 from tf1_restore.storage.fs import files
+from tf1_restore.storage.fs.inputs import job
 from tf1_restore.storage.opening import StoredSource, open_source
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.arrays import numbers, same_bits
@@ -48,6 +48,7 @@ _INPUTS_AT_ONCE = 16  # each has a buffer, and may hold a file open
 
 
 @takes("overwrite", "progress", *FILTERS)
+@job()
 def average(
     sources: StoredSource | Sequence[StoredSource],
     output: Path,
@@ -63,17 +64,16 @@ def average(
     input.
 
     Args:
-        sources: A list of sources, or one directory with `last`.
+        sources: A list of sources, or with `last` one directory or prefix.
         output: The new checkpoint's prefix or directory.
-        last: How many of the directory's latest checkpoints to take.
+        last: How many checkpoints to take, ending with the directory's latest or with the prefix.
 
     Example:
         >>> plan = tr.average([{"w": [1.0]}, {"w": [3.0]}], "mean/")
         >>> tr.open_checkpoint("mean/").read("w").tolist()
         [2.0]
     """
-    listed, warnings = _listed(sources, last)
-    inputs = [open_source(source) for source in listed]
+    inputs = [open_source(source) for source in _listed(sources, last)]
     newest = inputs[-1]
     options = parse_options(filters, FILTERS)
     catalog = catalog_for_filters(newest, options)
@@ -88,17 +88,19 @@ def average(
         if (is_float(item.dtype) or "complex" in item.dtype) and item.role != Role.STEP
     }
     tables = [key for key in sorted(averaged) if _is_rearranged_table(inputs, key)]
-    if tables:
-        averaged.difference_update(tables)
-        message = f"These tables' keys differ between the inputs: {first_few(tables)}."
-        fix = "So they are not averaged, and come whole from the last input."
-        warnings.append(Problem(ProblemKind.MISMATCH, message, fix, tuple(tables)))
-    plan = accept(replace(plan, warnings=(*plan.warnings, *warnings)))
+    averaged.difference_update(tables)
+    accept(plan)
     for source in inputs:
         source.check_available(sorted(averaged))
     prefix, (meta, notes) = output_prefix(output), meta_for(plan, [newest])
+    if tables:
+        notes.append(
+            "These tables' keys differ between the inputs, so they come whole from the last one: "
+            f"{first_few(tables)}."
+        )
     meter, index = Meter(progress, sum(map(newest.byte_size, taken))), IndexWriter()
-    with NewCheckpoint(prefix, [path for s in inputs for path in s.paths], overwrite) as checkpoint:
+    with NewCheckpoint(prefix, overwrite) as checkpoint:
+        notes += checkpoint.notes()
         with checkpoint.data() as data, reading((s, key) for s in inputs for key in taken):
             for item in plan.assignments:
                 key, entry = item.key, newest.index[item.key]
@@ -109,7 +111,7 @@ def average(
                 pieces = new_pieces(key, entry, newest.slices(key) if len(cuts) == 1 else [])
                 means = [meter.counting(_means(inputs, key, piece.stored_box)) for piece in pieces]
                 index.add(key, entry, list(map(data.encode, pieces, means)))
-        checkpoint.publish(index.finish(), meta)
+        checkpoint.publish(index, meta)
     summary = (
         f"Wrote {prefix}: {counted(len(averaged), 'tensor')} averaged over {len(inputs)} inputs."
     )
@@ -117,7 +119,7 @@ def average(
         plan,
         sources=tuple(source.label for source in inputs),
         assignments=tuple(replace(item, source=len(inputs) - 1) for item in plan.assignments),
-        notes=(*notes, *redirection(prefix, inputs), summary),
+        notes=(*notes, summary),
     )
 
 
@@ -129,26 +131,26 @@ def _kept(source: Source, options: Options) -> list[str]:
 
 def _listed(
     sources: StoredSource | Sequence[StoredSource], last: int | None
-) -> tuple[Sequence[StoredSource], list[Problem]]:
+) -> Sequence[StoredSource]:
     listed: list[Any] = list(sources) if isinstance(sources, (list, tuple)) else [sources]
     if last is None:
         if len(listed) < 2:
             raise UsageError("Give two or more checkpoints, or a directory and --last.")
-        return listed, []
+        return listed
     if len(listed) != 1 or last < 1:
         raise UsageError(
             "To average the last checkpoints, give one directory and a positive count."
         )
-    directory = files.absolute(listed[0])
-    if not files.is_dir(directory):
-        raise UsageError(f"--last takes one directory, and there is no directory {directory}.")
-    latest = locating.in_directory(directory).prefix
+    path = files.absolute(listed[0])
+    location = locating.in_directory(path) if files.is_dir(path) else locating.at_prefix(path)
+    if not location:
+        raise UsageError(f"--last takes one directory or prefix, and there is no directory {path}.")
+    latest = location.prefix
     run, fix = locating.series(latest), "To average others, list them in place of --last."
     if len(run) < last:
         count = counted(len(run), "checkpoint")
         raise CheckpointError(f"The run that ends in {run[-1]} has {count}, not {last}. {fix}")
-    message = f"The latest checkpoint, {latest}, has no step in its name, so it is left out."
-    return run[-last:], [] if latest in run else [Problem(ProblemKind.MISSING, message, fix)]
+    return run[-last:]
 
 
 def _is_rearranged_table(inputs: Sequence[Source], key: str) -> bool:

@@ -23,6 +23,7 @@ from tf1_restore.planning.findings import Findings
 from tf1_restore.planning.options import Options
 from tf1_restore.storage.atomic.staging import new_file, output_file
 from tf1_restore.storage.formats.registry import FORMATS, format_of
+from tf1_restore.storage.fs import inputs
 from tf1_restore.storage.graphs.variables import with_graph_hints
 from tf1_restore.storage.opening import StoredSource, open_source
 from tf1_restore.storage.source import Source
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 
 
 @takes("overwrite", "progress", *EXPORT_OPTIONS)
+@inputs.job()
 def export(
     source: StoredSource,
     output: Path,
@@ -72,7 +74,7 @@ def export(
         )
     opened.check_available(keys)
     meter = Meter(progress, sum(map(opened.byte_size, keys)))
-    with new_file(path, opened.paths, overwrite) as stream, reading((opened, key) for key in keys):
+    with new_file(path, overwrite) as stream, reading((opened, key) for key in keys):
         write(stream, opened, keys, lambda key: meter.add(opened.byte_size(key)))
     return keys
 

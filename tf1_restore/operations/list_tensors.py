@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from typing import TYPE_CHECKING
 
 from tf1_restore.core.errors import CheckpointError
@@ -14,6 +13,7 @@ from tf1_restore.operations.arguments.accepting import selected_in_order
 from tf1_restore.operations.arguments.keywords import parse_options
 from tf1_restore.operations.arguments.roles import catalog_with_roles, marked_by_graph
 from tf1_restore.planning.catalog import Catalog
+from tf1_restore.storage.notes import note
 from tf1_restore.storage.opening import StoredSource, open_source
 from tf1_restore.storage.source import Source
 
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from tf1_restore.core.options import FilterKeywords
-
-_log = logging.getLogger("tf1_restore")
 
 
 @takes(*FILTERS)
@@ -66,5 +64,5 @@ def _variable_names(source: Source) -> dict[str, str | None]:
     try:
         return {key: entry.hints.alias for key, entry in source.planning_index().items()}
     except CheckpointError as error:  # they lie in a data file, and a listing needs none
-        _log.warning("The variables' names cannot be shown. %s", error)
+        note("The variables' names cannot be shown. %s", error)
         return {}

@@ -14,14 +14,15 @@ from tf1_restore.core.signatures import EDITS, takes
 from tf1_restore.operations.arguments.accepting import accept
 from tf1_restore.operations.arguments.parts import StoredSources, open_parts
 from tf1_restore.operations.arguments.roles import catalog_for_filters
-from tf1_restore.operations.streaming.companions import meta_for, redirection
+from tf1_restore.operations.streaming.companions import meta_for
 from tf1_restore.operations.streaming.progress import Progress
-from tf1_restore.operations.streaming.writing import check_writable, write_plan
+from tf1_restore.operations.streaming.writing import check_writable, takes_every_byte, write_plan
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.pairing.matching import IndexedSource
 from tf1_restore.planning.renames.rules import Substring
 from tf1_restore.planning.rewrite_planner import Edits, plan_rewrite
 from tf1_restore.storage.checkpoint.new_checkpoint import NewCheckpoint, output_prefix
+from tf1_restore.storage.fs import inputs
 from tf1_restore.storage.graphs.variables import with_graph_hints
 from tf1_restore.storage.opening import open_source
 
@@ -34,6 +35,7 @@ FLOAT_DTYPES = ("float16", "bfloat16", "float32", "float64")
 
 
 @takes(*EDITS, *REWRITE_OPTIONS)
+@inputs.job()
 def rewrite(
     source: StoredSources,
     output: Path,
@@ -81,14 +83,13 @@ def rewrite(
     check_writable(plan, sources, link)
     named = sources[0].saver_path and not sources[0].prefix.endswith("variables")
     prefix = output_prefix(output, os.path.basename(sources[0].prefix) if named else "model.ckpt")
-    checkpoint = NewCheckpoint(prefix, [path for each in sources for path in each.paths], overwrite)
+    checkpoint = NewCheckpoint(prefix, overwrite)
     meta, notes = meta_for(plan, sources)
-    notes += redirection(prefix, sources)
-    if link and plan.unused:
-        notes.append("The linked data files still hold the bytes of the dropped tensors.")
-    if dry_run:
-        checkpoint.check()
-    else:
+    notes += checkpoint.notes()
+    if link and not takes_every_byte(plan, sources[0]):
+        link = False
+        notes.append("The data is copied, because a link would also hold bytes that are left out.")
+    if not dry_run:
         write_plan(plan, sources, checkpoint, meta, link, progress)
     where = f"{'Would write' if dry_run else 'Wrote'} {prefix}{' with its .meta' if meta else ''}."
     return replace(plan, notes=(*plan.notes, *notes, where))

@@ -12,6 +12,7 @@ from tf1_restore.core.roles import Role
 from tf1_restore.core.signatures import takes
 from tf1_restore.operations.streaming.writing import check_writable, write_plan
 from tf1_restore.storage.checkpoint.new_checkpoint import NewCheckpoint, output_prefix
+from tf1_restore.storage.fs import inputs
 from tf1_restore.storage.opening import open_source
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 
 @takes("overwrite")
+@inputs.job()
 def write_checkpoint(
     prefix: Path, tensors: Mapping[str, ArrayLike], *, overwrite: bool = False
 ) -> str:
@@ -42,5 +44,5 @@ def write_checkpoint(
     )
     plan, path = Plan(Action.WRITE, (source.prefix,), assignments), output_prefix(prefix)
     check_writable(plan, [source], link=False)
-    write_plan(plan, [source], NewCheckpoint(path, source.paths, overwrite), None, False, None)
+    write_plan(plan, [source], NewCheckpoint(path, overwrite), None, False, None)
     return path

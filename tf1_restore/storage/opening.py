@@ -11,9 +11,10 @@ from tf1_restore.core.index import Entry
 from tf1_restore.storage.archives import through_archives
 from tf1_restore.storage.checkpoint import locating
 from tf1_restore.storage.checkpoint.bundle import Bundle
+from tf1_restore.storage.checkpoint.state_file import STATE_FILE
 from tf1_restore.storage.checkpoint.v1 import V1Checkpoint
 from tf1_restore.storage.formats.registry import ARCHIVE, format_in
-from tf1_restore.storage.fs import files
+from tf1_restore.storage.fs import files, inputs
 from tf1_restore.storage.source import Source
 
 if TYPE_CHECKING:
@@ -85,7 +86,12 @@ def open_checkpoint(path: Path) -> Checkpoint:
 
 
 def open_source(source: StoredSource | Source) -> Source:
-    return opener(source)[1]()
+    opened = opener(source)[1]()
+    inputs.report(*opened.paths)
+    if opened.saver_path:
+        directory = files.split(opened.prefix)[0]
+        inputs.report(files.join(directory, STATE_FILE), *locating.graph_paths(opened.prefix))
+    return opened
 
 
 def opener(source: StoredSource | Source) -> tuple[str, Callable[[], Source]]:

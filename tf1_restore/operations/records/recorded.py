@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 from typing import Iterator, Mapping
 
@@ -17,12 +16,11 @@ from tf1_restore.operations.records.record_file import begins_as_json, fingerpri
 from tf1_restore.operations.streaming.casting import cast
 from tf1_restore.operations.streaming.converting import Converted
 from tf1_restore.storage.formats.registry import is_readable
-from tf1_restore.storage.fs import files
+from tf1_restore.storage.fs import files, inputs
+from tf1_restore.storage.notes import note
 from tf1_restore.storage.opening import open_source
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.slices import Box
-
-_log = logging.getLogger("tf1_restore")
 
 
 class Recorded(Source):
@@ -31,6 +29,9 @@ class Recorded(Source):
     def __init__(self, path: str) -> None:
         self.prefix, self.paths = path, [path]
         self._plan, self._fingerprints = read_record(path)
+        for label, is_a_file in zip(self._plan.sources, self._fingerprints):
+            if is_a_file:  # also one of which the filters take nothing
+                inputs.report(label, label + ".index")
         self.index = {
             row.name: Entry(row.shape, row.dtype, Hints(role=row.role, settled_role=row.role))
             for row in self._plan.assignments
@@ -62,7 +63,7 @@ class Recorded(Source):
             by_source.setdefault(row.source, []).append(row)
         partial = [row.name for row in wanted if filled(row) < element_count(row.shape)]
         if partial:
-            _log.warning(
+            note(
                 "The restore filled only part of %s, and the rest is not compared. To see all of "
                 "it, compare with the run's first checkpoint.",
                 first_few(partial),

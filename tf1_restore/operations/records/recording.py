@@ -20,7 +20,7 @@ from tf1_restore.operations.records.record_file import Record, fingerprint, read
 from tf1_restore.planning.filters.patterns import Pattern
 from tf1_restore.planning.options import Options
 from tf1_restore.storage.atomic.staging import new_file, output_file
-from tf1_restore.storage.fs import files
+from tf1_restore.storage.fs import files, inputs
 from tf1_restore.storage.source import Source
 
 _log = logging.getLogger("tf1_restore")
@@ -63,7 +63,7 @@ class Recorder:
             },
             "time": datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds"),
         }
-        with new_file(self._path, (), overwrite=True) as stream:
+        with new_file(self._path, overwrite=True) as stream:
             stream.write(json.dumps(document, default=_as_typed).encode() + b"\n")
             if earlier:
                 self._keep_earlier()
@@ -89,7 +89,7 @@ class Recorder:
     def _keep_earlier(self) -> None:
         names = (f"{self._path}.{number}" for number in itertools.count(1))
         kept = next(name for name in names if not files.is_file(name))
-        with files.File(self._path) as file, new_file(kept, (), overwrite=False) as stream:
+        with inputs.job(), files.File(self._path) as file, new_file(kept, False) as stream:
             stream.write(file.read(0, file.size))
         _log.warning("%s held the record of another restore, which is now %s.", self._path, kept)
 

@@ -1,4 +1,4 @@
-"""What a new checkpoint does to the files around it: its `.meta`, and the state file."""
+"""The `.meta` of a new checkpoint, if the source's graph still fits it."""
 
 from __future__ import annotations
 
@@ -6,23 +6,10 @@ from typing import Sequence
 
 from tf1_restore.core.errors import Error
 from tf1_restore.core.plan.plan import Plan
-from tf1_restore.storage.fs import files
-from tf1_restore.storage.fs.identity import same_directory
 from tf1_restore.storage.graphs.graph_files import graph_beside, is_text_graph, read_graph
 from tf1_restore.storage.graphs.repairs import beyond_repair, mend_for_stock_import
 from tf1_restore.storage.graphs.variable_names import rename_in_meta
 from tf1_restore.storage.source import Source
-
-
-def redirection(prefix: str, sources: Sequence[Source]) -> list[str]:
-    directory = files.split(prefix)[0]
-    beside = (files.split(source.prefix)[0] for source in sources if source.saver_path)
-    if not any(same_directory(other, directory) for other in beside):
-        return []
-    return [
-        f"The output lies beside the input, and becomes the latest checkpoint of {directory}: "
-        "a run that resumes there would start from it."
-    ]
 
 
 def meta_for(plan: Plan, sources: Sequence[Source]) -> tuple[bytes | None, list[str]]:

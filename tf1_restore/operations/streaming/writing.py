@@ -12,6 +12,8 @@ from tf1_restore.operations.streaming.progress import Meter, Progress
 from tf1_restore.operations.streaming.scheduling import reading
 from tf1_restore.storage.checkpoint.bundle_writer import DataWriter, IndexWriter, stored_key
 from tf1_restore.storage.checkpoint.new_checkpoint import NewCheckpoint
+from tf1_restore.storage.checkpoint.replacing import data_tails
+from tf1_restore.storage.fs import files
 from tf1_restore.storage.source import Piece, Source
 from tf1_restore.storage.tensors.dtypes import raw_code
 from tf1_restore.storage.tensors.slices import Box, resolved, whole
@@ -35,6 +37,22 @@ def check_writable(plan: Plan, sources: Sequence[Source], link: bool) -> None:
         )
 
 
+def takes_every_byte(plan: Plan, bundle: Source) -> bool:
+    """Whether links to the data files would hold nothing but the plan's tensors."""
+    pieces = (piece for item in plan.assignments for piece in bundle.pieces(item.key))
+    ends = [0] * bundle.shard_count  # of the bytes that are taken without a gap
+    for shard, offset, size in sorted((piece.shard, piece.offset, piece.size) for piece in pieces):
+        if offset <= ends[shard]:
+            ends[shard] = max(ends[shard], offset + size)
+    for tail, end in zip(data_tails(bundle.shard_count), ends):
+        if not files.is_file(bundle.prefix + tail):
+            return False
+        with files.File(bundle.prefix + tail) as file:
+            if file.size > end:
+                return False
+    return True
+
+
 def write_plan(
     plan: Plan,
     sources: Sequence[Source],
@@ -47,7 +65,7 @@ def write_plan(
     first = sources[0]
     with output:
         if link:
-            index = IndexWriter(first.shard_count, first.byte_order)
+            index = IndexWriter(first.byte_order)
             for item in items:
                 index.add(item.name, Entry(item.shape, item.dtype), first.pieces(item.key))
             output.link_data(first, [item.key for item in items])
@@ -58,7 +76,7 @@ def write_plan(
                 for item in items:
                     pieces = list(write_assignment(item, sources[item.source], data, meter))
                     index.add(item.name, Entry(item.shape, item.dtype), pieces)
-        output.publish(index.finish(), meta)
+        output.publish(index, meta)
 
 
 def new_pieces(name: str, entry: Entry, slices: Sequence[Box]) -> list[Piece]:

@@ -102,6 +102,10 @@ class UrlFileSystem(FileSystem):
         with _as_os_error():
             tf.io.gfile.rename(old, new, overwrite=True)
 
+    def duplicate(self, path: str, new: str) -> None:
+        with _as_os_error():
+            tf.io.gfile.copy(path, new)
+
     def remove(self, path: str) -> None:
         with _as_os_error():
             tf.io.gfile.remove(path)

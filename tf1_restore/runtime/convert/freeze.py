@@ -44,6 +44,7 @@ from tf1_restore.storage.atomic.staging import check_new_file, new_file, output_
 from tf1_restore.storage.collector import collector_paused
 from tf1_restore.storage.encoding import varint
 from tf1_restore.storage.fs import limits
+from tf1_restore.storage.fs.inputs import job
 from tf1_restore.storage.graphs.graph_nodes import VARIABLE_OPS
 from tf1_restore.storage.opening import StoredSource
 from tf1_restore.storage.tensors.dtypes import byte_size
@@ -89,6 +90,7 @@ class Frozen:
 
 
 @takes("overwrite")
+@job()
 def freeze(
     source: Path | Message | Session,
     output: Path | None = None,
@@ -142,7 +144,7 @@ def freeze(
         _require_room(graph_def, [v for v in all_copies(variables) if v.op.name in converted])
         weights = Weights(model, variables, source, checkpoint)
         if path:
-            check_new_file(path, weights.paths, overwrite)
+            check_new_file(path, overwrite)
         values = weights.load(ema)
         found = [*cautions(model), *weights.warnings]
         trial = Trial(model, values, sample)
@@ -154,7 +156,7 @@ def freeze(
     for warning in warnings:
         _log.warning("%s", warning)
     if path:
-        with new_file(path, weights.paths, overwrite) as stream:
+        with new_file(path, overwrite) as stream:
             as_text = path.endswith(".pbtxt")
             for piece in [str(graph_def).encode()] if as_text else _serialized(graph_def):
                 stream.write(piece)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING, Any, Container, Mapping
 
 import numpy as np
@@ -77,6 +78,18 @@ class InferenceGraph:
     def roots(self, graph_def: Any) -> list[str]:
         has_tables = any(node.name == TABLE_INITIALIZER for node in graph_def.node)
         return [*self.outputs, *[TABLE_INITIALIZER] * has_tables]
+
+    def files_read(self) -> dict[str, str]:
+        """The constants that hold the paths of files which the graph reads, each with its path."""
+        nodes = graph_nodes.by_name(self.graph_def)
+        listed = self.original.get_collection(tf.GraphKeys.ASSET_FILEPATHS)
+        names = [*self.assets, *(tensor.name for tensor in listed), *table_files(self.graph_def)]
+        return {
+            graph_nodes.canonical(name): os.fsdecode(path)
+            for name in names
+            if node_name(name) in nodes and nodes[node_name(name)].op == "Const"
+            for path in nodes[node_name(name)].attr["value"].tensor.string_val[:1]
+        }
 
     def tensor(self, name: str) -> str:
         """The full name of one of the original's tensors."""

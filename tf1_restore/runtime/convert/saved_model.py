@@ -17,6 +17,7 @@ from tf1_restore.runtime.convert.trial import Trial
 from tf1_restore.runtime.convert.weights import Weights, variables_of
 from tf1_restore.storage.atomic.new_directory import NewDirectory
 from tf1_restore.storage.fs import files
+from tf1_restore.storage.fs.inputs import job
 from tf1_restore.storage.opening import StoredSource
 
 if TYPE_CHECKING:
@@ -58,6 +59,7 @@ class SavedModel:
 
 
 @takes("overwrite")
+@job()
 def to_saved_model(
     source: Path | Message | Session,
     directory: Path,
@@ -104,7 +106,7 @@ def to_saved_model(
     variables = variables_of(model)
     model.finish(variables_in(model.graph_def))
     weights = Weights(model, variables, source, checkpoint)
-    output = NewDirectory(path, LAYOUT, [*weights.paths, *model.assets.values()], overwrite)
+    output = NewDirectory(path, LAYOUT, overwrite)
     values = weights.load(ema)
     found = [*cautions(model), *weights.warnings]
     trial = Trial(model, values, sample)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections import Counter
 from typing import Any, Callable, Mapping, Sequence
@@ -16,7 +15,6 @@ from tf1_restore.runtime.compat.tensorflow_v1 import gist, tf, unoptimized
 from tf1_restore.runtime.convert.inference_graph import (
     TABLE_INITIALIZER,
     InferenceGraph,
-    table_files,
     variables_in,
 )
 from tf1_restore.runtime.convert.trial import Starter, imported
@@ -26,8 +24,7 @@ from tf1_restore.runtime.importing.stored_state import saved_model_startup
 from tf1_restore.runtime.session.assigning import Assigner
 from tf1_restore.runtime.variables.replicas import copies
 from tf1_restore.storage.atomic.new_directory import Layout
-from tf1_restore.storage.fs import files
-from tf1_restore.storage.graphs import graph_nodes
+from tf1_restore.storage.fs import files, inputs
 from tf1_restore.storage.graphs.graph_files import find_graph, read_graph
 from tf1_restore.storage.graphs.graph_nodes import canonical, entries, node_name
 
@@ -127,23 +124,17 @@ class Servable:
 
     def _assets(self) -> list[str]:
         """The constants that hold the paths of files which the graph reads."""
-        model, nodes = self._model, graph_nodes.by_name(self._model.graph_def)
-        listed = model.original.get_collection(tf.GraphKeys.ASSET_FILEPATHS)
-        names = [*model.assets, *(tensor.name for tensor in listed), *table_files(model.graph_def)]
-        constants = {
-            canonical(name): nodes[node_name(name)].attr["value"].tensor.string_val[0]
-            for name in names
-            if node_name(name) in nodes and nodes[node_name(name)].op == "Const"
-        }
+        constants = self._model.files_read()
         for name, path in constants.items():
             if not files.is_file(files.absolute(path)):
                 raise Error(
-                    f"The model reads {os.fsdecode(path)}, and there is no such file. Say where it "
+                    f"The model reads {path}, and there is no such file. Say where it "
                     f"is, with --constant={node_name(name)}=PATH (Python: constants=)."
                 )
         return list(constants)
 
 
+@inputs.job()  # what it reads is the output
 def as_stock_loads_it(directory: str) -> tuple[Any, Starter, list[str]]:
     """The written graph, what restores its variables and tables, and the nodes needed for that."""
     file = find_graph(directory)

@@ -23,8 +23,7 @@ from tf1_restore.runtime.session.assigning import feedable
 from tf1_restore.runtime.session.reading import SessionSource, require_initialized, require_session
 from tf1_restore.runtime.variables.model import full_name, global_and_local
 from tf1_restore.runtime.variables.replicas import all_copies, copies
-from tf1_restore.storage.checkpoint.state_file import STATE_FILE
-from tf1_restore.storage.fs import files
+from tf1_restore.storage.fs import files, inputs
 from tf1_restore.storage.graphs import graph_nodes
 from tf1_restore.storage.opening import StoredSource
 from tf1_restore.storage.source import Source
@@ -56,8 +55,8 @@ class Weights:
         if internals.raw_session(source) is not None and checkpoint is None:
             given = SessionSource(require_session(source), map(full_name, variables))
         self._source = values_for(model.repaired, model.file, given) if variables else None
-        read = [model.file.path, *(self._source.paths if self._source else ())]
-        self.paths = [*read, *(files.join(files.split(each)[0], STATE_FILE) for each in read)]
+        paths = [*model.assets.values(), *model.files_read().values()]
+        inputs.report(*map(files.absolute, filter(str.strip, paths)))  # TensorFlow opens these
         self.warnings: list[str] = []
 
     def load(self, ema: bool) -> dict[str, np.ndarray]:

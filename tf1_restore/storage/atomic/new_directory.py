@@ -8,9 +8,15 @@ from typing import Iterator, NamedTuple, Sequence
 
 from tf1_restore.core.errors import CheckpointError
 from tf1_restore.core.wording import first_few
-from tf1_restore.storage.atomic import exchange
+from tf1_restore.storage.atomic.modes import set_modes
 from tf1_restore.storage.atomic.signals import uninterrupted
-from tf1_restore.storage.atomic.staging import Staging, refuse_to_replace
+from tf1_restore.storage.atomic.staging import (
+    NEW,
+    OLD,
+    Staging,
+    is_staging_folder,
+    refuse_to_replace,
+)
 from tf1_restore.storage.fs import directories, files
 from tf1_restore.storage.fs.identity import resolved
 
@@ -22,9 +28,9 @@ class Layout(NamedTuple):
 
 
 class NewDirectory:
-    def __init__(self, path: str, layout: Layout, inputs: Sequence[str], overwrite: bool) -> None:
+    def __init__(self, path: str, layout: Layout, overwrite: bool) -> None:
         self._path, self._layout = resolved(path).rstrip("/"), layout
-        self._inputs, self._overwrite = inputs, overwrite
+        self._overwrite = overwrite
         self._check()
 
     @contextlib.contextmanager
@@ -34,21 +40,30 @@ class NewDirectory:
         # An empty one may be a mount point or someone's working directory, so it has to stay.
         file_by_file = files.is_url(path) or (files.is_dir(path) and not self._entries())
         with Staging(files.join(path, self._layout.key_file) if file_by_file else path) as staging:
-            new, old = staging.path(exchange.NEW), staging.path(exchange.OLD)
+            new, old = staging.path(NEW), staging.path(OLD)
             yield new
             _sync(new)
             with staging.directory_lock(), uninterrupted():
                 self._check()
+                self._set_modes(new, path)
                 if file_by_file:
                     self._move(path, old, self._in_order(path, self._entries())[::-1])
                     self._move(new, path, self._in_order(new, files.list_dir(new)))
                 else:
                     directories.replace(new, path, old)
                 directories.sync(staging.directory)
+                if files.is_dir(old):
+                    with contextlib.suppress(OSError):
+                        directories.remove(old)
+
+    def _set_modes(self, new: str, old: str) -> None:
+        for name in files.list_dir(new):
+            self._set_modes(files.join(new, name), files.join(old, name))
+        has_a_like = files.is_dir(new) or files.is_file(old)
+        set_modes([new], [old if has_a_like else files.join(self._path, self._layout.key_file)])
 
     def _entries(self) -> list[str]:
-        ours = {files.split(folder)[1] for folder in exchange.staging_folders(self._path)}
-        return sorted(set(files.list_dir(self._path)) - ours)
+        return [name for name in files.list_dir(self._path) if not is_staging_folder(name)]
 
     def _check(self) -> None:
         path, noun = self._path, self._layout.noun
@@ -62,7 +77,7 @@ class NewDirectory:
                 f"lost. Name a directory for the {noun} alone."
             )
         existing = [files.join(path, name) for name in self._in_order(path, entries)[::-1]]
-        refuse_to_replace(existing, self._inputs, self._overwrite)
+        refuse_to_replace(existing, self._overwrite)
 
     def _in_order(self, directory: str, entries: Sequence[str]) -> list[str]:
         """The files, with the key file last."""

@@ -4,39 +4,50 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 from typing import IO, Iterator, Sequence
 
 from tf1_restore.core.argument_types import Path
 from tf1_restore.core.errors import CheckpointError, UsageError
-from tf1_restore.storage.atomic import exchange
+from tf1_restore.storage.atomic.modes import set_modes
 from tf1_restore.storage.atomic.signals import uninterrupted
-from tf1_restore.storage.fs import directories, files
+from tf1_restore.storage.fs import directories, files, inputs
 from tf1_restore.storage.fs.identity import resolved, same_entry
+
+NEW, OLD = "new", "old"  # in a staging folder: the output, and a directory that it replaces
+
+# Release 0.1.0 called its folders `.NAME.tf1-restore-*`. One of those may hold the only copy of a
+# checkpoint, so ours must never match them.
+_FOLDER = re.compile(r"\.(.*)\.tf1-staging-[0-9a-f]{16}", re.DOTALL)
+_V2_FILE = re.compile(r"(.*)(\.index|\.meta|\.data-\d{5}-of-\d{5})", re.DOTALL)
 
 
 class Staging:
-    """A hidden folder beside the output. Its writer holds a lock on it, which a kill releases."""
+    """A private folder beside the output. Its writer holds a lock on it, which a kill releases."""
 
     def __init__(self, output: str) -> None:
-        self.directory = files.split(output)[0]
-        self.folder = exchange.new_folder(output)
-        self._output = output
+        self.directory, name = files.split(output)
+        self._output, self._name = output, name[:100]
+        self.folder = files.join(self.directory, f".{self._name}.tf1-staging-{os.urandom(8).hex()}")
         self._system = files.file_system(output)
         self._held = contextlib.ExitStack()
 
     def __enter__(self) -> Staging:
         with files.explained("write", self._output), contextlib.ExitStack() as stack:
             self._system.make_dirs(self.directory)
-            stack.callback(self._leave)
+            stack.callback(self.clear)
             with self.directory_lock():
                 self._sweep()
-                self._system.make_dirs(self.folder)
+                if files.is_url(resolved(self.folder)):
+                    self._system.make_dirs(self.folder)
+                else:
+                    os.mkdir(resolved(self.folder), 0o700)
                 self._held.enter_context(directories.lock(self.folder))
             stack.pop_all()
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self._leave()
+        self.clear()
         if isinstance(error, OSError):
             with files.explained("write", self._output):
                 raise error
@@ -55,34 +66,54 @@ class Staging:
                 stream.flush()
                 os.fsync(stream.fileno())
 
-    def _leave(self) -> None:
+    def write(self, name: str, contents: bytes, replaced: Sequence[str]) -> None:
+        """Stages a file, with the mode that it must have in place of those files."""
+        with self.create(name) as stream:
+            stream.write(contents)
+        set_modes([self.path(name)], replaced)
+
+    def clear(self) -> None:
         with uninterrupted(), self._held, contextlib.suppress(OSError, CheckpointError):
             _clear(self.folder)
 
     def _sweep(self) -> None:
-        """Finishes or clears away what killed writers of this output left."""
-        stem = self.folder.rpartition("-")[0]
-        for folder in exchange.staging_folders(self.directory):
-            if folder.rpartition("-")[0] == stem:
-                cut_off = exchange.unfinished(folder)
-                if cut_off and exchange.finish(cut_off):
-                    continue
-                with directories.lock(folder, wait=False) as abandoned:
+        """Clears away what killed writers of this output left."""
+        for name in files.list_dir(self.directory):
+            match, folder = _FOLDER.fullmatch(name), files.join(self.directory, name)
+            if match and match.group(1) == self._name and not os.path.islink(folder):
+                another_users = contextlib.suppress(OSError, CheckpointError)
+                with another_users, directories.lock(folder, wait=False) as abandoned:
                     if abandoned:
                         _clear(folder)
 
 
+def is_staging_folder(name: str) -> bool:
+    return bool(_FOLDER.fullmatch(name))
+
+
 def _clear(folder: str) -> None:
-    cut_off = exchange.unfinished(folder)
-    if not (cut_off and cut_off.whole_copy()):
-        exchange.remove_folder(folder)
+    if OLD not in files.list_dir(folder):  # which may be the only copy
+        directories.remove(folder)
 
 
-def refuse_to_replace(existing: Sequence[str], inputs: Sequence[str], overwrite: bool) -> None:
-    for path in inputs if existing else ():
-        # Replacing a link to an input leaves the input alone, so only the input is resolved.
-        if any(same_entry(each, old) for each in (path, resolved(path)) for old in existing):
-            raise CheckpointError(f"{path} is an input, which is never changed. Write elsewhere.")
+def input_among(paths: Sequence[str]) -> str | None:
+    """The first that is an input of this job, or is part of one checkpoint with an input."""
+    given = inputs.reported() if paths else ()
+    # Replacing a link to an input leaves the input alone, so only the input is resolved.
+    spellings = {*given, *map(resolved, given)}
+    prefixes = {match.group(1) for match in map(_V2_FILE.fullmatch, spellings) if match}
+    for path in paths:
+        part = _V2_FILE.fullmatch(path)
+        siblings = [prefix + part.group(2) for prefix in prefixes] if part else []
+        if any(same_entry(each, path) for each in (*siblings, *spellings)):
+            return path
+    return None
+
+
+def refuse_to_replace(existing: Sequence[str], overwrite: bool) -> None:
+    path = input_among(existing)
+    if path:
+        raise CheckpointError(f"{path} is an input, which is never changed. Write elsewhere.")
     if existing and not overwrite:
         raise CheckpointError(
             f"{existing[0]} exists. To replace it, add --overwrite (Python: overwrite=True)."
@@ -115,18 +146,19 @@ class DirectoryAsOutputError(CheckpointError, UsageError):
     """Callers catch either."""
 
 
-def check_new_file(path: str, inputs: Sequence[str], overwrite: bool) -> None:
-    refuse_to_replace([path] if files.is_file(path) else [], inputs, overwrite)
+def check_new_file(path: str, overwrite: bool) -> None:
+    refuse_to_replace([path] if files.is_file(path) else [], overwrite)
 
 
 @contextlib.contextmanager
-def new_file(path: str, inputs: Sequence[str], overwrite: bool) -> Iterator[IO[bytes]]:
+def new_file(path: str, overwrite: bool) -> Iterator[IO[bytes]]:
     """A stream whose contents appear at `path` once the block has ended without an error."""
-    check_new_file(path, inputs, overwrite)
+    check_new_file(path, overwrite)
     with Staging(path) as staging:
-        with staging.create("file") as stream:
+        with staging.create(NEW) as stream:
             yield stream
         with staging.directory_lock():
-            check_new_file(path, inputs, overwrite)
-            files.file_system(path).replace(staging.path("file"), path)
+            check_new_file(path, overwrite)
+            set_modes([staging.path(NEW)], [path])
+            files.file_system(path).replace(staging.path(NEW), path)
         directories.sync(staging.directory)

@@ -89,11 +89,9 @@ def stored_key(name: str) -> bytes:
 
 
 class IndexWriter:
-    def __init__(self, shard_count: int = 1, byte_order: str = "<") -> None:
-        header = MESSAGES.new("BundleHeader", num_shards=shard_count, version={"producer": 1})
-        if byte_order == ">":
-            header.endianness = 1
-        self._rows = {b"": header.SerializeToString()}
+    def __init__(self, byte_order: str = "<") -> None:
+        self._byte_order = byte_order
+        self._rows: dict[bytes, bytes] = {}
 
     def add(self, name: str, entry: Entry, pieces: Sequence[Piece]) -> None:
         key = stored_key(name)
@@ -110,7 +108,11 @@ class IndexWriter:
             self._rows[slice_key(key, box)] = _row(piece)
         self._rows[key] = listing.SerializeToString()
 
-    def finish(self) -> bytes:
+    def finish(self, shard_count: int) -> bytes:
+        header = MESSAGES.new("BundleHeader", num_shards=shard_count, version={"producer": 1})
+        if self._byte_order == ">":
+            header.endianness = 1
+        self._rows[b""] = header.SerializeToString()
         table = build_table(self._rows)
         if len(self._rows) > limits.MAX_ENTRIES or len(table) > limits.MAX_INDEX_BYTES:
             raise UsageError(

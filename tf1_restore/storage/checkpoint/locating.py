@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import os.path
 import re
@@ -10,11 +11,10 @@ from typing import NamedTuple
 from tf1_restore.core.errors import CheckpointError, NoCheckpointError
 from tf1_restore.core.names import natural_key
 from tf1_restore.core.wording import first_few
-from tf1_restore.storage.atomic.exchange import holds_table, settle, whole_prefix
 from tf1_restore.storage.checkpoint.state_file import STATE_FILE, StateFileError, named_checkpoints
 from tf1_restore.storage.encoding.table import is_table
 from tf1_restore.storage.formats.registry import is_readable, models_among
-from tf1_restore.storage.fs import files
+from tf1_restore.storage.fs import files, inputs
 
 SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 
@@ -27,6 +27,7 @@ _LAST_NUMBER = re.compile(r"[0-9]+(?=[^0-9]*$)")
 _NEVER_V1 = re.compile(
     r"\.(jpe?g|png|txt|json|py|md|csv|wav|npy|tfrecords?)$|\.temp|\.tmp|^events\."
 )
+_MEND = "For a run to resume from it, make it the model_checkpoint_path in the file `checkpoint`."
 
 
 class Location(NamedTuple):
@@ -66,10 +67,19 @@ def lone_model_in(directory: str) -> str | None:
     return files.join(directory, models[0])
 
 
-def lone_checkpoint_in(directory: str) -> str:
-    """Its prefix, which needs no state file and no warning; else the directory."""
-    names = _checkpoint_names(directory)
-    return files.join(directory, names[0]) if len(names) == 1 else directory
+def graph_paths(prefix: str) -> list[str]:
+    """Where the graph that was saved with a checkpoint may lie."""
+    paths = [prefix + ".meta"]
+    if prefix.replace(os.sep, "/").endswith("/variables/variables"):
+        model = os.path.dirname(os.path.dirname(prefix))
+        paths += [files.join(model, name) for name in SAVED_MODEL_FILES]
+    return paths
+
+
+def holds_table(path: str) -> bool:
+    """A look that does not make the file an input."""
+    with inputs.job(), files.File(path) as file:
+        return is_table(file)
 
 
 def holds_a_checkpoint(directory: str) -> bool:
@@ -77,7 +87,7 @@ def holds_a_checkpoint(directory: str) -> bool:
     is_a_graph = any(
         n.endswith(".meta") or n in (*SAVED_MODEL_FILES, "tfhub_module.pb") for n in names
     )
-    return is_a_graph or bool(_checkpoint_names(directory))
+    return is_a_graph or bool(checkpoint_names(directory))
 
 
 def at_prefix(path: str) -> Location | None:
@@ -86,11 +96,7 @@ def at_prefix(path: str) -> Location | None:
     shard = _V1_SHARD.search(path)
     if files.is_file(path) and not shard:
         return Location(path, is_v2=False)
-    prefix = whole_prefix(path[: shard.start()] if shard else path)
-    if not shard and files.is_file(prefix + ".index"):
-        return Location(prefix)
-    if not shard and files.is_file(prefix):
-        return Location(prefix, is_v2=False)
+    prefix = path[: shard.start()] if shard else path
     directory, name = files.split(prefix)
     counts = {
         int(match.group(1))
@@ -110,36 +116,67 @@ def at_prefix(path: str) -> Location | None:
 def in_directory(directory: str, state_name: str = STATE_FILE) -> Location:
     state_path = files.join(directory, state_name)
     has_state = files.is_file(state_path) and _is_state_file(state_path)
-    named: list[str] = []
-    trouble = "It has no state file"
+    named, trouble = "", "It has no state file"
     if has_state:
         try:
-            named = named_checkpoints(state_path)
-            trouble = f"Its state file names {named[0]!r}, which is not there"
+            named = named_checkpoints(state_path)[0]
+            trouble = f"Its state file names {named!r}, which is not there"
         except CheckpointError as error:
             trouble = error.cause if isinstance(error, StateFileError) else str(error).rstrip(".")
-    own = _own_copy(directory, named[0]) if named else None
+    own = _own_copy(directory, named)
     if own:
         return own
     variables = at_prefix(files.join(directory, "variables", "variables"))
     if variables and variables.is_v2:
         return variables
-    present, names = _checkpoint_names(directory), files.list_dir(directory)
+    present, names = checkpoint_names(directory), files.list_dir(directory)
     if present:
-        location = at_prefix(files.join(directory, _latest(directory, present, named, trouble)))
+        _refuse_a_substitute(directory, named, present, names)
+        location = at_prefix(files.join(directory, _highest_step(directory, present, trouble)))
         if location:
-            _log.warning("%s: %s. Taking %s.", directory, trouble, location.prefix)
+            _log.info("%s: %s. Taking %s.", directory, trouble, location.prefix)
             return location
     if any(name in names for name in SAVED_MODEL_FILES):
         return _in_saved_model(directory)
     # A directory with stray parts of a checkpoint is a broken copy, not a pointer to elsewhere.
-    if named and named[0] and not any(_COMPANION.search(name) for name in names):
-        pointed = named[0] if files.is_url(named[0]) else files.join(directory, named[0])
-        elsewhere = at_prefix(pointed) if files.is_url(pointed) == files.is_url(directory) else None
-        if elsewhere:
-            _log.warning("%s holds only a state file. Following it to %s.", directory, pointed)
-            return elsewhere
+    elsewhere = None if any(map(_COMPANION.search, names)) else as_named(directory, named)
+    if elsewhere:
+        _log.info("%s holds only a state file. Following it to %s.", directory, elsewhere.prefix)
+        return elsewhere
     raise _nothing_in(directory, names, trouble if has_state else "")
+
+
+def as_named(directory: str, named: str) -> Location | None:
+    """The checkpoint to which an entry of the directory's state file leads TensorFlow."""
+    is_absolute = files.is_url(named) or os.path.isabs(named)
+    path = named if is_absolute else files.join(directory, named)
+    if named and (files.is_url(directory) or not files.is_url(path)):
+        with contextlib.suppress(files.UnavailableError):  # such as its author's home
+            return at_prefix(path)
+    return None
+
+
+def _refuse_a_substitute(directory: str, named: str, present: list[str], names: list[str]) -> None:
+    """For a directory that lacks the checkpoint which its state file names.
+
+    A download often has one checkpoint, and a state file that outlived another. Nothing speaks
+    against that one, unless there is a trace of the other.
+    """
+    if not named:
+        return
+    name = _V1_SHARD.sub("", re.split(r"[\\/]", named)[-1])
+    if name not in present and name in (_COMPANION.sub("", each) for each in names):
+        cause = f"but {name}.index is missing. Copy that file too, or"
+    elif as_named(directory, named):
+        cause = "which lies outside it. Give that path, or"
+    elif present[1:]:
+        cause = "which is not there. Bring it back, or"
+    else:
+        return
+    raise CheckpointError(
+        f"The state file of {directory} names {named!r}, {cause} name the checkpoint that you "
+        f"mean, such as {files.join(directory, present[-1])}\n{_MEND}"
+    )
 
 
 def _is_state_file(path: str) -> bool:
@@ -167,7 +204,10 @@ def _own_copy(directory: str, stored: str) -> Location | None:
         return found[0]
     prefixes = [location.prefix for location in found.values()]
     if len(prefixes) > 1:
-        _log.warning("The state file could mean %s. Taking the first.", " or ".join(prefixes))
+        raise CheckpointError(
+            f"The state file of {directory} could mean {' or '.join(prefixes)}. Name the one that "
+            f"you mean.\n{_MEND}"
+        )
     return next(iter(found.values()), None)
 
 
@@ -181,8 +221,8 @@ def _in_saved_model(directory: str) -> Location:
     return found
 
 
-def _checkpoint_names(directory: str) -> list[str]:
-    found = set(settle(directory))
+def checkpoint_names(directory: str) -> list[str]:
+    found = set()
     names = files.list_dir(directory)
     known = set(names)
     for name in names:
@@ -197,27 +237,19 @@ def _checkpoint_names(directory: str) -> list[str]:
     return sorted((name for name in found if not name.startswith("._")), key=natural_key)
 
 
-def _latest(directory: str, present: list[str], named: list[str], trouble: str) -> str:
-    if len(present) == 1:
-        return present[0]
-    families = {_STEP.sub("-", re.split(r"[\\/]", path)[-1]) for path in named}
-    related = [name for name in present if _STEP.sub("-", name) in families] or present
-    if len({_STEP.sub("-", name) for name in related}) > 1:
+def _highest_step(directory: str, present: list[str], trouble: str) -> str:
+    if len({_STEP.sub("-", name) for name in present}) > 1:
         raise CheckpointError(
             f"{directory} holds several checkpoints: {first_few(present, 20)}. {trouble}, so name "
-            f"the one that you mean, such as {files.join(directory, present[-1])}"
+            f"the one that you mean, such as {files.join(directory, present[-1])}\n{_MEND}"
         )
-    return related[-1]
+    return present[-1]
 
 
 def series(latest: str) -> list[str]:
-    """The prefixes of the run that a directory's latest checkpoint belongs to, up to that one."""
+    """The prefixes that differ from this one only in their number, up to this one."""
     folder, name = files.split(latest)
-    present = _checkpoint_names(folder)
-    numbered = [other for other in present if _STEP.search(other)]
-    if numbered and not _STEP.search(name):  # an export or an earlier average is no part of the run
-        name = _latest(folder, numbered, [], "None of them is the latest in the state file")
-    counter = _STEP if numbered else _LAST_NUMBER
+    present, counter = checkpoint_names(folder), _STEP if _STEP.search(name) else _LAST_NUMBER
     run = {name, *(other for other in present if counter.sub("-", other) == counter.sub("-", name))}
     earlier = [other for other in run if natural_key(other) <= natural_key(name)]
     return [files.join(folder, other) for other in sorted(earlier, key=natural_key)]
@@ -235,7 +267,7 @@ def _nothing_at(path: str, prefix: str) -> CheckpointError:
             f"{prefix}.index is missing, though other files of that checkpoint are there. "
             "Copy the .index file too."
         )
-    present = _checkpoint_names(directory)
+    present = checkpoint_names(directory)
     if present:
         return NoCheckpointError(
             f"No checkpoint at {path}. That directory holds: {first_few(present[::-1], 10)}."

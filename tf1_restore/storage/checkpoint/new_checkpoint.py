@@ -6,19 +6,29 @@ import contextlib
 import os
 import re
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Iterator, Sequence
+from typing import Iterator, Sequence
 
 from tf1_restore.core.argument_types import Path
-from tf1_restore.core.errors import CheckpointError, UsageError
-from tf1_restore.storage.atomic import exchange
-from tf1_restore.storage.atomic.signals import uninterrupted
-from tf1_restore.storage.atomic.staging import Staging, names_a_directory, refuse_to_replace
-from tf1_restore.storage.checkpoint.bundle_index import data_path
-from tf1_restore.storage.checkpoint.bundle_writer import DataWriter
+from tf1_restore.core.errors import CheckpointError, NoCheckpointError, UsageError
+from tf1_restore.storage.atomic.staging import (
+    NEW,
+    Staging,
+    input_among,
+    names_a_directory,
+    refuse_to_replace,
+)
+from tf1_restore.storage.checkpoint import locating
+from tf1_restore.storage.checkpoint.bundle_writer import DataWriter, IndexWriter
 from tf1_restore.storage.checkpoint.live_saver import may_be_of_a_later_save
-from tf1_restore.storage.checkpoint.state_file import STATE_FILE, state_with_latest
+from tf1_restore.storage.checkpoint.replacing import Replacement, data_tails, tails_at
+from tf1_restore.storage.checkpoint.state_file import (
+    STATE_FILE,
+    named_checkpoints,
+    state_with_latest,
+)
 from tf1_restore.storage.formats.registry import format_of
-from tf1_restore.storage.fs import files
+from tf1_restore.storage.fs import files, inputs
+from tf1_restore.storage.fs.identity import same_entry
 from tf1_restore.storage.source import Source
 
 
@@ -33,58 +43,43 @@ def output_prefix(given: Path, default_name: str = "model.ckpt") -> str:
     return re.sub(r"\.(index|meta|data-\d{5}-of-\d{5})$", "", path)
 
 
-def _files_at(prefix: str) -> list[str]:
-    """With those that a write which was cut off left in its folder."""
-    cut_off = exchange.unfinished_in(files.split(prefix)[0])
-    copies = (each.whole_copy() for each in cut_off if each.prefix == prefix)
-    places = (prefix, *filter(None, copies))
-    return [place + tail for place in places for tail in exchange.tails_at(place)]
-
-
 class NewCheckpoint:
     """Use it in a `with` block: add the data, and then `publish`."""
 
-    def __init__(self, prefix: str, inputs: Sequence[str], overwrite: bool) -> None:
-        self._prefix, self._inputs, self._overwrite = prefix, inputs, overwrite
+    def __init__(self, prefix: str, overwrite: bool) -> None:
+        self._prefix, self._overwrite = prefix, overwrite
         self._staging = Staging(prefix)
-        self._state_path = files.join(self._staging.directory, STATE_FILE)
-        self._tails: list[str] = []
+        self._linked_shards = 0
+        self._check()
 
     def __enter__(self) -> NewCheckpoint:
-        # Entering may finish an earlier write, which would move an input that lies in its folder.
-        refuse_to_replace(_files_at(self._prefix), self._inputs, overwrite=True)
-        with contextlib.ExitStack() as stack:
-            stack.enter_context(self._staging)
-            self.check()
-            stack.pop_all()
+        self._staging.__enter__()
         return self
 
-    def __exit__(self, *details: Any) -> None:
-        self._staging.__exit__(*details)
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._staging.__exit__(kind, error, traceback)
 
-    def check(self) -> bytes:
-        """Raises if the output cannot be written. Gives the state file that would be."""
-        refuse_to_replace(_files_at(self._prefix), self._inputs, self._overwrite)
-        if files.is_dir(self._state_path) and files.list_dir(self._state_path):
-            raise CheckpointError(
-                f"{self._state_path} is a directory, where the state file must go."
-            )
-        existing = self._state_path if files.is_file(self._state_path) else None
-        return state_with_latest(existing, files.split(self._prefix)[1])
+    def notes(self) -> list[str]:
+        """Says so if the output's directory will not lead to it."""
+        if self._new_state() or self._latest() in (self._prefix, None):
+            return []
+        return [
+            "The directory has another checkpoint, so no state file is written. Open this one by "
+            "its prefix."
+        ]
 
     @contextlib.contextmanager
     def data(self) -> Iterator[DataWriter]:
-        name = self._added(data_path("", 0, 1))
+        name = NEW + data_tails(1)[0]
         with self._staging.create(name) as stream, ThreadPoolExecutor(1) as background:
             writer = DataWriter(stream, background)
             yield writer
             writer.wait()
 
     def link_data(self, bundle: Source, keys: Sequence[str]) -> None:
-        doubtful = False
-        for shard in range(bundle.shard_count):
-            tail = data_path("", shard, bundle.shard_count)
-            original, link = bundle.prefix + tail, self._staging.path(self._added(tail))
+        doubtful, self._linked_shards = False, bundle.shard_count
+        for tail in data_tails(bundle.shard_count):
+            original, link = bundle.prefix + tail, self._staging.path(NEW + tail)
             try:
                 os.link(os.path.realpath(original), link)
                 doubtful |= may_be_of_a_later_save(link, bundle.prefix + ".index")
@@ -98,25 +93,43 @@ class NewCheckpoint:
             bundle.verify(key)
         bundle.require_unchanged()
 
-    def publish(self, index: bytes, meta: bytes | None) -> None:
-        staging = self._staging
-        if meta is not None:
-            self._stage(self._added(".meta"), meta)
-        self._stage(self._added(".index"), index)
-        self._stage(exchange.LEAVING, exchange.journal(self._prefix, self._tails))
-        with staging.directory_lock():
-            self._stage("state", self.check())
-            with uninterrupted():
-                moves = exchange.Exchange(staging.folder, self._prefix, self._tails)
-                moves.run((staging.path("state"), self._state_path))
-                with contextlib.suppress(OSError):  # a held SIGTERM leaves no later chance
-                    exchange.remove_folder(staging.folder)
+    def publish(self, index: IndexWriter, meta: bytes | None) -> None:
+        with self._staging.directory_lock():
+            self._check()
+            replacement = Replacement(self._staging, self._prefix, self._linked_shards or 1)
+            replacement.run(index, meta, self._new_state(), own=not self._linked_shards)
 
-    def _added(self, tail: str) -> str:
-        """Counts a file among the checkpoint's, and gives its name in the staging folder."""
-        self._tails.append(tail)
-        return exchange.NEW + tail
+    def _check(self) -> None:
+        refuse_to_replace([self._prefix + tail for tail in tails_at(self._prefix)], self._overwrite)
 
-    def _stage(self, name: str, contents: bytes) -> None:
-        with self._staging.create(name) as stream:
-            stream.write(contents)
+    def _new_state(self) -> bytes | None:
+        """A state file that names the output, unless the directory is another checkpoint's.
+
+        A run resumes from what its state file names, and deletes that in time.
+        """
+        directory, name = files.split(self._prefix)
+        path = files.join(directory, STATE_FILE)
+        existing = path if files.is_file(path) else None
+        try:
+            with inputs.job():
+                entry = named_checkpoints(path)[0] if existing else ""
+                state = state_with_latest(existing, name)
+        except CheckpointError:
+            return None  # someone else's file, which only has that name
+        named = locating.as_named(directory, entry)
+        if named:  # only the pattern of V1 shards would no longer lead to the output
+            return (
+                state if named.v1_shard_count and same_entry(named.prefix, self._prefix) else None
+            )
+        if files.is_url(entry) or files.is_dir(path) or (existing and input_among([path])):
+            return None
+        is_alone = set(locating.checkpoint_names(directory)) <= {name}
+        return state if is_alone and self._latest() in (self._prefix, None) else None
+
+    @inputs.job()
+    def _latest(self) -> str | None:
+        """The prefix to which the directory leads; empty if that is in doubt."""
+        try:
+            return locating.in_directory(self._staging.directory).prefix
+        except CheckpointError as error:
+            return None if isinstance(error, NoCheckpointError) else ""

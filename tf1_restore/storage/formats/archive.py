@@ -81,7 +81,7 @@ class Unpacked:
         while level:
             found = [folder for folder in level if locating.holds_a_checkpoint(folder)]
             if found:
-                return locating.lone_checkpoint_in(self._only(found))
+                return self._only(found)
             names = {folder: files.list_dir(folder) for folder in level}
             single += [os.path.join(f, name) for f in level for name in models_among(names[f])]
             below = (os.path.join(f, n) for f in level for n in names[f] if n != "__MACOSX")

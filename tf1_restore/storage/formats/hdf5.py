@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import io
 import json
-import logging
 import zipfile
 import zlib
 from typing import Any, Iterator
@@ -18,6 +17,7 @@ from tf1_restore.core.wording import first_few, printable
 from tf1_restore.storage.formats.keras_names import named_datasets
 from tf1_restore.storage.fs import files, limits, read_ahead, zip_members
 from tf1_restore.storage.fs.impostors import reject_impostor
+from tf1_restore.storage.notes import note
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.arrays import allocate, as_bytes, dtype_of, from_caller, owned_copy
 from tf1_restore.storage.tensors.dtypes import byte_size
@@ -29,8 +29,6 @@ except ImportError as error:
         f"Keras files need h5py, which cannot be imported ({error}). To get it and keep your "
         f"NumPy: pip install 'tf1_restore[h5py]' numpy=={np.__version__}"
     ) from error
-
-_log = logging.getLogger("tf1_restore")
 
 _WEIGHTS, _CONFIG = "model.weights.h5", "config.json"
 _MALFORMED = (OSError, LookupError, ValueError, TypeError, RuntimeError, OverflowError, EOFError)
@@ -131,7 +129,7 @@ class Hdf5File(Source):
                     groups.append(path)
         if linked:
             names = printable(first_few(linked))
-            _log.warning("%s: left out, as links are never followed: %s.", self.prefix, names)
+            note("%s: left out, as links are never followed: %s.", self.prefix, names)
         return objects
 
     def _described(self, name: str, dataset: Any) -> tuple[tuple[int, ...], str]:

@@ -1,4 +1,4 @@
-"""Locks a directory, in a way that a kill releases, syncs one, and replaces one."""
+"""Locks a directory, in a way that a kill releases, and syncs, replaces or removes one."""
 
 from __future__ import annotations
 
@@ -45,6 +45,17 @@ def sync(directory: str) -> None:
     if sys.platform != "win32" and not files.is_url(directory):
         with contextlib.suppress(OSError), _opened(directory) as descriptor:
             os.fsync(descriptor)
+
+
+def remove(directory: str) -> None:
+    system = files.file_system(directory)
+    for name in files.list_dir(directory):
+        path = files.join(directory, name)
+        if files.is_dir(path) and not os.path.islink(path):
+            remove(path)
+        else:
+            system.remove(path)
+    system.remove_dir(directory)
 
 
 def replace(new: str, path: str, spare: str) -> None:

@@ -6,13 +6,14 @@ import contextlib
 import errno
 import os
 import re
+import shutil
 import stat
 import time
 from typing import IO, Any, Callable, Iterator
 
 from tf1_restore.core.argument_types import Path
 from tf1_restore.core.errors import CheckpointError, UsageError
-from tf1_restore.storage.fs import limits
+from tf1_restore.storage.fs import inputs, limits
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 _NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.EINVAL)
@@ -56,6 +57,16 @@ class FileSystem:
 
     def replace(self, old: str, new: str) -> None:
         os.replace(old, new)
+
+    def duplicate(self, path: str, new: str) -> None:
+        """Makes a hard link, or a copy on a disk that has none."""
+        try:
+            os.link(path, new)
+        except OSError:
+            with open(path, "rb") as original, open(new, "xb") as copy:
+                shutil.copyfileobj(original, copy, 1 << 20)
+                copy.flush()
+                os.fsync(copy.fileno())
 
     def remove(self, path: str) -> None:
         os.remove(path)
@@ -148,6 +159,7 @@ class File:
 
     def __init__(self, path: str) -> None:
         self.path = path
+        inputs.report(path)
         system = file_system(path)
         with explained("read", path):
             self.handle: Any = system.open(path, "rb")

@@ -14,7 +14,6 @@ from tf1_restore.core.errors import CheckpointError, NoCheckpointError, UsageErr
 from tf1_restore.core.wording import first_few
 from tf1_restore.planning.filters.patterns import split_list
 from tf1_restore.storage.archives import through_archives
-from tf1_restore.storage.atomic.exchange import whole_prefix
 from tf1_restore.storage.checkpoint import locating
 from tf1_restore.storage.encoding.schema import merge_text
 from tf1_restore.storage.formats.registry import format_in
@@ -55,9 +54,6 @@ def find_graph(given: Path) -> GraphFile:
 
 
 def _graph_at(path: str) -> GraphFile:
-    stem = re.sub(r"\.meta$", "", path)
-    if not (files.is_file(stem + ".index") or files.is_dir(path)):
-        path = whole_prefix(stem) + path[len(stem) :]  # else the graph may be the other write's
     if is_graph_file(path) and not path.endswith("tfhub_module.pb"):
         return _graph_file(path)
     if files.is_file(path + ".meta"):
@@ -92,10 +88,7 @@ def _graph_at(path: str) -> GraphFile:
 
 def graph_beside(prefix: str) -> GraphFile | None:
     """The graph that was saved with the checkpoint at `prefix`."""
-    paths = [prefix + ".meta"]
-    if prefix.replace(os.sep, "/").endswith("/variables/variables"):
-        model = os.path.dirname(os.path.dirname(prefix))
-        paths += [files.join(model, name) for name in locating.SAVED_MODEL_FILES]
+    paths = locating.graph_paths(prefix)
     return next((GraphFile(path, prefix) for path in paths if files.is_file(path)), None)
 
 

@@ -29,6 +29,7 @@ def run(args: Arguments) -> int:
 
     def work(_: Progress) -> Plan:
         plan = plan_restore(sources, args.paths[1], **options)
+        html.check()  # before either file is written
         if mapping and not plan.problems:
             mapping.write(plan.to_mapping())
         html.show(plan)

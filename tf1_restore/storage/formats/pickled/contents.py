@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import logging
 import re
 from typing import Any, Callable, Iterator, Mapping, NamedTuple
 
@@ -15,8 +14,7 @@ from tf1_restore.core.wording import first_few, printable
 from tf1_restore.storage.formats.pickled.unpickling import MALFORMED, Object, key_of
 from tf1_restore.storage.fs import files, limits
 from tf1_restore.storage.fs.impostors import reject_impostor
-
-_log = logging.getLogger("tf1_restore")
+from tf1_restore.storage.notes import note
 
 _DICTS = re.compile(r"collections\.(OrderedDict|defaultdict)$")
 _NUMPY = re.compile(r"numpy\._?core\.(?:multiarray|numeric)\.(_reconstruct|scalar|_frombuffer)$")
@@ -90,7 +88,7 @@ def _report(path: str, found: Mapping[str, Found], foreign: list[str]) -> None:
     if not found:
         raise CheckpointError(f"{path} holds no tensors.")
     if foreign:
-        _log.warning("%s: left out, as only running its code could make them: %s.", path, listed)
+        note("%s: left out, as only running its code could make them: %s.", path, listed)
 
 
 def _members(container: Any) -> Iterator[tuple[object, Any]]:

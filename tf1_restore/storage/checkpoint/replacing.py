@@ -1,0 +1,134 @@
+"""Moves a staged checkpoint in, so that TensorFlow reads the old or the new one at every instant.
+
+A data file's name holds the shard count, and the index says which count to look for. So new data
+under a spare count can lie beside the old, and one rename of the index switches every reader over.
+A second round of the same kind brings the usual names back.
+
+A graph cannot change in that same rename. So the old one steps aside before it, and the new one
+arrives after it: for a moment the checkpoint has no graph, but it never has the wrong one.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import re
+from typing import Iterable
+
+from tf1_restore.core.errors import CheckpointError
+from tf1_restore.storage.atomic.modes import set_modes
+from tf1_restore.storage.atomic.signals import uninterrupted
+from tf1_restore.storage.atomic.staging import NEW, Staging
+from tf1_restore.storage.checkpoint.bundle_index import data_path
+from tf1_restore.storage.checkpoint.bundle_writer import IndexWriter
+from tf1_restore.storage.checkpoint.locating import holds_table
+from tf1_restore.storage.checkpoint.state_file import STATE_FILE
+from tf1_restore.storage.fs import directories, files, inputs, limits
+
+_OLD_GRAPH = ".before-overwrite.meta"
+_TAIL = re.compile(r"(\.index|\.meta|(\.data)?-\d{5}-of-\d{5})?\Z")
+
+
+def tails_at(prefix: str) -> list[str]:
+    """How the files of the checkpoint end. The disk is asked for each, as it may ignore case."""
+    found = (_TAIL.search(name) for name in files.list_dir(files.split(prefix)[0]))
+    tails = [*sorted({match.group() for match in found if match}), _OLD_GRAPH]
+    present = [tail for tail in tails if files.is_file(prefix + tail)]
+    return [tail for tail in present if not _is_v1(tail) or holds_table(prefix + tail)]
+
+
+def data_tails(shard_count: int) -> list[str]:
+    return [data_path("", shard, shard_count) for shard in range(shard_count)]
+
+
+def _is_v1(tail: str) -> bool:
+    return not tail.startswith(".")
+
+
+class Replacement:
+    """The caller has staged the data files, and holds the lock on the directory."""
+
+    def __init__(self, staging: Staging, prefix: str, shard_count: int) -> None:
+        self._staging, self._prefix, self._system = staging, prefix, files.file_system(prefix)
+        self._old, self._usual = tails_at(prefix), shard_count
+        taken = {int(tail[-5:]) for tail in self._old if tail.startswith(".data")}
+        self._free = next(count for count in itertools.count(shard_count) if count not in taken)
+        self._moved: list[tuple[str, str]] = []
+
+    def run(self, index: IndexWriter, meta: bytes | None, state: bytes | None, own: bool) -> None:
+        """`state` is a new state file. `own` is False if the data files are links to an input's."""
+        data, graph = data_tails(self._usual), [] if meta is None else [".meta"]
+        state_path = files.join(self._staging.directory, STATE_FILE)
+        # All that needs room comes first, so a full disk changes nothing.
+        self._stage_data(own)
+        indexes = {count: index.finish(count) for count in {self._free, self._usual}}
+        for count, table in indexes.items():
+            self._staging.write(f"{count}.index", table, self._replaced(".index"))
+        if meta is not None:
+            self._staging.write(NEW + ".meta", meta, self._replaced(".meta"))
+        if state is not None:
+            self._staging.write(STATE_FILE, state, [state_path])
+        # Where nothing opens yet, the graph can come first, and so is never missing.
+        opens = any(tail == ".index" or _is_v1(tail) for tail in self._old)
+        with uninterrupted():
+            try:
+                if ".meta" in self._old:
+                    self._move(self._prefix + ".meta", self._prefix + _OLD_GRAPH)
+                self._switch_to(self._free, [] if opens else graph)
+            except OSError:
+                self._take_back(indexes[self._free])
+                raise
+            with files.explained("finish the write, though the new values are at", self._prefix):
+                if state is not None:  # before a V1 checkpoint goes, whose shards it may name
+                    self._move(self._staging.path(STATE_FILE), state_path)
+                    directories.sync(self._staging.directory)
+                self._remove([_OLD_GRAPH, *filter(_is_v1, self._old)])
+                self._move_in(graph if opens else [])
+                if self._free != self._usual:
+                    self._switch_to(self._usual, [])
+                self._remove({*self._old, *data_tails(self._free)} - {".index", *graph, *data})
+            self._staging.clear()  # a SIGTERM that is held back leaves no later chance
+
+    def _stage_data(self, own: bool) -> None:
+        """Gives the data files their second names, with empty ones to make up the spare count."""
+        path, replaced = self._staging.path, self._replaced(".data")
+        usual, spare = data_tails(self._usual), data_tails(self._free)
+        if spare != usual:
+            for first, second in zip(usual, spare):
+                self._system.duplicate(path(NEW + first), path(NEW + second))
+            for tail in spare[len(usual) :]:
+                self._staging.write(NEW + tail, b"", replaced)
+        if own:
+            set_modes([path(NEW + tail) for tail in {*usual, *spare}], replaced)
+
+    def _replaced(self, kind: str) -> list[str]:
+        """The old files of a kind, or all of them if there are none of that kind."""
+        tails = [tail for tail in self._old if tail.startswith(kind)] or self._old
+        return [self._prefix + tail for tail in tails]
+
+    def _switch_to(self, shard_count: int, others: Iterable[str]) -> None:
+        self._move_in([*data_tails(shard_count), *others])
+        directories.sync(self._staging.directory)
+        self._move(self._staging.path(f"{shard_count}.index"), self._prefix + ".index")
+        directories.sync(self._staging.directory)
+
+    def _take_back(self, new_index: bytes) -> None:
+        path = self._prefix + ".index"
+        with contextlib.suppress(OSError, CheckpointError), inputs.job():
+            # A remote rename may report a failure although it was made.
+            if files.is_file(path) and files.read_whole(path, limits.MAX_INDEX_BYTES) == new_index:
+                return
+            for source, target in reversed(self._moved):
+                self._system.replace(target, source)
+
+    def _move_in(self, tails: Iterable[str]) -> None:
+        for tail in tails:
+            self._move(self._staging.path(NEW + tail), self._prefix + tail)
+
+    def _move(self, source: str, target: str) -> None:
+        self._system.replace(source, target)
+        self._moved.append((source, target))
+
+    def _remove(self, tails: Iterable[str]) -> None:
+        for path in filter(files.is_file, (self._prefix + tail for tail in tails)):
+            self._system.remove(path)

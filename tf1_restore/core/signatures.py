@@ -33,7 +33,7 @@ _ARGUMENTS: dict[str, tuple[object, str]] = {
     "strip_training_state": (False, "Drop optimizer state and the step."),
     "reset_step": (False, "Set the step to 0."),
     "dtype": (None, "Cast every float but the step to float16, bfloat16, float32 or float64."),
-    "link": (False, "Hard-link the data files instead of copying them."),
+    "link": (False, "Hard-link the data files instead of copying, if all is kept."),
     "overwrite": (False, "Replace an output that exists."),
     "progress": (None, "A function that is called as `progress(done, total)`, in bytes."),
 }

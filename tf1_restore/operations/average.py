@@ -142,11 +142,9 @@ def _listed(
             "To average the last checkpoints, give one directory and a positive count."
         )
     path = files.absolute(listed[0])
-    location = locating.in_directory(path) if files.is_dir(path) else locating.at_prefix(path)
-    if not location:
+    run, fix = locating.series(path), "To average others, list them in place of --last."
+    if not run:
         raise UsageError(f"--last takes one directory or prefix, and there is no directory {path}.")
-    latest = location.prefix
-    run, fix = locating.series(latest), "To average others, list them in place of --last."
     if len(run) < last:
         count = counted(len(run), "checkpoint")
         raise CheckpointError(f"The run that ends in {run[-1]} has {count}, not {last}. {fix}")

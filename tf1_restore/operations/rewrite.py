@@ -16,7 +16,7 @@ from tf1_restore.operations.arguments.parts import StoredSources, open_parts
 from tf1_restore.operations.arguments.roles import catalog_for_filters
 from tf1_restore.operations.streaming.companions import meta_for
 from tf1_restore.operations.streaming.progress import Progress
-from tf1_restore.operations.streaming.writing import check_writable, takes_every_byte, write_plan
+from tf1_restore.operations.streaming.writing import check_writable, why_not_link, write_plan
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.pairing.matching import IndexedSource
 from tf1_restore.planning.renames.rules import Substring
@@ -86,9 +86,10 @@ def rewrite(
     checkpoint = NewCheckpoint(prefix, overwrite)
     meta, notes = meta_for(plan, sources)
     notes += checkpoint.notes()
-    if link and not takes_every_byte(plan, sources[0]):
+    reason = link and why_not_link(plan, sources[0], prefix)
+    if reason:
         link = False
-        notes.append("The data is copied, because a link would also hold bytes that are left out.")
+        notes.append(f"The data is copied, because {reason}.")
     if not dry_run:
         write_plan(plan, sources, checkpoint, meta, link, progress)
     where = f"{'Would write' if dry_run else 'Wrote'} {prefix}{' with its .meta' if meta else ''}."

@@ -89,8 +89,8 @@ def open_source(source: StoredSource | Source) -> Source:
     opened = opener(source)[1]()
     inputs.report(*opened.paths)
     if opened.saver_path:
-        directory = files.split(opened.prefix)[0]
-        inputs.report(files.join(directory, STATE_FILE), *locating.graph_paths(opened.prefix))
+        inputs.report(*locating.graph_paths(opened.prefix))
+        inputs.report(files.join(files.split(opened.prefix)[0], STATE_FILE), only_steers=True)
     return opened
 
 

@@ -33,4 +33,5 @@ def meta_for(plan: Plan, sources: Sequence[Source]) -> tuple[bytes | None, list[
         rename_in_meta(meta, keys, file.path)
     except Error as reason:
         return None, [f"No .meta is written: {str(reason).rstrip('.')}."]
-    return meta.SerializeToString(), [*repairs, *beyond_repair(meta)]
+    # The same graph gives the same bytes, so an overwrite can tell that it may stay in place.
+    return meta.SerializeToString(deterministic=True), [*repairs, *beyond_repair(meta)]

@@ -10,9 +10,10 @@ from tf1_restore.core.plan.plan import Plan, require_sound
 from tf1_restore.core.plan.rows import Assignment
 from tf1_restore.operations.streaming.progress import Meter, Progress
 from tf1_restore.operations.streaming.scheduling import reading
+from tf1_restore.storage.atomic.modes import would_open_up
 from tf1_restore.storage.checkpoint.bundle_writer import DataWriter, IndexWriter, stored_key
 from tf1_restore.storage.checkpoint.new_checkpoint import NewCheckpoint
-from tf1_restore.storage.checkpoint.replacing import data_tails
+from tf1_restore.storage.checkpoint.replacing import data_tails, tails_at
 from tf1_restore.storage.fs import files
 from tf1_restore.storage.source import Piece, Source
 from tf1_restore.storage.tensors.dtypes import raw_code
@@ -37,8 +38,17 @@ def check_writable(plan: Plan, sources: Sequence[Source], link: bool) -> None:
         )
 
 
-def takes_every_byte(plan: Plan, bundle: Source) -> bool:
-    """Whether links to the data files would hold nothing but the plan's tensors."""
+def why_not_link(plan: Plan, bundle: Source, prefix: str) -> str:
+    """What links to the data files would give away; empty if nothing."""
+    if not _takes_every_byte(plan, bundle):
+        return "a link would also hold bytes that are left out"
+    linked = [bundle.prefix + tail for tail in data_tails(bundle.shard_count)]
+    if would_open_up(linked, [prefix + tail for tail in tails_at(prefix)]):
+        return "a link would be more readable than the checkpoint that it replaces"
+    return ""
+
+
+def _takes_every_byte(plan: Plan, bundle: Source) -> bool:
     pieces = (piece for item in plan.assignments for piece in bundle.pieces(item.key))
     ends = [0] * bundle.shard_count  # of the bytes that are taken without a gap
     for shard, offset, size in sorted((piece.shard, piece.offset, piece.size) for piece in pieces):

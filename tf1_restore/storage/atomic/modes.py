@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import stat
 import sys
-from typing import Iterable, Iterator
+from typing import Iterable
 
 from tf1_restore.storage.fs import files, inputs
 from tf1_restore.storage.fs.identity import resolved
@@ -16,26 +17,39 @@ def set_modes(staged: Iterable[str], replaced: Iterable[str]) -> None:
     """Gives staged files the owner and mode of those they replace, less what an input forbids."""
     if sys.platform == "win32":
         return
-    olds = [status for _, status in _found(replaced)]
-    limits = [*olds, *(status for _, status in _found(inputs.reported()))]
-    for path, new in _found(staged):
+    olds, sources = _statuses(replaced), _statuses(inputs.copied())
+    for path in filter(_is_local, map(resolved, staged)):
         for old in olds[:1]:
             for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
                 with contextlib.suppress(OSError):  # it takes a member of the group, or root
                     os.chown(path, owner, group)
-        mode, group = stat.S_IMODE((olds or [new])[0].st_mode), os.stat(path).st_gid
-        for limit in limits:
-            # To a file of another group, the members of ours are just "others".
-            if not limit.st_mode & (stat.S_IRGRP if limit.st_gid == group else stat.S_IROTH):
-                mode &= ~stat.S_IRWXG
-            if not limit.st_mode & stat.S_IROTH:
-                mode &= ~stat.S_IRWXO
+        new = os.stat(path)
+        mode = stat.S_IMODE((olds or [new])[0].st_mode)
+        for old in olds:
+            mode &= _seen_from(new.st_gid, old) | ~0o077
+        for source in sources:
+            for read, every in ((stat.S_IRGRP, stat.S_IRWXG), (stat.S_IROTH, stat.S_IRWXO)):
+                if not _seen_from(new.st_gid, source) & read:
+                    mode &= ~every
         with contextlib.suppress(OSError):  # some disks have no modes
             os.chmod(path, mode)
 
 
-def _found(paths: Iterable[str]) -> Iterator[tuple[str, os.stat_result]]:
-    """Those that exist on a local disk."""
-    for path in map(resolved, paths):
-        if not files.is_url(path) and os.path.exists(path):
-            yield path, os.stat(path)
+def would_open_up(linked: Iterable[str], replaced: Iterable[str]) -> bool:
+    """Whether links, which share their originals' mode, allow more than the files they replace."""
+    pairs = itertools.product(_statuses(linked), _statuses(replaced))
+    return any(new.st_mode & 0o066 & ~_seen_from(new.st_gid, old) for new, old in pairs)
+
+
+def _seen_from(group: int, status: os.stat_result) -> int:
+    """The mode. To a file of another group, the members of this one are just "others"."""
+    others = status.st_mode & stat.S_IRWXO
+    return status.st_mode if status.st_gid == group else others << 3 | others
+
+
+def _is_local(path: str) -> bool:
+    return not files.is_url(path) and os.path.exists(path)
+
+
+def _statuses(paths: Iterable[str]) -> list[os.stat_result]:
+    return [os.stat(path) for path in map(resolved, paths) if _is_local(path)]

@@ -16,8 +16,8 @@ from tf1_restore.storage.fs.identity import resolved, same_entry
 
 NEW, OLD = "new", "old"  # in a staging folder: the output, and a directory that it replaces
 
-# Release 0.1.0 called its folders `.NAME.tf1-restore-*`. One of those may hold the only copy of a
-# checkpoint, so ours must never match them.
+# The sweep must never match `.NAME.tf1-restore-*`. An earlier release staged there, and after a
+# kill such a folder may hold the only copy of a checkpoint.
 _FOLDER = re.compile(r"\.(.*)\.tf1-staging-[0-9a-f]{16}", re.DOTALL)
 _V2_FILE = re.compile(r"(.*)(\.index|\.meta|\.data-\d{5}-of-\d{5})", re.DOTALL)
 
@@ -76,15 +76,19 @@ class Staging:
         with uninterrupted(), self._held, contextlib.suppress(OSError, CheckpointError):
             _clear(self.folder)
 
+    def other_folders(self) -> list[str]:
+        """Those of other writers of this output, whether they are alive or were killed."""
+        found = filter(None, map(_FOLDER.fullmatch, files.list_dir(self.directory)))
+        folders = [files.join(self.directory, m.group()) for m in found if m.group(1) == self._name]
+        return [each for each in folders if each != self.folder and not os.path.islink(each)]
+
     def _sweep(self) -> None:
         """Clears away what killed writers of this output left."""
-        for name in files.list_dir(self.directory):
-            match, folder = _FOLDER.fullmatch(name), files.join(self.directory, name)
-            if match and match.group(1) == self._name and not os.path.islink(folder):
-                another_users = contextlib.suppress(OSError, CheckpointError)
-                with another_users, directories.lock(folder, wait=False) as abandoned:
-                    if abandoned:
-                        _clear(folder)
+        for folder in self.other_folders():
+            another_users = contextlib.suppress(OSError, CheckpointError)
+            with another_users, directories.lock(folder, wait=False) as abandoned:
+                if abandoned:
+                    _clear(folder)
 
 
 def is_staging_folder(name: str) -> bool:
@@ -96,7 +100,7 @@ def _clear(folder: str) -> None:
         directories.remove(folder)
 
 
-def input_among(paths: Sequence[str]) -> str | None:
+def _input_among(paths: Sequence[str]) -> str | None:
     """The first that is an input of this job, or is part of one checkpoint with an input."""
     given = inputs.reported() if paths else ()
     # Replacing a link to an input leaves the input alone, so only the input is resolved.
@@ -111,7 +115,7 @@ def input_among(paths: Sequence[str]) -> str | None:
 
 
 def refuse_to_replace(existing: Sequence[str], overwrite: bool) -> None:
-    path = input_among(existing)
+    path = _input_among(existing)
     if path:
         raise CheckpointError(f"{path} is an input, which is never changed. Write elsewhere.")
     if existing and not overwrite:

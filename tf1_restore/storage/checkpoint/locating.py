@@ -160,7 +160,8 @@ def _refuse_a_substitute(directory: str, named: str, present: list[str], names: 
     """For a directory that lacks the checkpoint which its state file names.
 
     A download often has one checkpoint, and a state file that outlived another. Nothing speaks
-    against that one, unless there is a trace of the other.
+    against that one, unless there is a trace of the other. Nor does anything speak against a later
+    step of the same run.
     """
     if not named:
         return
@@ -169,7 +170,7 @@ def _refuse_a_substitute(directory: str, named: str, present: list[str], names: 
         cause = f"but {name}.index is missing. Copy that file too, or"
     elif as_named(directory, named):
         cause = "which lies outside it. Give that path, or"
-    elif present[1:]:
+    elif present[1:] and not any(_is_later(other, name) for other in present):
         cause = "which is not there. Bring it back, or"
     else:
         return
@@ -177,6 +178,10 @@ def _refuse_a_substitute(directory: str, named: str, present: list[str], names: 
         f"The state file of {directory} names {named!r}, {cause} name the checkpoint that you "
         f"mean, such as {files.join(directory, present[-1])}\n{_MEND}"
     )
+
+
+def _is_later(name: str, than: str) -> bool:
+    return _STEP.sub("-", name) == _STEP.sub("-", than) and natural_key(name) > natural_key(than)
 
 
 def _is_state_file(path: str) -> bool:
@@ -246,9 +251,16 @@ def _highest_step(directory: str, present: list[str], trouble: str) -> str:
     return present[-1]
 
 
-def series(latest: str) -> list[str]:
-    """The prefixes that differ from this one only in their number, up to this one."""
-    folder, name = files.split(latest)
+def series(path: str) -> list[str]:
+    """The prefixes of a run, up to the given one or to a directory's latest; empty if neither."""
+    numbered = list(filter(_STEP.search, checkpoint_names(path)))
+    if numbered and not files.is_file(files.join(path, STATE_FILE)):
+        # What has no step, such as an earlier average, is no part of the run.
+        path = files.join(path, _highest_step(path, numbered, "It has no state file"))
+    latest = in_directory(path) if files.is_dir(path) else at_prefix(path)
+    if not latest:
+        return []
+    folder, name = files.split(latest.prefix)
     present, counter = checkpoint_names(folder), _STEP if _STEP.search(name) else _LAST_NUMBER
     run = {name, *(other for other in present if counter.sub("-", other) == counter.sub("-", name))}
     earlier = [other for other in run if natural_key(other) <= natural_key(name)]

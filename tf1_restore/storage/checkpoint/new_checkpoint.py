@@ -13,14 +13,19 @@ from tf1_restore.core.errors import CheckpointError, NoCheckpointError, UsageErr
 from tf1_restore.storage.atomic.staging import (
     NEW,
     Staging,
-    input_among,
     names_a_directory,
     refuse_to_replace,
 )
 from tf1_restore.storage.checkpoint import locating
 from tf1_restore.storage.checkpoint.bundle_writer import DataWriter, IndexWriter
 from tf1_restore.storage.checkpoint.live_saver import may_be_of_a_later_save
-from tf1_restore.storage.checkpoint.replacing import Replacement, data_tails, tails_at
+from tf1_restore.storage.checkpoint.replacing import (
+    Replacement,
+    data_tails,
+    opens,
+    tails_at,
+    was_moving_in,
+)
 from tf1_restore.storage.checkpoint.state_file import (
     STATE_FILE,
     named_checkpoints,
@@ -50,7 +55,10 @@ class NewCheckpoint:
         self._prefix, self._overwrite = prefix, overwrite
         self._staging = Staging(prefix)
         self._linked_shards = 0
+        self._follows_a_kill = was_moving_in(self._staging)  # entering sweeps the evidence away
         self._check()
+        self._has_rival = _leads_elsewhere(prefix)
+        self._new_state()  # raises now if the state file cannot be parsed
 
     def __enter__(self) -> NewCheckpoint:
         self._staging.__enter__()
@@ -60,13 +68,8 @@ class NewCheckpoint:
         self._staging.__exit__(kind, error, traceback)
 
     def notes(self) -> list[str]:
-        """Says so if the output's directory will not lead to it."""
-        if self._new_state() or self._latest() in (self._prefix, None):
-            return []
-        return [
-            "The directory has another checkpoint, so no state file is written. Open this one by "
-            "its prefix."
-        ]
+        text = "The directory has another checkpoint, so no state file is written for this one."
+        return [f"{text} Open it by its prefix."] if self._has_rival else []
 
     @contextlib.contextmanager
     def data(self) -> Iterator[DataWriter]:
@@ -100,8 +103,11 @@ class NewCheckpoint:
             replacement.run(index, meta, self._new_state(), own=not self._linked_shards)
 
     def _check(self) -> None:
-        refuse_to_replace([self._prefix + tail for tail in tails_at(self._prefix)], self._overwrite)
+        tails = tails_at(self._prefix)
+        may_replace = self._overwrite or (self._follows_a_kill and not opens(tails))
+        refuse_to_replace([self._prefix + tail for tail in tails], may_replace)
 
+    @inputs.job()
     def _new_state(self) -> bytes | None:
         """A state file that names the output, unless the directory is another checkpoint's.
 
@@ -110,26 +116,20 @@ class NewCheckpoint:
         directory, name = files.split(self._prefix)
         path = files.join(directory, STATE_FILE)
         existing = path if files.is_file(path) else None
-        try:
-            with inputs.job():
-                entry = named_checkpoints(path)[0] if existing else ""
-                state = state_with_latest(existing, name)
-        except CheckpointError:
-            return None  # someone else's file, which only has that name
+        entry = named_checkpoints(path)[0] if existing else ""
         named = locating.as_named(directory, entry)
-        if named:  # only the pattern of V1 shards would no longer lead to the output
-            return (
-                state if named.v1_shard_count and same_entry(named.prefix, self._prefix) else None
-            )
-        if files.is_url(entry) or files.is_dir(path) or (existing and input_among([path])):
+        if named and named.v1_shard_count and same_entry(named.prefix, self._prefix):
+            return state_with_latest(existing, name)  # the old shards' pattern would lead nowhere
+        if named or self._has_rival or files.is_url(entry) or files.is_dir(path):
             return None
-        is_alone = set(locating.checkpoint_names(directory)) <= {name}
-        return state if is_alone and self._latest() in (self._prefix, None) else None
+        return state_with_latest(existing, name)
 
-    @inputs.job()
-    def _latest(self) -> str | None:
-        """The prefix to which the directory leads; empty if that is in doubt."""
-        try:
-            return locating.in_directory(self._staging.directory).prefix
-        except CheckpointError as error:
-            return None if isinstance(error, NoCheckpointError) else ""
+
+@inputs.job()
+def _leads_elsewhere(prefix: str) -> bool:
+    """Whether the output's directory already stands for another checkpoint, or for several."""
+    try:
+        return not same_entry(locating.in_directory(files.split(prefix)[0]).prefix, prefix)
+    except CheckpointError as error:
+        # A shared directory may hold files that we cannot read.
+        return not isinstance(error, (NoCheckpointError, files.UnavailableError))

@@ -4,8 +4,8 @@ A data file's name holds the shard count, and the index says which count to look
 under a spare count can lie beside the old, and one rename of the index switches every reader over.
 A second round of the same kind brings the usual names back.
 
-A graph cannot change in that same rename. So the old one steps aside before it, and the new one
-arrives after it: for a moment the checkpoint has no graph, but it never has the wrong one.
+A graph cannot change in that same rename. So if it differs, the old one steps aside before it, and
+the new one arrives after it: for a moment the checkpoint has no graph, but never the wrong one.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from tf1_restore.storage.checkpoint.bundle_index import data_path
 from tf1_restore.storage.checkpoint.bundle_writer import IndexWriter
 from tf1_restore.storage.checkpoint.locating import holds_table
 from tf1_restore.storage.checkpoint.state_file import STATE_FILE
-from tf1_restore.storage.fs import directories, files, inputs, limits
+from tf1_restore.storage.fs import directories, files, inputs
 
 _OLD_GRAPH = ".before-overwrite.meta"
 _TAIL = re.compile(r"(\.index|\.meta|(\.data)?-\d{5}-of-\d{5})?\Z")
@@ -35,6 +35,19 @@ def tails_at(prefix: str) -> list[str]:
     tails = [*sorted({match.group() for match in found if match}), _OLD_GRAPH]
     present = [tail for tail in tails if files.is_file(prefix + tail)]
     return [tail for tail in present if not _is_v1(tail) or holds_table(prefix + tail)]
+
+
+def opens(tails: Iterable[str]) -> bool:
+    """Whether these are a checkpoint, and not just stray parts of one."""
+    return any(tail == ".index" or _is_v1(tail) for tail in tails)
+
+
+def was_moving_in(staging: Staging) -> bool:
+    """Whether another writer got so far that stray files at the prefix are its own."""
+    with contextlib.suppress(CheckpointError):  # another user's folder
+        staged = (name for folder in staging.other_folders() for name in files.list_dir(folder))
+        return any(name.endswith(".index") for name in staged)
+    return False
 
 
 def data_tails(shard_count: int) -> list[str]:
@@ -69,12 +82,15 @@ class Replacement:
         if state is not None:
             self._staging.write(STATE_FILE, state, [state_path])
         # Where nothing opens yet, the graph can come first, and so is never missing.
-        opens = any(tail == ".index" or _is_v1(tail) for tail in self._old)
+        early, late = ([], graph) if opens(self._old) else (graph, [])
+        graph_changes = ".meta" in self._old and not self._holds(".meta", meta)
         with uninterrupted():
             try:
-                if ".meta" in self._old:
+                self._move_in(data_tails(self._free))
+                if graph_changes:
                     self._move(self._prefix + ".meta", self._prefix + _OLD_GRAPH)
-                self._switch_to(self._free, [] if opens else graph)
+                self._move_in(early)
+                self._switch_to(self._free)
             except OSError:
                 self._take_back(indexes[self._free])
                 raise
@@ -83,9 +99,10 @@ class Replacement:
                     self._move(self._staging.path(STATE_FILE), state_path)
                     directories.sync(self._staging.directory)
                 self._remove([_OLD_GRAPH, *filter(_is_v1, self._old)])
-                self._move_in(graph if opens else [])
+                self._move_in(late)
                 if self._free != self._usual:
-                    self._switch_to(self._usual, [])
+                    self._move_in(data)
+                    self._switch_to(self._usual)
                 self._remove({*self._old, *data_tails(self._free)} - {".index", *graph, *data})
             self._staging.clear()  # a SIGTERM that is held back leaves no later chance
 
@@ -106,20 +123,24 @@ class Replacement:
         tails = [tail for tail in self._old if tail.startswith(kind)] or self._old
         return [self._prefix + tail for tail in tails]
 
-    def _switch_to(self, shard_count: int, others: Iterable[str]) -> None:
-        self._move_in([*data_tails(shard_count), *others])
+    def _switch_to(self, shard_count: int) -> None:
         directories.sync(self._staging.directory)
         self._move(self._staging.path(f"{shard_count}.index"), self._prefix + ".index")
         directories.sync(self._staging.directory)
 
     def _take_back(self, new_index: bytes) -> None:
-        path = self._prefix + ".index"
-        with contextlib.suppress(OSError, CheckpointError), inputs.job():
+        with contextlib.suppress(OSError, CheckpointError):
             # A remote rename may report a failure although it was made.
-            if files.is_file(path) and files.read_whole(path, limits.MAX_INDEX_BYTES) == new_index:
-                return
-            for source, target in reversed(self._moved):
-                self._system.replace(target, source)
+            if not self._holds(".index", new_index):
+                for source, target in reversed(self._moved):
+                    self._system.replace(target, source)
+
+    @inputs.job()
+    def _holds(self, tail: str, contents: bytes | None) -> bool:
+        if contents is None or not files.is_file(self._prefix + tail):
+            return False
+        with files.File(self._prefix + tail) as file:
+            return file.size == len(contents) and file.read(0, file.size) == contents
 
     def _move_in(self, tails: Iterable[str]) -> None:
         for tail in tails:

@@ -10,8 +10,8 @@ import contextlib
 from contextvars import ContextVar
 from typing import Iterator
 
-# The paths of each job under way in this thread, with the innermost job last.
-_jobs: ContextVar[tuple[set[str], ...]] = ContextVar("jobs", default=())
+# For each job under way in this thread, with the innermost last: its paths, and which only steer.
+_jobs: ContextVar[tuple[dict[str, bool], ...]] = ContextVar("jobs", default=())
 
 
 @contextlib.contextmanager
@@ -21,18 +21,24 @@ def job() -> Iterator[None]:
     What it reads is forgotten at its end, also by a job around it. So it serves too for a look at
     a file that is no input, such as an old output.
     """
-    token = _jobs.set((*_jobs.get(), set()))
+    token = _jobs.set((*_jobs.get(), {}))
     try:
         yield
     finally:
         _jobs.reset(token)
 
 
-def report(*paths: str) -> None:
+def report(*paths: str, only_steers: bool = False) -> None:
+    """A file that `only_steers`, such as a flag file, gives an output none of its contents."""
     for innermost in _jobs.get()[-1:]:
-        innermost.update(paths)
+        innermost.update({path: only_steers or innermost.get(path, False) for path in paths})
 
 
-def reported() -> list[str]:
+def reported() -> set[str]:
     """The inputs so far of this job and of those around it. Some may not exist."""
-    return sorted({path for paths in _jobs.get() for path in paths})
+    return {path for paths in _jobs.get() for path in paths}
+
+
+def copied() -> set[str]:
+    """The inputs whose contents may end up in an output."""
+    return {path for paths in _jobs.get() for path in paths if not paths[path]}

@@ -6,11 +6,12 @@ import json
 import re
 
 from tf1_restore.core.errors import CheckpointError
-from tf1_restore.storage.fs import files, limits
+from tf1_restore.storage.fs import files, inputs, limits
 
 
 def read_lines(path: str, limit: int = limits.MAX_TEXT_BYTES) -> list[str]:
     """The lines without their endings. Only CR and LF end one: a token may be U+2028."""
+    inputs.report(path, only_steers=True)
     data = files.read_whole(path, limit)
     try:
         text = data.decode(json.detect_encoding(data))

@@ -13,7 +13,9 @@ from tf1_restore.operations.average import average
 def add_arguments(parser: Parser) -> None:
     parser.add_paths("SOURCE [SOURCE...]", "+", "run/ --last=5 --output=averaged/model.ckpt")
     parser.add_argument("--output", required=True, help="The checkpoint to write.")
-    parser.add_argument("--last", type=int, help="Average the last N checkpoints of a directory.")
+    parser.add_argument(
+        "--last", type=int, help="Average the last N checkpoints of a directory, or up to a prefix."
+    )
     parser.add_switch("--overwrite", "Replace an existing output.")
     parser.add_options(*FILTERS)
 

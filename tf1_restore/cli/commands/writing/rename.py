@@ -24,7 +24,7 @@ def add_arguments(parser: Parser) -> None:
     )
     parser.add_argument("--rename_var_dst", action="append", help="Their replacements.")
     parser.add_argument("--add_prefix", default="", help="Text to put before every name, last.")
-    parser.add_switch("--link", "Hard-link the data files instead of copying them.")
+    parser.add_switch("--link", "Hard-link the data files instead of copying, if all is kept.")
     parser.add_switch("--dry_run", "Print the plan, and write nothing.")
     parser.add_switch("--overwrite", "Replace an existing output.")
     parser.add_options("rename_file", "rename_preset", "on_unmatched")

@@ -13,7 +13,7 @@ EDITS = ("strip_training_state", "reset_step", "dtype", "dry_run", "overwrite")
 def add_arguments(parser: Parser) -> None:
     parser.add_paths("IN OUT", 2, "run/ release/model.ckpt --ema --strip_training_state")
     add_edits(parser)
-    parser.add_switch("--link", "Hard-link the data files instead of copying them.")
+    parser.add_switch("--link", "Hard-link the data files instead of copying, if all is kept.")
     parser.add_options(*REWRITE_OPTIONS)
 
 

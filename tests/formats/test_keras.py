@@ -68,7 +68,7 @@ def test_nothing_is_read_from_another_file(tmp_path, caplog):
         layout[:] = h5py.VirtualSource(str(tmp_path / "other.h5"), "w", (1,))
         file.create_virtual_dataset("virtual", layout)
         file["loop"] = file["/"]
-    with caplog.at_level(logging.WARNING):
+    with caplog.at_level(logging.INFO, "tf1_restore"):
         assert list(tr.open_checkpoint(tmp_path / "m.h5").index) == ["own"]
     assert "never followed: linked, raw, soft, virtual" in caplog.text
 

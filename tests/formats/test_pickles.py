@@ -1,4 +1,5 @@
 import collections
+import logging
 import os
 import pickle
 import sys
@@ -68,6 +69,7 @@ def test_a_nested_dict_in_memory():
 
 @pytest.mark.parametrize("ending", [".pkl", ".npy"])
 def test_a_call_is_never_made_and_is_left_out_by_name(tmp_path, caplog, ending):
+    caplog.set_level(logging.INFO, "tf1_restore")
     path, contents = (
         tmp_path / f"w{ending}",
         {"w": W, "x": Runs(os.mkdir, (str(tmp_path / "ran"),))},
@@ -78,6 +80,7 @@ def test_a_call_is_never_made_and_is_left_out_by_name(tmp_path, caplog, ending):
 
 
 def test_a_module_is_never_imported(tmp_path, monkeypatch, caplog):
+    caplog.set_level(logging.INFO, "tf1_restore")
     (tmp_path / "planted.py").write_text("Thing = dict")
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "w.pkl").write_bytes(b"cplanted\nThing\n)R.")

@@ -47,8 +47,15 @@ def test_an_earlier_average_is_no_part_of_the_run(tmp_path):
     for step in (1, 2):
         save(tmp_path / f"m-{step}", floats(step, w=(1,)))
     first, second = (tr.average(tmp_path, tmp_path / name, last=2) for name in "ab")
-    assert first.sources == second.sources and not first.warnings
-    assert f"{tmp_path / 'a'}, has no step in its name" in second.warnings[0].message
+    assert first.sources == second.sources and not first.warnings and not second.warnings
+
+
+def test_a_latest_checkpoint_without_a_step_is_not_left_out(tmp_path):
+    prefixes = [save(tmp_path / name, floats(w=(1,))) for name in ("m-1", "m-2", "final")]
+    tf.train.update_checkpoint_state(str(tmp_path), prefixes[-1])
+    with pytest.raises(tr.CheckpointError, match="final has 1 checkpoint, not 2"):
+        tr.average(tmp_path, tmp_path / "out/m", last=2)
+    assert list(tr.average(prefixes[1], tmp_path / "out/m", last=2).sources) == prefixes[:2]
 
 
 def test_a_run_that_numbers_its_checkpoints_by_hand(tmp_path):
@@ -67,4 +74,5 @@ def test_a_table_is_averaged_only_where_its_keys_agree(tmp_path, session, second
     plan = tr.average(tmp_path, tmp_path / "out/m", last=2)
     saver.restore(session, str(tmp_path / "out/m"))
     assert list(session.run(table.lookup(tf.constant([1, 3], tf.int64)))) == expected
-    assert [warning.names for warning in plan.warnings] == [("t-values",)] * (second_key != 1)
+    assert not plan.warnings
+    assert ("whole from the last one: t-values." in "".join(plan.notes)) == (second_key != 1)

@@ -168,15 +168,15 @@ def test_an_object_based_checkpoint_stays_loadable_or_is_refused(tmp_path, sessi
     assert session.run(w) == 4
 
 
-def test_the_state_file_is_relative_and_keeps_its_entries(tmp_path, session):
-    tf.Variable(1)
-    save_graph(session, tmp_path / "old")
-    for name in ("é", "b", "é"):
-        tr.write_checkpoint(tmp_path / name, {"w": 1}, overwrite=True)
+def test_the_state_file_is_relative_and_keeps_its_entries(tmp_path):
+    tf.train.update_checkpoint_state(str(tmp_path), str(tmp_path / "gone"))
+    for _ in range(2):
+        assert tr.rewrite({"w": 1}, tmp_path / "é", overwrite=True).notes == (
+            f"Wrote {tmp_path / 'é'}.",
+        )
     state = tf.train.get_checkpoint_state(str(tmp_path))
-    assert list(state.all_model_checkpoint_paths) == [
-        str(tmp_path / name) for name in ("old", "b", "é")
-    ]
+    assert list(state.all_model_checkpoint_paths) == [str(tmp_path / n) for n in ("gone", "é")]
+    assert tf.train.latest_checkpoint(str(tmp_path)) == str(tmp_path / "é")
     assert (tmp_path / "checkpoint").read_text().count(str(tmp_path)) == 1
     (tmp_path / "checkpoint").write_text("my notes")
     with pytest.raises(tr.CheckpointError, match="cannot be parsed"):
@@ -223,6 +223,27 @@ def test_link_shares_the_data_files(tmp_path):
         tr.rewrite(source, tmp_path / "half", link=True, dtype="float16")
 
 
+@pytest.mark.parametrize(
+    "options",
+    [{"exclude": "a"}, {"exclude": "z"}, {"include": "a"}, {"strip_training_state": True}],
+)
+def test_a_link_never_holds_what_was_left_out(tmp_path, caplog, options):
+    values = floats(a=(4,), m=(4,), m__Adam=(4,), m__Adam_1=(4,), z=(4,))
+    source = save(tmp_path / "in", values)
+    plan = tr.rewrite(source, tmp_path / "out/m", link=True, **options)
+    kept = {name: values[name] for name in plan.restored}
+    assert_same(load(tmp_path / "out/m"), kept)
+    assert (tmp_path / f"out/m{DATA}").stat().st_size == 16 * len(kept) < 16 * len(values)
+    assert "The data is copied" in "".join(plan.notes) and not caplog.records
+
+
+def test_a_link_never_passes_on_bytes_that_no_tensor_owns(tmp_path):
+    source = save(tmp_path / "in", floats(w=(4,)))
+    Path(source + DATA).write_bytes(Path(source + DATA).read_bytes() + b"dropped earlier")
+    tr.rewrite(source, tmp_path / "out/m", link=True)
+    assert (tmp_path / f"out/m{DATA}").stat().st_size == 16
+
+
 @pytest.mark.parametrize("scheme", ["file", "ram"])
 def test_writing_to_a_url(tmp_path, scheme):
     if scheme == "ram" and stock.TF1:
@@ -235,6 +256,6 @@ def test_writing_to_a_url(tmp_path, scheme):
     assert not tr.diff(f"{directory}/o.npz", f"{directory}/new")
 
 
-def test_a_substring_can_remove_colon_zero_and_a_redirected_directory_is_noted(tmp_path):
+def test_a_substring_can_remove_colon_zero_and_an_output_beside_its_input_is_noted(tmp_path):
     plan = tr.rename(save(tmp_path / "in", {"w:0": np.ones(1)}), tmp_path / "out", [":0"], [""])
-    assert list(load(tmp_path / "out")) == ["w"] and "latest checkpoint" in plan.notes[0]
+    assert list(load(tmp_path / "out")) == ["w"] and "no state file is written" in plan.notes[0]

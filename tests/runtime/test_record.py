@@ -189,6 +189,7 @@ def test_a_diff_says_which_variables_it_compares_only_in_part(source, session, c
     tr.restore(session, save("o/m", floats(net__b__w=(2,))), record="r.json", **partly)
     train(session, "net/head")
     caplog.clear()
+    caplog.set_level("INFO", "tf1_restore")
     assert tr.diff("r.json", "run/").same == ("net/b/w",)
     assert "filled only part of net/b/w" in caplog.text
 

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import tf1_restore as tr
-from tests.support.interruptions import COMMANDS
-from tests.support.places import ROOT, unavailable
-from tests.support.stock import save_graph, tf
+from tests.support.interruptions import COMMANDS, DATA
+from tests.support.places import ROOT, snapshot, unavailable
+from tests.support.stock import load, save, save_graph, tf
 from tf1_restore.storage.atomic.signals import uninterrupted
 
 ENVIRONMENT = {**os.environ, "PYTHONPATH": str(ROOT)}
@@ -41,23 +41,41 @@ def mount_namespace():
     return wrapper
 
 
-def test_a_signal_lets_the_exchange_finish_and_a_failed_move_takes_it_back(tmp_path):
+def test_a_signal_lets_the_write_finish_and_a_failed_move_takes_it_back(tmp_path):
     assert "Input/output error" in interrupt(tmp_path, "signals", "rename")
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_every_reader_and_writer_finds_the_checkpoint_after_a_kill(tmp_path, version):
+@pytest.mark.parametrize(
+    ("version", "shards", "command"),
+    [(1, 1, "rename"), (1, 2, "rename"), (2, 1, "link"), (2, 2, "rename")],
+)
+def test_tensorflow_resumes_from_the_old_or_the_new_after_a_kill(
+    tmp_path, version, shards, command
+):
     (tmp_path / "before").mkdir()
     config = tf.ConfigProto(device_count={"CPU": 2})
     with tf.Graph().as_default(), tf.Session(config=config) as session:
         for number in range(2):
             with tf.device(f"/cpu:{number}"):
                 session.run(tf.Variable(number + 0.5).initializer)
-        saver = tf.train.Saver(sharded=True, write_version=version, save_relative_paths=True)
+        saver = tf.train.Saver(sharded=shards > 1, write_version=version, save_relative_paths=True)
         saver.save(session, str(tmp_path / "before/m"))
-    assert len(list(tmp_path.glob("before/*-of-00002"))) == 2
-    errors = interrupt(tmp_path, "recover", "rename", wrapper=mount_namespace())
-    assert "has now been finished" in errors and "Reading the whole copy" in errors
+    assert len(list(tmp_path.glob("before/*-of-00002"))) == (2 if shards > 1 else 0)
+    interrupt(tmp_path, "each_move", command)
+
+
+def test_a_graph_that_stays_the_same_is_there_after_any_kill(tmp_path):
+    interrupt(tmp_path, "same_graph", "average")
+
+
+def test_a_first_write_that_was_killed_can_be_repeated(tmp_path):
+    interrupt(tmp_path, "first_write", "rename")
+
+
+def test_stray_files_that_no_write_of_ours_left_need_overwrite(tmp_path):
+    os.remove(save(tmp_path / "m", {"w": 1.0}) + ".index")
+    with pytest.raises(tr.CheckpointError, match="exists"):
+        tr.write_checkpoint(tmp_path / "m", {"w": 2})
 
 
 KILLED_WRITER = """
@@ -69,18 +87,19 @@ tr.write_checkpoint(sys.argv[1], {"w": np.float32(2)}, overwrite=True)
 
 
 def kill_an_overwrite(prefix, moves):
-    """The old `w` is 1, and the new is 2. After 4 moves, only the new index has yet to move."""
+    """The old `w` is 1, and the new is 2. The third move is that of the index."""
     tr.write_checkpoint(prefix, {"w": np.float32(1)})
     command = [sys.executable, "-c", KILLED_WRITER, str(prefix), str(moves)]
     assert subprocess.call(command, env=ENVIRONMENT) == -signal.SIGKILL
-    assert not os.path.exists(f"{prefix}.index")
 
 
 @pytest.mark.parametrize(
-    ("scheme", "moves", "expected"), [("", 1, 2), ("", 4, 2), ("file://", 1, 2), ("file://", 4, 1)]
+    ("scheme", "moves", "expected"), [("", 2, 1), ("", 3, 2), ("file://", 1, 1), ("file://", 4, 2)]
 )
 def test_a_run_resumes_after_a_kill(tmp_path, graph, scheme, moves, expected):
     kill_an_overwrite(tmp_path / "m", moves)
+    assert load(tf.train.latest_checkpoint(str(tmp_path)))["w"] == expected
+    assert not tr.check(tmp_path).findings
     w, train_dir = tf.get_variable("w", []), f"{scheme}{tmp_path}"
     restorer = tr.Restorer({"w": np.float32(0)}, train_dir=train_dir)
     creator = tf.train.ChiefSessionCreator(restorer.scaffold(), checkpoint_dir=train_dir)
@@ -88,37 +107,35 @@ def test_a_run_resumes_after_a_kill(tmp_path, graph, scheme, moves, expected):
         assert session.run(w) == expected
 
 
-def test_the_old_copy_serves_if_the_stray_files_were_tidied_away(tmp_path):
-    kill_an_overwrite(tmp_path / "m", 4)
-    (tmp_path / "m.data-00000-of-00001").unlink()
-    assert tr.open_checkpoint(tmp_path).read("w") == 1
-
-
 def test_a_later_save_wins_over_a_write_that_was_cut_off(tmp_path, session):
-    kill_an_overwrite(tmp_path / "m", 4)
+    kill_an_overwrite(tmp_path / "m", 3)
     tf.Variable(3.0, name="w")
     save_graph(session, tmp_path / "m")
     assert tr.open_checkpoint(tmp_path).read("w") == 3
     with pytest.raises(tr.CheckpointError, match="exists"):
         tr.write_checkpoint(tmp_path / "m", {"w": 4})
-    assert tr.open_checkpoint(tmp_path).read("w") == 3 and not list(tmp_path.glob(".*"))
+    assert tr.open_checkpoint(tmp_path).read("w") == 3
 
 
-def test_a_reader_gives_another_machines_writer_its_time(tmp_path, monkeypatch):
-    kill_an_overwrite(tmp_path / "m", 4)
-    monkeypatch.setattr("platform.node", lambda: "another machine")
-    assert tr.open_checkpoint(tmp_path).read("w") == 1
-    os.utime(next(tmp_path.glob(".m.*")), (0, 0))
-    assert tr.open_checkpoint(tmp_path).read("w") == 2
+def test_a_folder_that_may_hold_the_only_copy_is_never_swept(tmp_path):
+    folder = tmp_path / f".m.tf1-restore-{'0' * 16}"
+    folder.mkdir()
+    save(folder / "new", {"w": 1.0})
+    before = snapshot(folder)
+    kill_an_overwrite(tmp_path / "m", 1)
+    tr.write_checkpoint(tmp_path / "m", {"w": 3}, overwrite=True)
+    assert snapshot(folder) == before and list(tmp_path.glob(".*")) == [folder]
 
 
-def test_a_journal_cannot_lead_out_of_its_directory(tmp_path):
-    kill_an_overwrite(tmp_path / "run/m", 1)
-    (journal,) = tmp_path.glob("run/.m.*/leaving")
-    journal.write_bytes(b"../" + journal.read_bytes())
-    with pytest.raises(tr.CheckpointError, match="index is missing"):
-        tr.open_checkpoint(tmp_path / "run")
-    assert os.listdir(tmp_path) == ["run"]
+def test_a_disk_without_hard_links_gets_the_usual_names_too(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    monkeypatch.setattr(os, "link", refuse)
+    for value in (1, 2):
+        tr.write_checkpoint(tmp_path / "m", {"w": value}, overwrite=True)
+    assert load(tmp_path / "m")["w"] == 2
+    assert sorted(os.listdir(tmp_path)) == ["checkpoint", f"m{DATA}", "m.index"]
 
 
 def test_signals_wait_for_the_end_of_the_block_and_all_arrive():

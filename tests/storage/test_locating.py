@@ -1,4 +1,6 @@
 import codecs
+import logging
+import os
 import shutil
 import tarfile
 import uuid
@@ -100,7 +102,52 @@ def test_without_a_usable_state_file_the_highest_step_wins(tmp_path, caplog, sta
         write(tmp_path, f"m-{step}", step, v1)
     if state is not None:
         (tmp_path / "checkpoint").write_text(state)
+    caplog.set_level(logging.INFO, "tf1_restore")
     assert value(tmp_path) == 10 and "m-10" in caplog.text
+    assert {record.levelno for record in caplog.records} == {logging.INFO}
+
+
+@pytest.mark.parametrize("state", [None, "", "garbage {", "/home/author/run/m-9", "gone.ckpt"])
+@pytest.mark.parametrize("v1", [False, True])
+def test_a_download_with_one_checkpoint_is_quiet(tmp_path, caplog, state, v1):
+    write(tmp_path, "m-2", 2, v1)
+    if state in ("", "garbage {"):
+        (tmp_path / "checkpoint").write_text(state)
+    elif state:
+        name_latest(tmp_path, state)
+    assert value(tmp_path) == 2 and not caplog.records
+
+
+@pytest.mark.parametrize(
+    ("steps", "lost", "cause"),
+    [
+        ((2, 3), [".index"], "m-3.index is missing"),
+        ((1, 2, 3), [".index"], "m-3.index is missing"),
+        ((1, 2, 3), [".index", DATA], "is not there"),
+    ],
+)
+def test_an_earlier_step_never_stands_in_for_the_latest(tmp_path, graph, steps, lost, cause):
+    for step in steps:
+        name_latest(tmp_path, write(tmp_path, f"m-{step}", step))
+    for tail in lost:
+        os.remove(f"{tmp_path}/m-3{tail}")
+    tf.get_variable("w", [])
+    for call in (value, lambda run: tr.Restorer({"w": np.float32(0)}, train_dir=run)):
+        with pytest.raises(tr.CheckpointError, match=f"{cause}.*such as .*m-2\n") as raised:
+            call(tmp_path)
+        assert not isinstance(raised.value, tr.NoCheckpointError)
+    assert value(tmp_path / "m-2") == 2
+    name_latest(tmp_path, "m-2")
+    assert value(tmp_path) == 2
+
+
+def test_a_state_file_that_points_outside_is_followed_unless_a_rival_lies_inside(tmp_path, caplog):
+    (tmp_path / "pointer").mkdir()
+    name_latest(tmp_path / "pointer", write(tmp_path / "run", "m-3", 3))
+    assert value(tmp_path / "pointer") == 3 and not caplog.records
+    write(tmp_path / "pointer", "m-2", 2)
+    with pytest.raises(tr.CheckpointError, match="lies outside it"):
+        value(tmp_path / "pointer")
 
 
 def test_unrelated_models_are_listed(tmp_path):
@@ -174,7 +221,10 @@ def test_a_path_into_a_subdirectory_is_not_mistaken_for_its_namesake(tmp_path, c
     name_latest(tmp_path / "a", write(tmp_path / "a/best", "m", 2))
     assert value(tmp_path / "a") == 2 and not caplog.records
     shutil.copytree(tmp_path / "a", tmp_path / "b")
-    assert value(tmp_path / "b") == 1 and "could mean" in caplog.text
+    with pytest.raises(tr.CheckpointError, match="could mean .*b/m or .*b/best/m"):
+        value(tmp_path / "b")
+    name_latest(tmp_path / "b", "best/m")
+    assert value(tmp_path / "b") == 2 and not caplog.records
 
 
 def test_a_configuration_file_is_no_checkpoint(tmp_path):

@@ -6,6 +6,7 @@ import pytest
 
 import tf1_restore as tr
 from tests.support import stock
+from tests.support.places import snapshot
 from tests.support.stock import assert_same, floats, load, save, save_graph, tf
 from tf1_restore.storage.fs import files
 
@@ -28,10 +29,6 @@ class IgnoringCase:
             return getattr(files.FileSystem(), method)(*spelt)
 
         return call
-
-
-def snapshot(directory):
-    return {path: path.read_bytes() for path in directory.rglob("*") if path.is_file()}
 
 
 def test_a_disk_that_ignores_case_loses_nothing(tmp_path, session, monkeypatch):

@@ -19,10 +19,11 @@ import threading
 from pathlib import Path
 
 import tf1_restore as tr
+from tests.support.places import snapshot
+from tests.support.stock import tf
 from tf1_restore.cli.main import main
 from tf1_restore.core.errors import NoCheckpointError
 from tf1_restore.storage.atomic.staging import Staging
-from tf1_restore.storage.graphs.graph_files import find_graph
 
 COMMANDS = {
     "rewrite": "rewrite {} out/m --dtype=float64",
@@ -33,6 +34,7 @@ COMMANDS = {
     "export": "export {} out/m.npz",
     "freeze": "freeze {} out/m.pb --outputs=y",
 }
+DATA = ".data-00000-of-00001"
 _KILL_POINTS = 200
 _SYSTEM_CALLS = ("write", "flush", "fsync", "replace", "remove", "rmdir", "mkdir", "link", "open")
 
@@ -81,6 +83,27 @@ def state(path="out/m"):
         return contents(tr.open_checkpoint(single[0] if single else path))
     except NoCheckpointError:
         return None
+
+
+def stock_values(directory="out"):
+    """What a trainer would resume from. These two calls start no threads."""
+    latest = tf.train.latest_checkpoint(os.path.abspath(directory))
+    if latest is None:
+        return None
+    reader = tf.train.NewCheckpointReader(latest)
+    return {name: reader.get_tensor(name).tobytes() for name in reader.get_variable_to_shape_map()}
+
+
+def require_one_of(*states):
+    """After a kill. A graph that changes may be absent, but is never that of the other values."""
+    before = snapshot("out")
+    found, graphs = state(), {each[1] for each in states if each}
+    assert found in states or (len(graphs) > 1 and found in [(s[0], False) for s in states if s])
+    if None not in states and not [*Path("out").glob("m.npz"), *Path("out").glob("m.pb")]:
+        assert stock_values() in [values for values, _ in states]
+        assert state("out")[0] == stock_values()
+    assert snapshot("out") == before  # readers never write
+    return found
 
 
 def outcomes(command):
@@ -132,8 +155,7 @@ def kill(command):
         reset(overwrite)
         if run(command, "new", overwrite, watch) == -signal.SIGKILL:
             killed_at.add(point)
-        seen.append(state())
-        assert seen[-1] in (new, old if overwrite else None)
+        seen.append(require_one_of(new, old if overwrite else None))
         require_rerun(command, new, overwrite)
         if len(killed_at) == _KILL_POINTS:
             break
@@ -162,7 +184,6 @@ def send(number):
 
 
 def signals(command):
-    """No open is needed after these: the files are in place for stock TensorFlow too."""
     new, old = outcomes(command)
     listing = sorted(os.listdir("start"))
     for number, expected in ((signal.SIGINT, 130), (signal.SIGTERM, -signal.SIGTERM)):
@@ -173,51 +194,65 @@ def signals(command):
     def fail():
         raise OSError(errno.EIO, "Input/output error")
 
-    replace = os.replace
-    for point in range(2 * len(listing)):
+    replace, seen = os.replace, []
+    for point in itertools.count():
         watch = at_call(point, [None], fail)
         os.replace = lambda *paths, watch=watch: watch(None) or replace(*paths)
         reset(overwrite=True)
-        assert run(command, "new", True) == 2 and sorted(os.listdir("out")) == listing
-        assert state() == old
+        status = run(command, "new", True)
+        os.replace = replace
+        if status == 0:
+            break
+        seen.append(require_one_of(old, new))
+        assert status == 2
+        if seen[-1][0] == old[0]:  # it failed before the index moved
+            assert seen[-1] == old and sorted(os.listdir("out")) == listing
+        require_rerun(command, new, True)
+    assert old in seen and new in seen
 
 
-def graph_and_values(path):
-    graph = find_graph(path + "/m.meta")
-    return state(graph.checkpoint)[0], Path(graph.path).read_bytes()
-
-
-def recover(command):
-    """Needs a mount namespace. The old output is the checkpoint in `before`, which may be V1."""
+def each_move(command):
+    """Kills around every rename and removal. The old output is in `before`, and may be V1."""
     new = outcomes(command)[0]
     shutil.rmtree("start")
     shutil.copytree("before", "start")
-    old, view = state("start"), os.path.abspath("view")
-    os.mkdir(view)
-    subprocess.run(["mount", "--bind", ".", view], check=True)
-    subprocess.run(["mount", "-o", "remount,bind,ro", view], check=True)
-    readers = (state, lambda path: state(path + "/m"), graph_and_values)
-    read_only = []
-    for status in stopped_at_each_move(command, send(signal.SIGKILL)):
+    old, seen, sigkill = state("start"), [], send(signal.SIGKILL)
+    for turn, status in enumerate(stopped_at_each_move(command, sigkill, ("replace", "remove"))):
         assert status == -signal.SIGKILL
-        read_only += [reader("view/out") for reader in readers]
-        shutil.rmtree("killed", ignore_errors=True)
-        os.rename("out", "killed")
-        for reader in readers:
-            shutil.copytree("killed", "out")
-            found = reader("out")
-            assert found in (old, new) and found == contents(tr.open_checkpoint("out/m"))
-            assert tr.open_checkpoint("out").prefix == os.path.abspath("out/m")
-            shutil.rmtree("out")
-        shutil.copytree("killed", "out")
-        assert run(command, "old", False) == 2  # it exists, wherever it lies
-        shutil.rmtree("out")
-        shutil.copytree("killed", "out")
-        for _ in range(3):  # the write that finishes the exchange is killed too
-            run(command, "new", True, at_call(1, ["replace"], send(signal.SIGKILL)))
-            assert state("view/out") in (old, new)
+        seen.append(require_one_of(old, new))
+        assert run(command, "old", False) == 2
+        for _ in range(2):  # the next write is killed too
+            run(command, "new", True, at_call(turn % 11, ["replace"], sigkill))
+            require_one_of(old, new)
         require_rerun(command, new, True)
-    assert all(found in (old, new) for found in read_only) and old in read_only and new in read_only
+        assert sorted(os.listdir("out")) == ["checkpoint", f"m{DATA}", "m.index", "m.meta"]
+        assert stock_values() == new[0]
+    assert old in seen and new in seen
+
+
+def same_graph(command):
+    """A graph that does not change is never absent."""
+    values = tr.open_checkpoint("new")
+    tr.write_checkpoint(
+        "old", {name: values.read(name) + 1 for name in values.index}, overwrite=True
+    )
+    shutil.copy("new.meta", "old.meta")
+    new, old = outcomes(command)
+    assert new[1] and new[1] == old[1]
+    for _ in stopped_at_each_move(command, send(signal.SIGKILL)):
+        require_one_of(old, new)
+
+
+def first_write(command):
+    """What a killed first write leaves does not make the same command ask for --overwrite."""
+    new = outcomes(command)[0]
+    for point in itertools.count():
+        reset(overwrite=False)
+        if run(command, "new", False, at_call(point, ["replace"], send(signal.SIGKILL))) == 0:
+            break
+        require_one_of(new, None)
+        require_rerun(command, new, False)
+    assert point > 4
 
 
 def fill(command):
@@ -263,4 +298,4 @@ def modules_after(command):
 
 if __name__ == "__main__":
     preload(sys.argv[2])
-    {"kill": kill, "signals": signals, "recover": recover, "fill": fill}[sys.argv[1]](sys.argv[2])
+    globals()[sys.argv[1]](sys.argv[2])

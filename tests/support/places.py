@@ -19,6 +19,10 @@ def unavailable(what):
     pytest.skip(f"needs {what}")
 
 
+def snapshot(directory):
+    return {path: path.read_bytes() for path in Path(directory).rglob("*") if path.is_file()}
+
+
 def corpus(folder):
     if not EXPECTED:
         unavailable("the corpus of real checkpoints")

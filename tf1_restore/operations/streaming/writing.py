@@ -10,8 +10,11 @@ from tf1_restore.core.plan.plan import Plan, require_sound
 from tf1_restore.core.plan.rows import Assignment
 from tf1_restore.operations.streaming.progress import Meter, Progress
 from tf1_restore.operations.streaming.scheduling import reading
+from tf1_restore.storage.atomic.modes import would_open_up
 from tf1_restore.storage.checkpoint.bundle_writer import DataWriter, IndexWriter, stored_key
 from tf1_restore.storage.checkpoint.new_checkpoint import NewCheckpoint
+from tf1_restore.storage.checkpoint.replacing import data_tails, tails_at
+from tf1_restore.storage.fs import files
 from tf1_restore.storage.source import Piece, Source
 from tf1_restore.storage.tensors.dtypes import raw_code
 from tf1_restore.storage.tensors.slices import Box, resolved, whole
@@ -35,6 +38,31 @@ def check_writable(plan: Plan, sources: Sequence[Source], link: bool) -> None:
         )
 
 
+def why_not_link(plan: Plan, bundle: Source, prefix: str) -> str:
+    """What links to the data files would give away; empty if nothing."""
+    if not _takes_every_byte(plan, bundle):
+        return "a link would also hold bytes that are left out"
+    linked = [bundle.prefix + tail for tail in data_tails(bundle.shard_count)]
+    if would_open_up(linked, [prefix + tail for tail in tails_at(prefix)]):
+        return "a link would be more readable than the checkpoint that it replaces"
+    return ""
+
+
+def _takes_every_byte(plan: Plan, bundle: Source) -> bool:
+    pieces = (piece for item in plan.assignments for piece in bundle.pieces(item.key))
+    ends = [0] * bundle.shard_count  # of the bytes that are taken without a gap
+    for shard, offset, size in sorted((piece.shard, piece.offset, piece.size) for piece in pieces):
+        if offset <= ends[shard]:
+            ends[shard] = max(ends[shard], offset + size)
+    for tail, end in zip(data_tails(bundle.shard_count), ends):
+        if not files.is_file(bundle.prefix + tail):
+            return False
+        with files.File(bundle.prefix + tail) as file:
+            if file.size > end:
+                return False
+    return True
+
+
 def write_plan(
     plan: Plan,
     sources: Sequence[Source],
@@ -47,7 +75,7 @@ def write_plan(
     first = sources[0]
     with output:
         if link:
-            index = IndexWriter(first.shard_count, first.byte_order)
+            index = IndexWriter(first.byte_order)
             for item in items:
                 index.add(item.name, Entry(item.shape, item.dtype), first.pieces(item.key))
             output.link_data(first, [item.key for item in items])
@@ -58,7 +86,7 @@ def write_plan(
                 for item in items:
                     pieces = list(write_assignment(item, sources[item.source], data, meter))
                     index.add(item.name, Entry(item.shape, item.dtype), pieces)
-        output.publish(index.finish(), meta)
+        output.publish(index, meta)
 
 
 def new_pieces(name: str, entry: Entry, slices: Sequence[Box]) -> list[Piece]:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import logging
 import re
 import sys
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Callable, Mapping, Sequence, cast
 
 from absl import flags
@@ -13,14 +13,17 @@ from absl import flags
 from tf1_restore.core.argument_types import Path
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.options import OPTIONS, RESTORE_OPTIONS
-from tf1_restore.core.plan.plan import PlanError
+from tf1_restore.core.plan.plan import Plan, PlanError, require_sound
+from tf1_restore.core.plan.rows import Reason
 from tf1_restore.core.signatures import JOB_FLAGS, RESTORER, takes
-from tf1_restore.core.spelling import Spelling
-from tf1_restore.flag_parsing.near_misses import check_command_line
+from tf1_restore.core.spelling import PYTHON, Spelling
+from tf1_restore.core.wording import BUILD_A_GRAPH
+from tf1_restore.flag_parsing.near_misses import check_command_line, check_stray_words
 from tf1_restore.flag_parsing.option_flags import define_options, further_part, read_options
-from tf1_restore.operations.arguments.keywords import parse_options
+from tf1_restore.operations.arguments.keywords import parse_options, parse_patterns
 from tf1_restore.operations.arguments.parts import Part
-from tf1_restore.planning.filters.patterns import split_list
+from tf1_restore.planning.checks.coverage import too_little_filled
+from tf1_restore.planning.filters.patterns import Pattern, split_list
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -29,8 +32,6 @@ if TYPE_CHECKING:
     from tf1_restore.runtime.restore.restorer import Restorer
 
 __all__ = ["define", "from_bert_flags", "from_slim_flags", "restorer"]
-
-_log = logging.getLogger("tf1_restore")
 
 _OPTIONS = (*RESTORE_OPTIONS, "also", *JOB_FLAGS, "dry_run")
 
@@ -106,7 +107,7 @@ def restorer(
     return _restorer(source, spell.flag_name("source"), options, spell, defaults)
 
 
-@takes("argv", *RESTORER, match="slim", on_unmatched="warn", training_state=True)
+@takes("argv", *RESTORER, match="slim", training_state=True)
 def from_slim_flags(
     flag_values: flags.FlagValues = flags.FLAGS, **defaults: Unpack[OwnFlagsKeywords]
 ) -> Restorer:
@@ -130,25 +131,28 @@ def from_slim_flags(
     scopes = _legacy(flag_values, "checkpoint_exclude_scopes") or ""
     scopes = split_list(scopes if isinstance(scopes, str) else ",".join(scopes))
     options = {
-        "exclude": [re.escape(scope) for scope in scopes],
         "match": "slim",
-        "on_unmatched": "warn",
         "on_missing": "skip" if _legacy(flag_values, "ignore_missing_vars") else "error",
         "train_dir": _legacy(flag_values, "train_dir"),
     }
-    return _legacy_restorer(
-        flag_values, "checkpoint_path", "model_variables", {**options, **defaults}
-    )
+    arguments: dict[str, Any] = {**options, **defaults}
+    arguments["exclude"] = [
+        *(Pattern(re.escape(scope), slim=True, optional=True) for scope in scopes),
+        *parse_patterns("exclude", defaults.get("exclude") or (), arguments["match"] == "slim"),
+    ]
+    return _legacy_restorer(flag_values, "checkpoint_path", "model_variables", arguments)
 
 
-@takes("argv", *RESTORER, on_missing="skip", training_state=True)
+@takes("argv", *RESTORER, on_missing="skip", training_state=True, min_coverage=0.5)
 def from_bert_flags(
     flag_values: flags.FlagValues = flags.FLAGS, **defaults: Unpack[OwnFlagsKeywords]
 ) -> Restorer:
     """Gives the `Restorer` that BERT's `--init_checkpoint` describes.
 
-    It takes the trainable variables that the checkpoint has. The flags of `define()` apply too, as
-    docs/migrating.md explains. The other keywords are arguments of `Restorer`.
+    It takes the trainable variables that the checkpoint has, with their layers' statistics and
+    moving averages, and refuses if they are less than half of what the filters select. The flags
+    of `define()` apply too, as docs/migrating.md explains. The other keywords are arguments of
+    `Restorer`.
 
     Args:
         flag_values: The set that holds the parsed flags.
@@ -161,7 +165,7 @@ def from_bert_flags(
         >>> restore_flags.from_bert_flags(values).plan.restored
         ('body/w', 'head/w')
     """
-    arguments = {"on_missing": "skip", **defaults}
+    arguments = {"on_missing": "skip", "_least_of_the_selected": 0.5, **defaults}
     return _legacy_restorer(flag_values, "init_checkpoint", "trainable_variables", arguments)
 
 
@@ -170,9 +174,10 @@ def _read(
 ) -> tuple[str, dict[str, Any]]:
     """The source, and the keywords for the other flags that were set."""
     arguments = list(sys.argv if argv is None else argv)[1:]
-    check_command_line(arguments, _flag_names(spell), spell, flag_values)
+    strays = check_command_line(arguments, _flag_names(spell), spell, flag_values)
     source = (_source_flag(spell, flag_values).value or "").strip()
-    return source, read_options(_OPTIONS, spell, flag_values)
+    options = read_options(_OPTIONS, spell, flag_values)
+    return source, {**options, "_strays": strays} if options else {}
 
 
 def _restorer(
@@ -185,18 +190,23 @@ def _restorer(
     """`options` come from our flags, and win over the `defaults` from the code."""
     from tf1_restore.runtime.restore.restorer import NO_SOURCE, Restorer
 
+    options, arguments = dict(options), {**defaults, **({"_spell": spell} if spell else {})}
+    strays, least = options.pop("_strays", []), arguments.pop("_least_of_the_selected", 0)
     needy = [name for name, value in options.items() if value and value != OPTIONS[name].default]
     if spell and needy and not source:
         raise UsageError(
             f"--{spell.flag_name(needy[0])} is set, but --{source_flag} is not, so nothing would "
             "be restored. Give both, or neither."
         )
-    options, arguments = dict(options), {**defaults, **({"_spell": spell} if spell else {})}
-    dry_run = options.pop("dry_run", False)
+    dry_run = arguments["_dry_run"] = options.pop("dry_run", False)
     arguments.update({n: options.pop(n) for n in (*JOB_FLAGS, "min_coverage") if n in options})
     further = [further_part(text) for text in options.pop("also", ())]
     try:
         result = Restorer([Part(source, **options), *further] if source else NO_SOURCE, **arguments)
+        if spell:
+            check_stray_words(strays, result.plan, spell)
+        if result and arguments.get("min_coverage") is None:
+            _require_coverage(result.plan, least, spell or PYTHON)
     except PlanError as error:
         if not dry_run:
             raise
@@ -208,11 +218,18 @@ def _restorer(
     return result
 
 
+def _require_coverage(plan: Plan, least: float, spell: Spelling) -> None:
+    """Of the variables that the filters select: whoever leaves some out has said so."""
+    unmet = [row for row in plan.omissions if row.reason in (Reason.MISSING, Reason.MISMATCH)]
+    problems = too_little_filled(replace(plan, omissions=tuple(unmet)), least, spell)
+    require_sound(replace(plan, problems=tuple(problems)))
+
+
 def _legacy_restorer(
     flag_values: flags.FlagValues, source_flag: str, collection: str, arguments: dict[str, Any]
 ) -> Restorer:
     """A set of our flags without a source of its own adds its options to the binary's source."""
-    from tf1_restore.runtime.variables.model import graph_or_default, with_followers
+    from tf1_restore.runtime.variables.model import graph_or_default, with_their_state
 
     source = _legacy(flag_values, source_flag, required=True)
     argv = arguments.pop("argv", None)
@@ -226,14 +243,16 @@ def _legacy_restorer(
     spell = next(iter(adding), None) or next((s for s in sets if not sets[s][0]), None)
     options = sets[spell][1] if adding and spell else {}
     if options:
-        options = {"match": "auto", "on_unmatched": "error", **options}
+        options = {"match": "auto", **options}
         arguments = _with_patterns_parsed(arguments)
     graph = graph_or_default(arguments.get("graph"))
-    variables = with_followers(graph, collection, options.get("training_state", False))
-    if source and not variables:
-        raise UsageError(f"The collection {collection!r}, which these flags restore, is empty.")
+    choose = partial(with_their_state, graph, collection, options.get("training_state", False))
+    if source and not graph.get_collection(collection):
+        raise UsageError(
+            f"The collection {collection!r}, which these flags restore, is empty. {BUILD_A_GRAPH}"
+        )
     unread = [each for each in sets if _is_unread(each, sets, flag_values)]
-    arguments = {"variables": variables, "training_state": True, **arguments}
+    arguments = {"_choose_variables": choose, "training_state": True, **arguments}
     result = _restorer(source, source_flag, options, spell, arguments)
     result._checks = [_demand_reading(each, flag_values, source_flag) for each in unread]
     return result
@@ -253,7 +272,6 @@ def _demand_reading(
         f"--{spell.flag_name('source')} is set, but this binary restores from --{source_flag}. "
         f"Give only that, or read the other with restore_flags.restorer({spell.flag_prefix!r})."
     )
-    _log.warning("%s", message)
 
     def check() -> None:
         if not _source_flag(spell, flag_values).was_read:
@@ -264,13 +282,11 @@ def _demand_reading(
 
 def _with_patterns_parsed(arguments: dict[str, Any]) -> dict[str, Any]:
     """The binary's own filters keep their rules, and those in our flags go by ours."""
-    names = ("match", "on_unmatched")
-    parsed = parse_options({name: arguments.get(name) for name in ("include", "exclude", *names)})
-    optional = parsed.settings["on_unmatched"] == "warn"
+    parsed = parse_options({name: arguments.get(name) for name in ("include", "exclude", "match")})
     filters = {"include": parsed.include, "exclude": parsed.exclude}
     return {
-        **{name: value for name, value in arguments.items() if name not in names},
-        **{k: [replace(p, optional=optional) for p in v] for k, v in filters.items() if v},
+        **{name: value for name, value in arguments.items() if name != "match"},
+        **{name: list(patterns) for name, patterns in filters.items() if patterns},
     }
 
 

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import logging
 import re
-from typing import Any, Iterable, Sequence, TypeVar
+from typing import Any, Iterable, Mapping, Sequence, TypeVar
 
 from tf1_restore.core.argument_types import Named, Path, Variable
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.names import bare
+from tf1_restore.planning.filters.patterns import near_miss
 from tf1_restore.runtime.compat.tensorflow_v1 import tf
 from tf1_restore.runtime.restore.slim_assigning import (
     CheckpointReader as CheckpointReader,
@@ -198,8 +199,10 @@ def get_variables_to_restore(
             raise TypeError(f"{name} must be a list or a tuple, not {patterns!r}.")
     scopes = [None] if include is None else include
     taken = [variable for scope in scopes for variable in get_variables(scope)]
-    unwanted = {id(variable) for scope in exclude or () for variable in get_variables(scope)}
-    return [variable for variable in taken if id(variable) not in unwanted]
+    patterns = [scope if isinstance(scope, str) else scope.name for scope in exclude or ()]
+    collection = tf.GraphKeys.GLOBAL_VARIABLES
+    matches = {p: {v.name for v in tf.get_collection(collection, p)} for p in patterns}
+    return _without(taken, matches)
 
 
 def filter_variables(
@@ -224,20 +227,30 @@ def filter_variables(
     variables = list(var_list)
     test = re.search if reg_search else re.match
 
-    def matched(patterns: Iterable[str]) -> set[str]:
-        if isinstance(patterns, str):
-            _log.warning("As in slim, %r is taken letter by letter. Put it in a list.", patterns)
-        names: set[str] = set()
-        for pattern in patterns:
-            found = {variable.name for variable in variables if test(pattern, variable.name)}
-            if not found:
-                _log.warning("The pattern %r matches none of the variables.", pattern)
-            names |= found
-        return names
+    def matched(patterns: Iterable[str]) -> dict[str, set[str]]:
+        if isinstance(patterns, str) and patterns[1:]:
+            raise UsageError(f"slim would take {patterns!r} letter by letter. Put it in a list.")
+        return {p: {v.name for v in variables if test(p, v.name)} for p in patterns}
 
-    names = {v.name for v in variables} if include_patterns is None else matched(include_patterns)
-    names -= matched(exclude_patterns or ())
-    return [variable for variable in variables if variable.name in names]
+    included = matched([""] if include_patterns is None else include_patterns)
+    for pattern, found in included.items():
+        if pattern and not found:
+            _log.warning("The pattern %r matches none of the variables.", pattern)
+    names = {name for found in included.values() for name in found}
+    return _without([v for v in variables if v.name in names], matched(exclude_patterns or ()))
+
+
+def _without(variables: list[_Variable], matches: Mapping[str, set[str]]) -> list[_Variable]:
+    """`matches` has the names that each excluding pattern takes. A slip would keep the old head."""
+    unwanted = {name for found in matches.values() for name in found}
+    kept = [variable for variable in variables if variable.name not in unwanted]
+    for pattern in (pattern for pattern, found in matches.items() if pattern and not found):
+        meant = near_miss(pattern, (bare(variable.name) for variable in kept))
+        if meant:
+            raise UsageError(f"The pattern {pattern!r} excludes nothing. Did you mean {meant}?")
+        if not unwanted:
+            _log.warning("The pattern %r matches nothing, so nothing is left out.", pattern)
+    return kept
 
 
 def load_checkpoint(filepattern: Path) -> CheckpointReader:

@@ -64,7 +64,7 @@ def test_the_step_is_the_step_under_any_name():
 
 def test_restored_scalars_are_named():
     rate = Entry((), "float32", Hints(trainable=False))
-    assert "learning_rate" in plan({"w": [1], "learning_rate": rate}).notes[0]
+    assert "temperature" in plan({"w": [1], "temperature": rate}).notes[0]
 
 
 @pytest.mark.parametrize("name", ["Variable_3", "dense_1/kernel", "net/Conv_1/weights"])

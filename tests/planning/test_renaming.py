@@ -29,9 +29,22 @@ def test_a_dead_rule_offers_the_nearest_segment():
     assert "Did you mean tower_0" in problem("tower_0/w", rename={"tower0": "net"})
 
 
-def test_a_rule_whose_results_nothing_takes_is_a_warning():
-    result = plan("online/w target/w", include="target", rename={"online": "targt"})
-    assert "targt/w" in str(result.warnings[0])
+def test_a_rule_whose_results_nothing_takes_is_a_problem():
+    assert "targt/w" in problem("online/w target/w", include="target", rename={"online": "targt"})
+
+
+@pytest.mark.parametrize(
+    ("source", "unlisted", "options"),
+    [
+        ("a/w b/w", "", {"rename": "a=spare,b=a"}),
+        ("a/w b/w", "", {"rename": "b=spare", "exclude": "spare"}),
+        ("a/w b/w", "c/w", {"rename": "b=c"}),
+    ],
+    ids=["it makes way", "its results are excluded", "they are not listed"],
+)
+def test_a_rule_may_lead_to_no_listed_variable_for_a_reason(source, unlisted, options):
+    result = plan("a/w", source, unlisted, **options)
+    assert result.restored == ("a/w",) and not result.problems and not result.warnings
 
 
 def test_a_renamed_name_displaces_an_untouched_one_with_its_shadow():

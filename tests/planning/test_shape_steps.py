@@ -45,15 +45,30 @@ def test_a_named_axis_counts_from_either_end(by_token, axis, meant):
 
 
 @pytest.mark.parametrize(
-    ("new", "doubts"),
+    ("old", "new", "lost"),
     [
-        (["a", "b"], []),
-        (["a", "b", " "], ["line 3 of the new, its last, is only spaces and counts"]),
-        (["a", "b "], ["'b ' on line 2 of the new is not 'b', so it starts fresh"]),
+        (["a", "b"], ["a", "b "], "'b ' is not 'b'"),
+        (["a 9", "b 7", "c 1"], ["a 9", "b 8", "c 2"], "'b 8' is not 'b 7'"),
+        (["a\t9", "b\t7"], ["b\t7", "a\t-0.5"], "1 token would"),
     ],
 )
-def test_a_doubt_about_a_vocabulary_gives_the_line(by_token, new, doubts):
-    assert [line for each in by_token("ab", new).warnings for line in each.details] == doubts
+def test_tokens_that_a_count_or_a_space_keeps_apart_are_a_problem(by_token, old, new, lost):
+    (only,) = by_token(old, new).problems
+    assert lost in only.message and only.kind == "vocabulary"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (["a", "b"], ["b", "c", "a"]),
+        (["a 9", "b 7"], ["b 7", "c 3", "a 9"]),
+        (["class 1", "class 2"], ["class 2", "class 3"]),
+        (["a", " a", "b"], [" a", "b", " b"]),
+    ],
+)
+def test_numbers_and_spaces_may_be_part_of_tokens(by_token, old, new):
+    result = by_token(old, new)
+    assert result.restored and not result.problems and not result.warnings
 
 
 @pytest.mark.parametrize(("front", "fits"), [([], False), ([5], True), ([5, 5], True)])

@@ -53,12 +53,9 @@ def test_a_suggestion_adds_to_the_rules_already_given():
     assert offered(plan(target, resnet_50(), rename="weights=kernel")) == [["resnet_v1_50=net"]]
 
 
-def test_equally_good_readings_are_both_shown_the_likelier_first():
+def test_equally_good_readings_are_both_shown_but_none_that_makes_a_scale_of_an_offset():
     result = plan("bn/scale bn/offset", "bn/gamma bn/beta")
-    assert [sorted(rules) for rules in offered(result)] == [
-        ["beta=offset", "gamma=scale"],
-        ["beta=scale", "gamma=offset"],
-    ]
+    assert [sorted(rules) for rules in offered(result)] == [["beta=offset", "gamma=scale"]]
     assert offered(plan("student/w", "tower_0/w tower_1/w")) == [
         ["tower_0=student"],
         ["tower_1=student"],
@@ -169,7 +166,7 @@ def test_suggestions_on_the_corpus_renamed_in_seeded_ways():
 
 def test_numbered_layers_may_all_have_shifted():
     result = plan("dense_1/w dense_2/w", "dense/w dense_1/w")
-    assert offered(result) == [["dense_1=dense_2", "dense=dense_1"], ["dense=dense_2"]]
+    assert offered(result) == [["dense_1=dense_2", "dense=dense_1"]]
 
 
 @pytest.mark.parametrize("segment", [" s", "s ", "re:z", "s:0", "p,q", "k=v"])
@@ -204,11 +201,12 @@ def test_an_exclude_is_offered_for_a_few_variables_only(count, is_offered):
     ("old", "new", "ways"),
     [
         ([5, 4], [6, 4], "overlap vocabulary"),
-        ([5, 4], [6, 7], "overlap"),
+        ([5, 4], [6, 7], ""),
         ([3, 3, 3, 8], [3, 3, 1, 8], "overlap input_channels"),
         ([3, 3, 3, 8], [3, 3, 3, 9], "overlap vocabulary"),
-        ([2, 6], [3, 4], "overlap reshape"),
-        ([12], [3, 4], "reshape"),
+        ([2, 6], [3, 4], ""),
+        ([12], [3, 4], ""),
+        ([3, 4], [1, 1, 3, 4], "reshape"),
         ([13], [3, 4], ""),
     ],
 )

@@ -40,8 +40,11 @@ def normalize(x, scope):
     return tf.nn.batch_normalization(x, mean, variance, beta, gamma, 1e-5)
 
 
-def messages(plan):
-    return "\n".join(map(str, plan.warnings))
+def refusal(session, source, **options):
+    with pytest.raises(tr.PlanError) as raised:
+        restore(session, source, **options)
+    (only,) = raised.value.plan.problems
+    return only
 
 
 def test_the_op_decides_and_neither_the_shape_nor_the_name(session):
@@ -132,8 +135,10 @@ def test_each_error_offers_the_next_step(session):
 
 def test_renames_alone_do_not_pass_a_square_matrix_in_silence(session):
     dense(image(3), "fc", 3, bias=False)
-    plan = tr.restore(session, arrays(fc__weight=(3, 3)), rename="fc.weight=fc/kernel")
-    assert 'layout="torch"' in messages(plan)
+    source, rename = arrays(fc__weight=(3, 3)), "fc.weight=fc/kernel"
+    with pytest.raises(tr.PlanError, match='layout="torch"'):
+        tr.restore(session, source, rename=rename)
+    assert not tr.restore(session, source, rename=rename, transpose="fc=0,1").warnings
 
 
 def test_a_renamed_copy_of_the_weights_displaces_the_first():
@@ -146,7 +151,7 @@ def test_a_renamed_copy_of_the_weights_displaces_the_first():
 
 @pytest.mark.parametrize("has_a_graph", [True, False])
 @pytest.mark.parametrize("is_pooled", [True, False])
-def test_a_dense_layer_after_a_flatten(session, has_a_graph, is_pooled):
+def test_a_dense_layer_after_a_flatten(tmp_path, session, has_a_graph, is_pooled):
     x = normalize(convolve(image(2, 2, 3), "conv/kernel", 1, 1, 3, 5), "bn")
     x = tf.reduce_mean(x, [1, 2]) if is_pooled else tf.reshape(x, [1, 20])
     dense(dense(x, "fc", 10, bias=False), "out", 2, bias=False)
@@ -156,26 +161,82 @@ def test_a_dense_layer_after_a_flatten(session, has_a_graph, is_pooled):
     )
     source.update(normalization("bn", 5))
 
-    def warned(**options):
+    def refused(**options):
         if has_a_graph:
-            return [each.names for each in restore(session, source, **options).warnings]
-        plan = tr.plan_restore(source, stock.live(session), layout="torch", **options)
-        return [each.names for each in plan.warnings]
+            tf.train.export_meta_graph(str(tmp_path / "m.meta"))
+        target = tmp_path / "m.meta" if has_a_graph else stock.live(session)
+        plan = tr.plan_restore(source, target, layout="torch", **options)
+        return [each.names for each in (*plan.problems, *plan.warnings)]
 
-    assert warned() == ([] if is_pooled else [("fc/kernel",)])
-    assert warned(transpose="fc") == []
+    assert refused() == ([] if is_pooled else [("fc/kernel",)])
+    assert refused(transpose="fc") == []
+
+
+def test_a_flatten_that_has_its_channels_first_is_right_and_quiet(session):
+    x = image(2, 2, 3)
+    features = tf.transpose(tf.nn.relu(convolve(x, "conv/kernel", 1, 1, 3, 5)), [0, 3, 1, 2])
+    y = dense(tf.reshape(features, [1, 20]), "fc", 2, bias=False)
+    source, pixels = (
+        arrays(conv__weight=(5, 3, 1, 1), fc__weight=(2, 20)),
+        stock.floats(x=(2, 2, 3)),
+    )
+    assert not restore(session, source).warnings
+    in_torch = np.einsum("oc,hwc->ohw", source["conv.weight"][..., 0, 0], pixels["x"])
+    expected = source["fc.weight"] @ np.maximum(in_torch, 0).ravel()
+    np.testing.assert_allclose(session.run(y, {x: [pixels["x"]]})[0], expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("moved_back", [False, True])
+def test_a_model_that_has_its_channels_first_throughout(graph, moved_back):
+    x = tf.nn.conv2d(
+        image(3, 2, 2), weight("conv/kernel", 1, 1, 3, 5), 1, "VALID", data_format="NCHW"
+    )
+    x = tf.transpose(x, [0, 2, 3, 1]) if moved_back else x
+    dense(tf.reshape(x, [1, 20]), "fc", 2, bias=False)
+    source = arrays(conv__weight=(5, 3, 1, 1), fc__weight=(2, 20))
+    if moved_back:
+        assert "flattened" in refusal(tf.Session(), source).message
+    else:
+        assert not tr.Restorer(source, layout="torch").plan.warnings
+
+
+@pytest.mark.parametrize(("shape", "is_right"), [((4, 4, 3), False), ((3, 4, 4), True)])
+def test_a_dense_layer_that_reads_or_makes_an_image_with_no_convolution(session, shape, is_right):
+    code = dense(tf.reshape(image(*shape), [1, 48]), "down", 2, bias=False)
+    tf.tanh(tf.reshape(dense(code, "up", 48, bias=False), [-1, *shape]))
+    source = arrays(down__weight=(2, 48), up__weight=(48, 2))
+    if is_right:
+        assert not restore(session, source).warnings
+    else:
+        assert refusal(session, source).names == ("down/kernel", "up/kernel")
+
+
+def test_parameters_whose_shapes_fit_in_any_order(session):
+    x = image(2, 2, 2) + weight("position", 1, 2, 2, 2)
+    tf.reduce_sum(x[:, 0, 0, :, None] * weight("mix/kernel", 2, 2), 1)
+    source = arrays(position=(1, 2, 2, 2), mix__weight=(2, 2))
+    assert refusal(session, source).names == ("position", "mix/kernel")
+    assert not restore(session, source, transpose=["position=0,2,3,1", "mix"]).warnings
 
 
 def test_the_gates_of_an_rnn(session):
     image(3) @ weight("lstm/kernel", 3, 8)
-    plan = restore(session, arrays(rnn__weight_ih_l0=(8, 3)), rename="rnn.weight_ih_l0=lstm/kernel")
-    assert "gates" in messages(plan)
+    source, rename = arrays(rnn__weight_ih_l0=(8, 3)), "rnn.weight_ih_l0=lstm/kernel"
+    assert "gates" in refusal(session, source, rename=rename).message
+
+
+def test_the_gates_of_an_lstm_of_keras_are_in_pytorchs_order(session):
+    image(3) @ weight("lstm/kernel", 3, 8) + image(2) @ weight("lstm/recurrent_kernel", 2, 8)
+    source = arrays(lstm__weight_ih_l0=(8, 3), lstm__weight_hh_l0=(8, 2))
+    rename = "weight_ih_l0=kernel,weight_hh_l0=recurrent_kernel"
+    assert not restore(session, source, rename=rename).warnings
 
 
 def test_a_bias_that_the_model_has_no_variable_for(session):
     dense(image(3), "fc", 2, bias=False)
-    plan = restore(session, arrays(fc__weight=(2, 3), fc__bias=(2,), other__bias=(2,)))
-    assert [each.names for each in plan.warnings] == [("fc.bias",)]
+    source = arrays(fc__weight=(2, 3), fc__bias=(2,), other__bias=(2,))
+    assert refusal(session, source).names == ("fc.bias",)
+    assert not restore(session, source, exclude="fc/bias").warnings
 
 
 def test_matrices_that_pytorch_stores_as_tensorflow_does(session):
@@ -183,8 +244,16 @@ def test_matrices_that_pytorch_stores_as_tensorflow_does(session):
     source = arrays(c_proj__weight=(3, 3), c_fc__weight=(3, 6))
     with pytest.raises(tr.PlanError, match=r"keep the axes.*c_fc/w=0,1"):
         restore(session, source)
-    assert "c_proj/w=0,1" in messages(restore(session, source, transpose="c_fc=0,1"))
+    assert "c_proj/w=0,1" in refusal(session, source, transpose="c_fc=0,1").fix
     assert not restore(session, source, transpose="c_*=0,1").warnings
+
+
+def test_export_refuses_a_flatten_until_its_axes_are_given(tmp_path):
+    values = stock.floats(conv__kernel=(1, 1, 3, 5), fc__kernel=(20, 2))
+    with pytest.raises(tr.PlanError, match="flattened"):
+        tr.export(values, tmp_path / "w.npz", layout="torch")
+    tr.export(values, tmp_path / "w.npz", layout="torch", transpose="fc")
+    np.testing.assert_array_equal(np.load(tmp_path / "w.npz")["fc.weight"], values["fc/kernel"].T)
 
 
 def test_export_spells_names_for_pytorch_and_leaves_training_state(tmp_path):
@@ -236,20 +305,25 @@ def test_a_kernel_with_an_axis_for_heads_is_no_convolution(session, has_a_graph)
 
 def test_a_pixel_shuffle(session):
     tf.depth_to_space(convolve(image(2, 2, 3), "up/kernel", 1, 1, 3, 12), 2)
-    assert "PixelShuffle" in messages(restore(session, arrays(up__weight=(12, 3, 1, 1))))
+    assert "PixelShuffle" in refusal(session, arrays(up__weight=(12, 3, 1, 1))).message
+
+
+def test_a_pixel_shuffle_into_one_channel_has_but_one_order(session):
+    tf.depth_to_space(convolve(image(2, 2, 3), "up/kernel", 1, 1, 3, 4), 2)
+    assert not restore(session, arrays(up__weight=(4, 3, 1, 1))).warnings
 
 
 @pytest.mark.parametrize(
-    ("shapes", "warned"),
+    ("shapes", "refused"),
     [({"down": (20, 3), "up": (3, 20)}, "down/kernel"), ({"up": (3, 80)}, "up/kernel")],
     ids=["autoencoder", "generator"],
 )
-def test_sizes_alone_show_a_flatten_and_the_plan_says_that_it_guessed(shapes, warned):
+def test_sizes_alone_show_a_flatten_and_the_plan_says_that_it_guessed(shapes, refused):
     shapes = {**shapes, "conv": (1, 1, 5, 5)}
     target = stock.floats(**{f"{name}__kernel": shape for name, shape in shapes.items()})
     source = arrays(**{f"{name}__weight": shape[::-1] for name, shape in shapes.items()})
     plan = tr.plan_restore(source, target, layout="torch")
-    assert plan.warnings[0].names == (warned,) and "names decided the axes" in str(plan)
+    assert plan.problems[0].names == (refused,) and "names decided the axes" in str(plan)
 
 
 @pytest.mark.parametrize("rename", ["fc=net/fc", "=net"])
@@ -274,4 +348,4 @@ def test_the_order_keeps_like_named_parts_together_and_says_when_it_is_lost():
     source = stock.floats(a__key__w=(2, 2), a__query__w=(2, 2))
     target = stock.floats(b__query__w=(2, 2), b__key__w=(2, 2))
     plan = tr.plan_restore(source, target, pair_by="order")
-    assert plan.origins["b/key/w"] == "a/key/w" and "names sorted" in messages(plan)
+    assert plan.origins["b/key/w"] == "a/key/w" and "names sorted" in plan.notes[0]

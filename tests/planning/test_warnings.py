@@ -1,4 +1,4 @@
-"""A plan that succeeds still says what is likely to be wrong, and its numbers are true."""
+"""What a plan says of what it skips or leaves out, and whether its numbers are true."""
 
 import json
 import re
@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tf1_restore as tr
-from tests.support.planning import plan, problem
+from tests.support.planning import plan, problem, taken
 from tests.support.shapes import bert, resnet_50
 from tf1_restore.core.index import Entry, Hints
 
@@ -54,12 +54,13 @@ def split(shapes, listed):
 def test_statistics_that_a_list_leaves_behind_are_named():
     listed, unlisted = split(resnet_50(), lambda name: "moving" not in name)
     result = plan(listed, resnet_50(), unlisted)
-    (warning,) = result.warnings
-    assert set(warning.names) == set(result.skipped) == set(unlisted)
-    assert "106 statistics" in warning.message and "conv1/BatchNorm/moving_mean" in str(warning)
-    assert "100%" not in str(result) and "not in the model" not in str(result)
-    assert not plan(listed, listed, unlisted).warnings
-    assert not plan(listed, resnet_50(), unlisted, exclude="moving_*").warnings
+    (only,) = result.problems
+    assert set(only.names) == set(unlisted) and "not in the model" not in str(result)
+    assert "106 statistics" in only.message and "conv1/BatchNorm/moving_mean" in str(only)
+    assert not plan(listed, listed, unlisted).problems
+    for said in ({"exclude": "moving_*"}, {"roles": "weight"}):
+        result = plan(listed, resnet_50(), unlisted, **said)
+        assert not result.problems and not result.warnings
 
 
 def test_a_list_may_leave_out_whole_layers_and_training_state():
@@ -68,7 +69,8 @@ def test_a_list_may_leave_out_whole_layers_and_training_state():
     others = re.compile("block4|conv1/BatchNorm|Adam|rate")
     listed, unlisted = split(graph, lambda name: not others.search(name))
     result = plan(listed, graph, unlisted)
-    assert not result.warnings and "100%" in str(result) and "not in the model" not in str(result)
+    assert not result.problems and not result.warnings
+    assert "100%" in str(result) and "not in the model" not in str(result)
 
 
 def test_other_untrained_state_of_a_restored_layer_is_named_too():
@@ -76,8 +78,8 @@ def test_other_untrained_state_of_a_restored_layer_is_named_too():
         "conv/bn/moving_mean": [2],
         "conv/u": Entry((2,), "float32", Hints(trainable=False)),
     }
-    (warning,) = plan("conv/w", {"conv/w": [2], **unlisted}, unlisted).warnings
-    assert warning.names == tuple(unlisted)
+    (only,) = plan("conv/w", {"conv/w": [2], **unlisted}, unlisted).problems
+    assert only.names == tuple(unlisted)
 
 
 def test_only_what_is_filled_is_counted(tmp_path):
@@ -122,12 +124,18 @@ THEIRS = {**OURS, "fc1/w": [4, 3]}
 
 
 def test_a_square_matrix_beside_transposed_ones():
-    (warning,) = plan(OURS, THEIRS, transpose="fc1").warnings
-    assert warning.names == ("fc2/w",) and "--restore_transpose=fc2/w " in warning.fix
-    assert plan(OURS, THEIRS).warnings == (warning,)
+    (only,) = plan(OURS, THEIRS, transpose="fc1").problems
+    assert only.names == ("fc2/w",) and "--restore_transpose=fc2/w " in only.fix
+    assert plan(OURS, THEIRS).problems[1] == only
     for settled in (["fc1", "fc2"], ["fc1", "fc2=0,1"]):
-        assert not plan(OURS, THEIRS, transpose=settled).warnings
-    assert not plan(OURS).warnings
+        assert taken(OURS, THEIRS, transpose=settled)
+    assert taken(OURS)
+
+
+def test_a_square_matrix_goes_by_its_nearest_neighbours():
+    ours = {"body/fc1/w": [3, 4], "body/fc2/w": [4, 4], "head/w": [4, 9]}
+    assert taken(ours, {**ours, "head/w": [9, 4]}, transpose="head")
+    assert "body/fc2/w" in problem(ours, {**ours, "body/fc1/w": [4, 3]}, transpose="fc1")
 
 
 @pytest.mark.parametrize(
@@ -139,9 +147,14 @@ def test_a_square_matrix_beside_transposed_ones():
     ],
 )
 def test_a_transpose_that_fits_is_offered_and_no_reshape(ours, theirs):
-    text = problem(ours, theirs)
+    text = str(plan(ours, theirs))
     assert "reshape" not in text
-    offer = json.loads(re.search(r"Python: transpose=(\[.*\])", text).group(1))
+    offer = [
+        pattern
+        for line in re.findall(r"Python: transpose=(\[.*\])", text)
+        for pattern in json.loads(line)
+    ]
+    offer = list(dict.fromkeys(offer))
     result = plan(ours, theirs, transpose=offer)
     assert not result.problems
     assert {s.axes for a in result.assignments for s in a.steps} <= {(1, 0), (2, 3, 1, 0)}
@@ -150,8 +163,10 @@ def test_a_transpose_that_fits_is_offered_and_no_reshape(ours, theirs):
 def test_a_reshape_is_for_sizes_that_keep_their_order():
     assert "reshape" in problem({"w": [1, 1, 3, 4]}, {"w": [3, 4]})
     assert "reshape" not in problem({"w": [1, 1, 3, 4]}, {"w": [4, 3]})
-    assert not plan({"w": [1, 1, 3, 4]}, {"w": [3, 4]}, reshape="w").warnings
-    assert "scrambles" in str(plan({"w": [3, 4]}, {"w": [4, 3]}, reshape="w").warnings[0])
+    assert taken({"w": [1, 1, 3, 4]}, {"w": [3, 4]}, reshape="w")
+    assert "scrambles" in problem({"w": [3, 4]}, {"w": [4, 3]}, reshape="w")
+    assert "scrambles" in problem({"w": [1, 3, 4]}, {"w": [3, 4]}, reshape="w", transpose="w")
+    assert taken({"w": [3, 4]}, {"w": [4, 3]}, reshape="w", transpose="w=0,1")
 
 
 @pytest.mark.parametrize(
@@ -184,5 +199,5 @@ def test_parts_are_not_offered_for_a_deeper_model_or_for_two_renamed_towers():
 def test_only_untrained_variables_are_left_behind_by_a_list():
     frozen, trained = (Entry((2,), "float32", Hints(trainable=it)) for it in (False, True))
     unlisted = {"fc/u": frozen, "fc/b": trained, "fc/plain": [2]}
-    (warning,) = plan("fc/w", "fc/w fc/u fc/b fc/plain", unlisted).warnings
-    assert warning.names == ("fc/u",)
+    (only,) = plan("fc/w", "fc/w fc/u fc/b fc/plain", unlisted).problems
+    assert only.names == ("fc/u",)

@@ -13,15 +13,15 @@ from tf1_restore.storage.graphs import structures
 
 @pytest.mark.parametrize("kit", [Raw, Slim])
 @pytest.mark.parametrize("model", [models.attention, models.gated, models.two_towers])
-def test_swapped_layers_get_a_warning_whose_fix_works(tmp_path, session, caplog, model, kit):
+def test_swapped_layers_are_refused_with_a_fix_that_works(tmp_path, session, model, kit):
     expected = save_model(tmp_path / "m", lambda: model(kit()), optimizer=True)
     outputs = model(kit(backwards=True))
-    (warning,) = tr.restore(session, tmp_path / "m").warnings
+    with pytest.raises(tr.PlanError) as raised:
+        tr.restore(session, tmp_path / "m")
+    (problem,) = raised.value.plan.problems
+    assert problem.kind == "swapped" and 'pair_by="structure"' in problem.fix
+    assert not tr.restore(session, tmp_path / "m", pair_by="names").warnings
     assert not agree(evaluate(session, outputs), expected)
-    assert warning.kind == "swapped" and 'pair_by="structure"' in warning.fix
-    assert [r.levelname for r in caplog.records if warning.names[0] in r.getMessage()] == [
-        "WARNING"
-    ]
     assert not tr.restore(session, tmp_path / "m", pair_by="structure").warnings
     assert agree(evaluate(session, outputs), expected)
 
@@ -35,7 +35,7 @@ def heads(order, scope="net", sizes=(3, 1)):
 
 
 @pytest.mark.parametrize("way", ["names", "scope renamed", "files", "resumed"])
-def test_the_warning_names_the_pairs(tmp_path, graph, caplog, way):
+def test_the_problem_names_the_pairs(tmp_path, graph, way):
     save_model(tmp_path / "m", lambda: heads("pv", "old" if way == "scope renamed" else "net"))
     heads("vp")
     if way == "files":
@@ -43,11 +43,25 @@ def test_the_warning_names_the_pairs(tmp_path, graph, caplog, way):
         plan = tr.plan_restore(tmp_path / "m", tmp_path / "new.meta")
     else:
         options = {"scope renamed": {"rename": "old=net"}, "resumed": {"train_dir": tmp_path}}
-        plan = tr.Restorer(tmp_path / "m", **options.get(way, {})).plan
-        assert "the graphs disagree" in caplog.text
-    (warning,) = plan.warnings
-    assert len(warning.names) == 4
-    assert "fully_connected_2/weights in its place" in str(warning)
+        with pytest.raises(tr.PlanError) as raised:
+            tr.Restorer(tmp_path / "m", **options.get(way, {}))
+        plan = raised.value.plan
+        assert tr.Restorer(tmp_path / "m", pair_by="names", **options.get(way, {}))
+    (problem,) = plan.problems
+    assert len(problem.names) == 4
+    assert "fully_connected_2/weights in its place" in str(problem)
+
+
+@pytest.mark.parametrize("order", ["pv", "vp"])
+def test_the_order_is_held_to_the_graphs_where_there_are_some(tmp_path, graph, caplog, order):
+    save_model(tmp_path / "m", lambda: heads("pv", "old"))
+    heads(order)
+    if order == "vp":
+        with pytest.raises(tr.PlanError, match="The order and the graphs disagree on 4"):
+            tr.Restorer(tmp_path / "m", pair_by="order")
+        (tmp_path / "m.meta").unlink()
+    assert tr.Restorer(tmp_path / "m", pair_by="order").plan.coverage == 1
+    assert not [record for record in caplog.records if record.name == "tf1_restore"]
 
 
 @pytest.mark.parametrize("model", models.MODELS, ids=lambda model: model.__name__)
@@ -60,7 +74,7 @@ def test_the_same_model_gets_no_warning(tmp_path, graph, model):
         session.run(tf.global_variables_initializer())
         tf.train.Saver().save(session, str(tmp_path / "m"))
     plan = tr.plan_restore(tmp_path / "m", tmp_path / "new.meta")
-    assert not plan.warnings and not plan.notes and not plan.skipped
+    assert not plan.problems and not plan.warnings and not plan.notes and not plan.skipped
 
 
 def test_a_new_head_and_a_deliberate_swap_get_no_warning(tmp_path, graph):

@@ -67,6 +67,10 @@ def element_count(shape: Shape) -> int:
     return count
 
 
+def without_ones(shape: Shape) -> Shape:
+    return tuple(size for size in shape if size != 1)
+
+
 def shape_accepts(declared: Shape, actual: Shape) -> bool:
     if declared in (actual, ANY_SHAPE):
         return True

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import difflib
 import re
-from typing import Iterable
+from typing import Iterable, Iterator
 
 _DIGITS = re.compile(r"([0-9]{1,100})")
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
 
 
 def bare(name: str) -> str:
@@ -61,3 +62,15 @@ def nearest(word: str, choices: Iterable[str], limit: int = 3, cutoff: float = 0
 def is_utf8(name: str) -> bool:
     """Stored bytes that are not UTF-8 are held as surrogates."""
     return not re.search("[\ud800-\udfff]", name)
+
+
+def scopes_around(name: str) -> Iterator[str]:
+    """From the innermost to the root, which is empty."""
+    while name:
+        name = name.rpartition("/")[0]
+        yield name
+
+
+def words_in(name: str) -> list[str]:
+    """`attnOut_2/W` has attn, out, 2 and w."""
+    return [word.lower() for word in _WORD.findall(name)]

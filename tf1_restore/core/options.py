@@ -87,7 +87,7 @@ _ROWS = (
     _switch("training_state", Group.RESTORE, "Also take optimizer state and the step."),
     Option("min_coverage", Group.RESTORE, Form.SHARE,
            "Stop if less than this share of the model's parameters gets a value, such as 0.9."),
-    Option("transpose", Group.RESTORE, Form.RULES,
+    Option("transpose", Group.LAYOUT, Form.RULES,
            "PATTERN[=AXES], such as conv=2,3,1,0. Without AXES: a matrix."),
     Option("reshape", Group.RESTORE, Form.PATTERNS,
            "Patterns: reshape these tensors to the model's shape."),
@@ -155,13 +155,13 @@ if TYPE_CHECKING:
 
     class ExportKeywords(RenameKeywords, total=False):
         layout: Literal["tensorflow", "torch"] | None
+        transpose: Patterns | Mapping[str, Sequence[int] | None]
 
     class RestoreKeywords(RewriteKeywords, DiffKeywords, ExportKeywords, total=False):
         on_mismatch: Literal["error", "skip"] | None
         cast: bool | None
         training_state: bool | None
         min_coverage: float | None
-        transpose: Patterns | Mapping[str, Sequence[int] | None]
         reshape: Patterns
         input_channels: Patterns
         vocabulary: Patterns | Mapping[str, Sequence[Path | int]]

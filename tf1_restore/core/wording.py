@@ -8,6 +8,12 @@ from typing import Iterable, Sequence
 from tf1_restore.core.index import ANY_SHAPE, Shape
 from tf1_restore.core.names import natural_key, nearest
 
+BUILD_A_GRAPH = (
+    "Build the model first, in the graph that you pass. A model that is built in eager mode, the "
+    "default of TensorFlow 2, is in no graph: call tf.compat.v1.disable_eager_execution() before "
+    "you build it, or use tf1_restore.restore_into."
+)
+
 
 def printable(text: str) -> str:
     """The text with control characters escaped, so that a terminal shows them."""

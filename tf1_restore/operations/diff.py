@@ -12,6 +12,7 @@ from tf1_restore.core.errors import UsageError
 from tf1_restore.core.index import element_count, is_float, is_number, with_settled_role
 from tf1_restore.core.names import natural_key
 from tf1_restore.core.options import DIFF_OPTIONS
+from tf1_restore.core.plan.coverage import PARAMETERS
 from tf1_restore.core.results.difference import (
     Changed,
     Difference,
@@ -102,6 +103,10 @@ def diff(
         old_name = origins.get(name)
         key = after.keys[name] if name in after.entries else before.keys[origins[name]]
         shape = both.entries[name].shape
+        holder = second if old_name is None else first
+        is_state = both.classified[name].role not in PARAMETERS
+        if isinstance(holder, Recorded) and is_state and not (old_name and name in after.entries):
+            continue  # a trainer's Saver may hold the weights alone
         measures[key] = Measure(both.classified[name].role, element_count(shape))
         if old_name is None:
             (fresh if isinstance(first, Recorded) else added).append(key)

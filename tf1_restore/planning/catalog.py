@@ -10,7 +10,7 @@ from tf1_restore.core.errors import Error
 from tf1_restore.core.index import Entry, Index
 from tf1_restore.core.names import bare
 from tf1_restore.planning.roles.classify import classify
-from tf1_restore.structure.layers import Structure
+from tf1_restore.structure.layers import Layer, Member, Structure
 
 
 def _no_graph() -> Structure:
@@ -46,3 +46,14 @@ class Catalog:
         self.classified = classify(self.entries)
         self.leaders = [name for name, each in self.classified.items() if each.owner is None]
         self.followers = {name: each.owner for name, each in self.classified.items() if each.owner}
+        self._places: dict[str, tuple[Layer, Member]] | None = None
+
+    def place(self, name: str) -> tuple[Layer, Member] | None:
+        """Where the graph uses the tensor; None if it does not, or if there is no graph."""
+        if self._places is None:
+            try:
+                layers = self.structure().layers
+            except Error:
+                layers = ()
+            self._places = {each.name: (layer, each) for layer in layers for each in layer.members}
+        return self._places.get(name) or self._places.get(self.keys[name])

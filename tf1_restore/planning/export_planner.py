@@ -8,15 +8,12 @@ from tf1_restore.core.plan.rows import Assignment, Problem, ProblemKind, Step
 from tf1_restore.core.roles import TRAINING_STATE
 from tf1_restore.core.wording import counted, first_few
 from tf1_restore.planning.catalog import Catalog
+from tf1_restore.planning.filters.include_exclude import resolve
 from tf1_restore.planning.findings import Findings
 from tf1_restore.planning.renames.new_names import Renaming
+from tf1_restore.planning.shapes.steps import transpose_step, transposes
+from tf1_restore.planning.torch_layout.arrangements import other_arrangements
 from tf1_restore.planning.torch_layout.axes import Orders, order_by_name, steps_to_torch
-from tf1_restore.planning.torch_layout.doubts import (
-    across_a_flatten,
-    flatten_warning,
-    gates_warning,
-    shuffle_warning,
-)
 from tf1_restore.planning.torch_layout.names import (
     ending_in,
     last_word,
@@ -31,9 +28,9 @@ def plan_export(source: Catalog, selected: Sequence[str], findings: Findings) ->
         selected = [name for name in selected if _has_a_place_in_torch(source, name)]
     renaming = Renaming(source, findings, ignore=source.entries.keys() - set(selected))
     names = {old: renaming.new[old].name for old in selected}
-    steps: dict[str, list[Step]] = {}
+    steps = _given_transposes(source, findings)
     if to_torch:
-        names, steps = _for_torch(source, names, findings)
+        names, steps = _for_torch(source, names, steps, findings)
     rows = []
     for old, new in names.items():
         entry, own = source.entries[old], tuple(steps.get(old, ()))
@@ -44,16 +41,33 @@ def plan_export(source: Catalog, selected: Sequence[str], findings: Findings) ->
     return rows
 
 
+def _given_transposes(source: Catalog, findings: Findings) -> dict[str, list[Step]]:
+    steps: dict[str, list[Step]] = {}
+    for rule in findings.options.shape_rules:
+        reach = resolve(rule.kind, rule.pattern, source, findings)
+        names = [name for name in reach if transposes(rule, source.entries[name].shape)]
+        if reach and (not names or steps.keys() & names):
+            findings.unmatched(
+                f"transpose {rule.pattern.text!r} applies to no tensor, or to one that has a rule.",
+                "Give each tensor one rule, with one number for each of its axes.",
+            )
+        for name in names:
+            steps[name] = [transpose_step(source.entries[name].shape, rule.axes or (1, 0))]
+    return steps
+
+
 def _has_a_place_in_torch(source: Catalog, name: str) -> bool:
     is_state = name in source.followers or source.classified[name].role in TRAINING_STATE
     return not is_state and source.entries[name].dtype != "string"
 
 
 def _for_torch(
-    source: Catalog, renamed: Mapping[str, str], findings: Findings
+    source: Catalog, renamed: Mapping[str, str], given: Mapping[str, list[Step]], findings: Findings
 ) -> tuple[dict[str, str], dict[str, list[Step]]]:
-    orders, steps, unsettled = Orders(source), {}, []
+    orders, steps, unsettled = Orders(source), dict(given), []
     for old, new in renamed.items():
+        if old in given:
+            continue
         said = order_by_name(new) if last_word(new) != last_word(old) else None
         order = orders.of(old) or said
         if order:
@@ -76,9 +90,8 @@ def _for_torch(
         )
     names = torch_names(renamed, set(filter(orders.is_table, renamed)))
     _report_collisions(names, findings)
-    findings.warnings += flatten_warning(across_a_flatten(names, orders, source.entries), "")
-    findings.warnings += shuffle_warning(orders)
-    findings.warnings += gates_warning(names.items())
+    decided = {old: new for old, new in names.items() if old not in given and old in steps}
+    findings.problems += other_arrangements(orders, decided, findings.options.spell)
     return names, steps
 
 

@@ -26,11 +26,13 @@ class Findings:
         return self._unmatched < _MAX_OFFERS
 
     def unmatched(
-        self, message: str, fix: str, names: tuple[str, ...] = (), optional: bool = False
+        self,
+        message: str,
+        fix: str,
+        names: tuple[str, ...] = (),
+        kind: ProblemKind = ProblemKind.UNMATCHED,
     ) -> None:
         """A pattern or rule that has no effect: a problem, unless the user chose a warning."""
         self._unmatched += 1
-        tolerated = optional or self.options.settings["on_unmatched"] == "warn"
-        (self.warnings if tolerated else self.problems).append(
-            Problem(ProblemKind.UNMATCHED, message, fix, names)
-        )
+        tolerated = self.options.settings["on_unmatched"] == "warn"
+        (self.warnings if tolerated else self.problems).append(Problem(kind, message, fix, names))

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Callable, Container, Iterable, Iterator, Mapping, Sequence
 
 from tf1_restore.core.index import OBJECT_GRAPH_KEY, Index
+from tf1_restore.core.plan.coverage import PARAMETERS
 from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.plan.rows import (
     Action,
@@ -18,20 +20,20 @@ from tf1_restore.core.plan.rows import (
 from tf1_restore.core.roles import TRAINING_STATE, Role
 from tf1_restore.core.wording import counted, first_few
 from tf1_restore.planning.catalog import Catalog
-from tf1_restore.planning.coverage_gate import gated
+from tf1_restore.planning.checks.axes import scrambling_reshapes, untransposed_squares
+from tf1_restore.planning.checks.coverage import too_little_filled
+from tf1_restore.planning.checks.pytorch import open_axes, torch_problems
+from tf1_restore.planning.checks.swaps import check_for_swaps
+from tf1_restore.planning.checks.unlisted import left_behind
+from tf1_restore.planning.checks.whole_layers import layer_scope, partly_taken
 from tf1_restore.planning.filters.include_exclude import NOT_INCLUDED, Why
 from tf1_restore.planning.fixes import advice
-from tf1_restore.planning.fixes.layouts import layout_doubts
-from tf1_restore.planning.fixes.pytorch import guessed_axes, open_axes, torch_doubts
+from tf1_restore.planning.fixes.layouts import shapes_of
 from tf1_restore.planning.pairing.matching import IndexedSource, Matching
-from tf1_restore.planning.pairing.swap_guard import check_numbered_names
-from tf1_restore.planning.pairing.unlisted import (
-    left_behind,
-    left_behind_warning,
-    stale_averages,
-)
 from tf1_restore.planning.torch_layout.names import is_counter
 from tf1_restore.structure.layers import Structure
+
+_WITH_SETTLED_NAMES = (ProblemKind.MISMATCH, ProblemKind.LAYOUT, ProblemKind.UNLISTED)
 
 
 def plan_restore(
@@ -40,66 +42,124 @@ def plan_restore(
     *,
     unlisted: Index | None = None,
     structure: Callable[[], Structure] | None = None,
+    optional: Container[str] = (),
 ) -> Plan:
     """The plan that gives the variables of `index` their values. It may have problems.
 
     `unlisted` holds the model's other variables, which the caller left out of `index`.
     `structure` reads the model's graph, if the plan comes to need it.
+    An `optional` variable stays fresh with no problem, if no source has a layer that fits its own.
     """
-    everything = unlisted or {}
-    unlisted = {name: entry for name, entry in everything.items() if name not in index}
+    unlisted = {name: entry for name, entry in (unlisted or {}).items() if name not in index}
     target = Catalog(index, structure=structure)
+    graph = Catalog({**unlisted, **index}) if unlisted else target
     matchings = [
         Matching(target, indexed, number) for number, indexed in enumerate(indexed_sources)
     ]
+    new_layers = _new_layers(matchings, [name for name in target.leaders if name in optional])
+    new_layers.update(
+        name
+        for name, owner in target.followers.items()
+        if name in optional and (owner in new_layers or all(name in m.missing for m in matchings))
+    )
     claims: dict[str, list[Assignment]] = {}
     for matching in matchings:
+        matching.leave_fresh(new_layers)
         for name, assignment in matching.assigned.items():
             claims.setdefault(name, []).append(assignment)
-    assignments = tuple(claims[name][0] for name in target.entries if name in claims)
-    problems = _unless_alive([p for m in matchings for p in m.findings.problems], matchings)
-    problems += [problem for matching in matchings for problem in open_axes(matching)]
-    problems += double_claims(claims, indexed_sources)
-    problems += _unmet(matchings, claims)
-    if not problems:
-        problems += [advice.nothing_restored(m, claims) for m in matchings if not m.assigned]
+    restored = {name: claims[name][0] for name in target.entries if name in claims}
     omissions = [
         Omission(name, entry.shape, target.classified[name].role, *_reason(name, matchings))
         for name, entry in target.entries.items()
         if name not in claims
     ]
-    stranded = left_behind(unlisted, matchings, claims)
-    warnings = _unless_alive([w for m in matchings for w in m.findings.warnings], matchings)
-    warnings += [doubt for matching in matchings for doubt in layout_doubts(matching)]
-    warnings += [doubt for m in matchings if not problems for doubt in torch_doubts(m)]
-    warnings += left_behind_warning(stranded) + stale_averages(unlisted, index, claims)
-    verdicts = [] if problems else list(map(check_numbered_names, matchings))
-    warnings += [warning for verdict in verdicts for warning in verdict.warnings]
-    unchecked = sorted({segment for verdict in verdicts for segment in verdict.unchecked})
-    if not problems:
-        warnings += advice.skipped(matchings, claims)
+    others = [
+        Omission(name, entry.shape, graph.classified[name].role, Reason.NOT_LISTED)
+        for name, entry in unlisted.items()
+    ]
     leftovers = (it for number, m in enumerate(matchings) for it in _leftovers(number, m, unlisted))
     plan = Plan(
         Action.RESTORE,
         tuple(indexed.label for indexed in indexed_sources),
-        assignments,
-        (*omissions, *stranded),
-        unused_once(leftovers, assignments, indexed_sources),
+        tuple(restored.values()),
+        tuple(omissions),
+        unused_once(leftovers, restored.values(), indexed_sources),
         numbered([matching.findings.rules for matching in matchings]),
-        tuple(dict.fromkeys(problems)),
-        tuple(dict.fromkeys(warnings)),
-        (
+    )
+
+    alive = _alive_elsewhere(matchings, graph, unlisted)
+    problems = _unless_alive([p for m in matchings for p in m.findings.problems], alive)
+    problems += [problem for matching in matchings for problem in open_axes(matching)]
+    problems += double_claims(claims, indexed_sources)
+    problems += _unmet(matchings, claims)
+    if not problems or not index:
+        problems = [advice.nothing_restored(m, claims) for m in matchings if not m.assigned]
+    # Until names and shapes fit, most checks would only repeat that they do not.
+    verdicts = [] if problems else list(map(check_for_swaps, matchings))
+    if not problems:
+        problems += [problem for verdict in verdicts for problem in verdict.problems]
+        problems += [problem for matching in matchings for problem in torch_problems(matching)]
+        problems += left_behind(graph, matchings, restored) if unlisted else ()
+    if all(problem.kind in _WITH_SETTLED_NAMES for problem in problems):
+        problems += _incomplete_layers(plan, matchings, [*omissions, *others])
+    for check in (untransposed_squares, scrambling_reshapes):
+        problems += [problem for matching in matchings for problem in check(matching)]
+    warnings = _unless_alive([w for m in matchings for w in m.findings.warnings], alive)
+    if not problems:
+        warnings += advice.skipped(matchings, claims)
+        least = max(m.options.settings["min_coverage"] or 0 for m in matchings)
+        whole = replace(plan, omissions=(*omissions, *others))
+        problems += too_little_filled(whole, least, matchings[0].options.spell)
+    unchecked = sorted({segment for verdict in verdicts for segment in verdict.unchecked})
+    return replace(
+        plan,
+        problems=tuple(dict.fromkeys(problems)),
+        warnings=tuple(dict.fromkeys(warnings)),
+        notes=(
             *numbered([m.findings.notes for m in matchings]),
-            *_notes(assignments, matchings, unchecked),
+            *_notes(plan.assignments, matchings, unchecked),
         ),
     )
-    return gated(plan, [indexed.options for indexed in indexed_sources], everything)
 
 
-def _unless_alive(problems: list[Problem], matchings: Sequence[Matching]) -> list[Problem]:
-    """An `exclude` that matches in one source is not dead in the others."""
+def _new_layers(matchings: Sequence[Matching], names: Sequence[str]) -> set[str]:
+    """Those of the names whose layers no source holds, or holds with another shape."""
+    held, reshaped = set(), set()
+    for matching in matchings:
+        for name in filter(matching.found.__contains__, names):
+            held.add(layer_scope(name) or name)
+            if name in matching.mismatched and len(set(shapes_of(matching, name))) > 1:
+                reshaped.add(layer_scope(name) or name)
+    classified = matchings[0].target.classified
+    return {
+        name
+        for name in names
+        if (layer_scope(name) or name) not in held - reshaped
+        or (classified[name].role in TRAINING_STATE and all(name in m.missing for m in matchings))
+    }
+
+
+def _alive_elsewhere(matchings: Sequence[Matching], graph: Catalog, unlisted: Index) -> set[str]:
+    """What is not dead for missing one source or the list: excludes, and the names of renames."""
     alive = {text for matching in matchings for text in matching.findings.live_excludes}
+    patterns = (pattern for matching in matchings for pattern in matching.options.exclude)
+    return alive.union(unlisted, (p.text for p in patterns if unlisted and p.find(graph).names))
+
+
+def _unless_alive(problems: list[Problem], alive: set[str]) -> list[Problem]:
     return [p for p in problems if p.kind != ProblemKind.UNMATCHED or alive.isdisjoint(p.names)]
+
+
+def _incomplete_layers(
+    plan: Plan, matchings: Sequence[Matching], fresh: Sequence[Omission]
+) -> Iterator[Problem]:
+    absent = {(row.source, row.key) for row in plan.leftovers if row.reason == Reason.NOT_IN_MODEL}
+    firsts = _first_positions([matching.indexed for matching in matchings])
+    lacking = {(firsts[source], key) for source, key in absent}
+    shapes = {(layer_scope(row.name), row.shape) for row in fresh if row.role in PARAMETERS}
+    for first, matching in zip(firsts, matchings):
+        unused = [name for name, key in matching.source.keys.items() if (first, key) in lacking]
+        yield from partly_taken(matching, unused, shapes)
 
 
 def numbered(lines_by_source: Sequence[Sequence[str]]) -> tuple[str, ...]:
@@ -212,6 +272,8 @@ def _notes(
     if scalars:
         yield f"Non-trainable scalars are restored too: {', '.join(scalars)}."
     for matching in matchings:
-        yield from guessed_axes(matching)
+        no_graph = matching.torch.orders.why_no_graph if matching.torch else ""
+        if no_graph and any(row.steps for row in matching.assigned.values()):
+            yield f"Without the model's graph, names decided the axes. {no_graph}"
         if matching.options.settings["ema"]:
             yield "Weights are taken from their moving averages."

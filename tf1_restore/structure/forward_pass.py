@@ -8,6 +8,7 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import Callable, Iterable, Iterator
 
+from tf1_restore.core.index import Shape
 from tf1_restore.structure import op_kinds
 from tf1_restore.structure.dataflow import Dataflow, Node, Ref, Variable, numbers_in
 from tf1_restore.structure.flattening import LOOP_STATE, flatten
@@ -26,6 +27,7 @@ class ForwardPass:
         self.assignments: list[tuple[str, Ref]] = []  # a variable's node, and what it is given
         self.optimizer_steps: list[tuple[str, tuple[Ref, ...]]] = []  # each op, and its inputs
         self.read_backward: set[str] = set()  # what the gradients take from the forward pass
+        self.reshapes: dict[str, list[Shape]] = {}  # the fixed shapes that a node's value is given
         self._origins: dict[str, Ref] = {}
         self._bundles: dict[str, tuple[Ref, ...]] = {}
         backward: set[str] = set()
@@ -41,6 +43,9 @@ class ForwardPass:
                 self.read_backward.update(name for name, _ in inputs)
             elif node.op in op_kinds.PLUMBING and inputs:
                 self._origins[node.name] = inputs[0]
+                sizes = node.op == "Reshape" and numbers_in(self.nodes.get(inputs[-1][0]))
+                if sizes:
+                    self.reshapes.setdefault(inputs[0][0], []).append(tuple(map(int, sizes)))
             else:
                 self._add(node, inputs, graph.variables.get(node.name))
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Mapping, NamedTuple, Tuple
 
 from tf1_restore.core.index import Shape
+from tf1_restore.structure.forward_pass import ForwardPass
 from tf1_restore.structure.uses import Route, Use
 
 # The operand places and outputs that a value passes on its way, such as (("concat", 1),).
@@ -69,4 +70,4 @@ class Structure(NamedTuple):
     inputs: tuple[Input, ...]  # those that reach a layer
     outputs: tuple[str, ...]  # the nodes in which the forward pass ends
     companions: Mapping[str, Companion]
-    pixel_shuffles: tuple[str, ...] = ()  # the nodes that trade channels for pixels
+    forward: ForwardPass  # the nodes that the layers name

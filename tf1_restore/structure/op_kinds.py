@@ -75,7 +75,6 @@ SIGNLESS = SQUARES | _words("Abs L2Loss")
 # For each operand of a product, the attributes that transpose it.
 TRANSPOSING = (("transpose_a", "adj_x"), ("transpose_b", "adj_y", "adjoint_b"))
 PADDING = _words("Pad PadV2 MirrorPad")
-PIXEL_SHUFFLES = _words("DepthToSpace SpaceToDepth")
 SPLITS = _words("Split SplitV Unpack")
 # What fine-tuning may change. It only ever breaks a tie.
 ACTIVATIONS = _meaning(

@@ -88,7 +88,7 @@ class _Tracer:
             tuple(dict.fromkeys(each for layer in layers for each in layer.inputs)),
             tuple(name for name in ends if any(map(self._is_layer, self._flows[name]))),
             companions,
-            tuple(n for n in self._flows if forward.nodes[n].op in op_kinds.PIXEL_SHUFFLES),
+            forward,
         )
 
     def _record_paths(self, flow: _Flow) -> None:

@@ -56,6 +56,12 @@ StoredSources: TypeAlias = "StoredSource | Part | Sequence[StoredSource | Part]"
 Sources: TypeAlias = "StoredSource | Session | Part | Sequence[StoredSource | Session | Part]"
 
 
+def parts_of(source: Sources) -> list[tuple[StoredSource | Session, dict[str, Any]]]:
+    """Each source, not opened yet, with its own keywords."""
+    listed: list[Any] = list(source) if isinstance(source, (list, tuple)) else [source]
+    return [(it._source, it._options) if isinstance(it, Part) else (it, {}) for it in listed]
+
+
 def open_parts(
     source: Sources,
     keywords: Mapping[str, object],
@@ -63,21 +69,20 @@ def open_parts(
     allowed: Sequence[str] = RESTORE_OPTIONS,
 ) -> list[tuple[Source, Options]]:
     """Each source with its options: a part's own replace the shared ones, but excludes add up."""
-    listed: list[Any] = list(source) if isinstance(source, (list, tuple)) else [source]
+    listed = parts_of(source)
     if not listed:
         raise UsageError("The list of sources is empty.")
     parts, keywords = [], _reusable(keywords)
     first_positions: dict[str | int, int] = {}
-    for position, item in enumerate(listed):
-        part = item if isinstance(item, Part) else Part(item)
-        merged = {**keywords, **part._options}
-        if keywords.get("exclude") and "exclude" in part._options:
+    for position, (item, own) in enumerate(listed):
+        merged = {**keywords, **own}
+        if keywords.get("exclude") and "exclude" in own:
             slim = merged.get("match") == "slim"
-            both = (keywords["exclude"], part._options["exclude"] or ())
+            both = (keywords["exclude"], own["exclude"] or ())
             merged["exclude"] = [p for each in both for p in parse_patterns("exclude", each, slim)]
         options = parse_options(merged, allowed)
-        opened = opener(part._source)
-        identity = os.path.realpath(opened.prefix) if opened.paths else id(part._source)
+        opened = opener(item)
+        identity = os.path.realpath(opened.prefix) if opened.paths else id(item)
         first = first_positions.setdefault(identity, position)
         repeats, from_saver = first if first < position else None, bool(opened.saver_path)
         parts.append((opened, replace(options, repeats=repeats, from_saver=from_saver)))

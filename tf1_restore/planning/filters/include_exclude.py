@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import Callable, NamedTuple
+from typing import Callable, Iterator, NamedTuple, Sequence
 
 from tf1_restore.core.names import natural_key
 from tf1_restore.core.plan.rows import Problem, ProblemKind, Reason
 from tf1_restore.core.roles import TRAINING_STATE, Role
 from tf1_restore.core.wording import counted, first_few, fold
 from tf1_restore.planning.catalog import Catalog
-from tf1_restore.planning.filters.patterns import Found, Pattern, exact_pattern
+from tf1_restore.planning.filters.patterns import Found, Pattern, exact_pattern, near_miss
 from tf1_restore.planning.findings import Findings
 
 
@@ -71,11 +71,26 @@ def left_out(
         for name in others:
             reasons.setdefault(name, NOT_INCLUDED)
     elsewhere = elsewhere and lru_cache(maxsize=None)(elsewhere)
-    for pattern in options.exclude:
+    for pattern in _without_absent_scopes(options.exclude, catalog, findings):
         for name in resolve("exclude", pattern, catalog, findings, elsewhere):
             if reasons.get(name, NOT_INCLUDED) == NOT_INCLUDED:
                 reasons[name] = Why(Reason.EXCLUDED, pattern.text)
     return reasons
+
+
+def _without_absent_scopes(
+    patterns: Sequence[Pattern], catalog: Catalog, findings: Findings
+) -> Iterator[Pattern]:
+    """slim's recipes list scopes, such as AuxLogits, that only some builds of a network have."""
+    optional = [pattern for pattern in patterns if pattern.optional]
+    excluded = {name for p in patterns if optional for name in p.find(catalog).names}
+    kept = [name for name in catalog.leaders if name not in excluded]
+    for pattern in patterns:
+        is_absent = pattern.optional and excluded and not pattern.find(catalog).names
+        if is_absent and not near_miss(pattern.text.replace("\\", ""), kept):
+            findings.rules.append(f"exclude {pattern.text}: not in this model")
+        else:
+            yield pattern
 
 
 def resolve(
@@ -100,7 +115,7 @@ def resolve(
         message = f"{option} {pattern.text!r} matches nothing."
         names = (pattern.text,) if elsewhere else ()
         fix = _offer(pattern, catalog) if findings.may_search else "Correct it or remove it."
-        findings.unmatched(message, fix, names, pattern.optional)
+        findings.unmatched(message, fix, names)
     return found.names
 
 
@@ -153,6 +168,8 @@ def _ambiguity(option: str, pattern: Pattern, found: Found, catalog: Catalog) ->
 
 def _offer(pattern: Pattern, catalog: Catalog) -> str:
     choices = pattern.alternatives(catalog)
+    if pattern.slim:
+        choices = list(filter(None, [near_miss(pattern.text.replace("\\", ""), catalog.leaders)]))
     if choices:
         return f"Did you mean {' or '.join(choices)}?"
     if not catalog.entries:

@@ -31,7 +31,7 @@ class Found(NamedTuple):
 class Pattern:
     text: str
     slim: bool = False
-    optional: bool = False  # matching nothing is a warning, whatever `on_unmatched` says
+    optional: bool = False  # one of slim's scopes to leave out, which this model may not have
 
     def __post_init__(self) -> None:
         if len(self.text) > _MAX_PATTERN_LENGTH:
@@ -143,6 +143,21 @@ def _taking(segments: str, catalog: Catalog) -> list[str]:
         return [segments]
     shallowest = min(found.places, key=lambda place: place.count("/"))
     return [exact_pattern(shallowest, catalog), f"**/{segments}"]
+
+
+def near_miss(text: str, names: Iterable[str]) -> str | None:
+    """The scope among the names that `text` looks like a slip for: in case, place or a letter."""
+    wanted = text.lower().strip("/").split("/")
+    for path in dict.fromkeys(tuple(name.split("/")) for name in names):
+        for end in range(len(wanted), len(path) + 1):
+            if all(map(_is_near, wanted, path[end - len(wanted) : end])):
+                return "/".join(path[:end])
+    return None
+
+
+@lru_cache(maxsize=4096)
+def _is_near(typed: str, segment: str) -> bool:
+    return segment.lower().startswith(typed) or bool(nearest(typed, [segment], cutoff=0.8))
 
 
 def split_list(text: str) -> list[str]:

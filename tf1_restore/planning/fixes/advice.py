@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Container, Iterator, Sequence
+from typing import Container, Sequence
 
-from tf1_restore.core.index import Shape
 from tf1_restore.core.plan.rows import Problem, ProblemKind
 from tf1_restore.core.roles import TRAINING_STATE, Role
-from tf1_restore.core.wording import counted, did_you_mean, first_few, fold
-from tf1_restore.planning.fixes.layouts import offer_transposes, permutation, reshape_is_plausible
+from tf1_restore.core.wording import BUILD_A_GRAPH, counted, did_you_mean, first_few, fold
+from tf1_restore.planning.fixes.layouts import (
+    offer_layout,
+    offer_to_carry,
+    offer_transposes,
+    shapes_of,
+    transposable,
+)
 from tf1_restore.planning.fixes.other_pairings import suggest_pairing_or_renames
-from tf1_restore.planning.fixes.pytorch import offer_layout
 from tf1_restore.planning.fixes.suggestions import suggest_exclude
 from tf1_restore.planning.fixes.towers import suggest_parts
 from tf1_restore.planning.pairing.matching import Matching
@@ -39,25 +43,26 @@ def missing(matching: Matching, names: Sequence[str]) -> Problem:
 
 def mismatched(matching: Matching) -> Problem:
     names, spell = tuple(matching.mismatched), matching.options.spell
-    pairs = [
-        (matching.source.entries[matching.found[name]], matching.target.entries[name])
-        for name in names
-        if name in matching.found
-    ]
-    fixes = list(filter(None, [offer_layout(matching, names)]))
-    if not matching.options.settings["cast"] and any(old.dtype != new.dtype for old, new in pairs):
+    found = [name for name in names if name in matching.found]
+    source, target = matching.source.entries, matching.target.entries
+    layout = offer_layout(matching, names)  # which settles the axes, so it goes before the rest
+    fixes = [layout] if layout else offer_transposes(matching)
+    retyped = any(source[matching.found[name]].dtype != target[name].dtype for name in found)
+    if retyped and not matching.options.settings["cast"]:
         fixes.append(f"To convert between numeric dtypes, add {spell('cast')}")
-    fixes += offer_transposes(matching)
-    shapes = [(old.shape, new.shape) for old, new in pairs if old.shape != new.shape]
-    changed = [pair for pair in shapes if not permutation(*pair)]
-    if changed:
-        patterns = suggest_exclude(matching)
-        if patterns:
-            fixes.append(f"To train that layer afresh, add {spell('exclude', *patterns)}")
-        kinds = dict.fromkeys(kind for pair in changed for kind in _ways_to_carry(*pair))
-        if kinds:
-            flags = " or ".join(f"--{spell.flag_name(kind)}" for kind in kinds)
-            fixes.append(f"To carry values over, see {flags}.")
+    transposed = {name for group in transposable(matching).values() for name in group}
+    changed = [
+        name
+        for name in found
+        if len(set(shapes_of(matching, name))) > 1
+        and name not in transposed
+        and name not in matching.target.followers
+    ]
+    patterns = suggest_exclude(matching) if changed else []
+    if patterns:
+        fixes.append(f"To train that layer afresh, add {spell('exclude', *patterns)}")
+    if changed and not layout:
+        fixes += filter(None, [offer_to_carry(matching, changed)])
     fixes.append(f"To leave every mismatch fresh, add {spell('on_mismatch', 'skip')}")
     return Problem(
         ProblemKind.MISMATCH,
@@ -66,16 +71,6 @@ def mismatched(matching: Matching) -> Problem:
         names,
         tuple(f"{name}: {sides}" for name, sides in matching.mismatched.items()),
     )
-
-
-def _ways_to_carry(old: Shape, new: Shape) -> Iterator[str]:
-    if len(old) == len(new):
-        yield "overlap"
-        axes = [axis - len(old) for axis in range(len(old)) if old[axis] != new[axis]]
-        if len(axes) == 1:
-            yield "input_channels" if axes == [-2] and len(old) > 2 else "vocabulary"
-    if reshape_is_plausible(old, new):
-        yield "reshape"
 
 
 def skipped(matchings: Sequence[Matching], claimed: Container[str]) -> list[Problem]:
@@ -91,11 +86,10 @@ def skipped(matchings: Sequence[Matching], claimed: Container[str]) -> list[Prob
     for matching in matchings:
         names = [name for name in matching.missing if name not in claimed and name not in unfit]
         absent.update(dict.fromkeys(names))
-        if names and not _is_new_head(matching, names):
+        layout = offer_layout(matching, [*names, *matching.mismatched]) if names or unfit else ""
+        fixes += [layout] if layout else offer_transposes(matching)
+        if names and not layout and not _is_new_head(matching, names):
             fixes.append(_cure(matching, names))
-        if matching.mismatched and not names:
-            fixes.append(offer_layout(matching, list(matching.mismatched)))
-        fixes += offer_transposes(matching)
     if not absent and not unfit:
         return []
     causes = ((absent, "missing from the source"), (unfit, "of another shape or dtype"))
@@ -119,7 +113,7 @@ def skipped(matchings: Sequence[Matching], claimed: Container[str]) -> list[Prob
 
 
 def _is_new_head(matching: Matching, names: Sequence[str]) -> bool:
-    """One layer is absent, and the source has more to spare: a layer that fits is chance."""
+    """One layer is absent, and the source has more to spare. That is not worth a search."""
     source, used = matching.source, {*matching.found.values(), *matching.wanted.values()}
     spare = sum(
         source.classified[old].role == Role.WEIGHT and old not in used for old in source.leaders
@@ -139,7 +133,7 @@ def _cure(matching: Matching, names: Sequence[str]) -> str:
 def nothing_restored(matching: Matching, claimed: Container[str]) -> Problem:
     names = [name for name in matching.missing if name not in claimed]
     if not matching.target.entries:
-        fix = "The graph has no variables. Build the model first, in the graph that you pass."
+        fix = f"The graph has no variables. {BUILD_A_GRAPH}"
     elif names:
         fix = _why_missing(matching, names)
     elif matching.mismatched:

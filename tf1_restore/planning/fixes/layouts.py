@@ -1,18 +1,27 @@
-"""Tells when two shapes are one tensor in two frameworks' layouts, and says what to do."""
+"""Offers a change of arrangement for a mismatch, where the values would keep their meaning."""
 
 from __future__ import annotations
 
-from typing import Iterator, Sequence, Tuple
+import re
+from dataclasses import replace
+from typing import Sequence, Tuple
 
-from tf1_restore.core.index import Shape, element_count
-from tf1_restore.core.plan.rows import Problem, ProblemKind, StepKind
+from tf1_restore.core.index import Shape, without_ones
 from tf1_restore.core.wording import counted, first_few
 from tf1_restore.planning.filters.patterns import exact_pattern
+from tf1_restore.planning.fixes.suggestions import replan
 from tf1_restore.planning.pairing.matching import Matching
+from tf1_restore.planning.torch_layout.arrangements import across_a_flatten
+from tf1_restore.planning.torch_layout.axes import Order, Orders, order_by_name
+from tf1_restore.planning.torch_layout.names import looks_like_torch
+from tf1_restore.structure.uses import KERNEL_USES, Use
 
 Axes = Tuple[int, ...]
 
 _MAX_PATTERNS = 4
+_FUSED = re.compile(
+    r"lstm|(?<![a-z])gru(?!n)|rnn|_cell|recurrent|qkv|in_proj|c_attn", re.IGNORECASE
+)
 
 
 def permutation(old: Shape, new: Shape) -> Axes | None:
@@ -23,92 +32,115 @@ def permutation(old: Shape, new: Shape) -> Axes | None:
     return tuple(free.pop([old[axis] for axis in free].index(size)) for size in new)
 
 
-def reshape_is_plausible(old: Shape, new: Shape) -> bool:
-    """Not if the same sizes come in another order: a reshape would scramble the values."""
-    return element_count(old) == element_count(new) and not (
-        permutation(old, new) or _reordered(old, new)
+def offer_layout(matching: Matching, unmet: Sequence[str]) -> str:
+    """Empty unless the source has PyTorch's names, and the option is off."""
+    if matching.torch or not looks_like_torch(matching.source.leaders):
+        return ""
+    settings = matching.options.settings.copy()
+    settings["layout"] = "torch"
+    trial = replan(matching, replace(matching.options, settings=settings))
+    if len(trial.assigned) + len(trial.torch.open if trial.torch else ()) < len(matching.assigned):
+        return ""  # the user's own rules already do its work
+    cured = sum(name in trial.assigned for name in unmet)
+    reach = f" That would match {cured:,} of {len(unmet):,}." if cured else ""
+    option = matching.options.spell("layout", "torch")
+    return (
+        f"The source has PyTorch's names, and so its axes.{reach} To translate both, add {option}"
     )
 
 
-def _reordered(old: Shape, new: Shape) -> bool:
-    return bool(permutation(*(tuple(n for n in shape if n != 1) for shape in (old, new))))
-
-
 def transposable(matching: Matching) -> dict[Axes, list[str]]:
-    """The mismatched weights that a transpose would fit, by its axes."""
+    """The mismatched weights that are likely stored with their axes in another order."""
+    names = [n for n in matching.mismatched if n in matching.found]
+    names = [name for name in names if name not in matching.target.followers]
+    # Where the bias differs too, the layer has other widths, which only happen to be the same two.
+    widened = {n.rpartition("/")[0] for n in names if _is_resized(*shapes_of(matching, n))}
     groups: dict[Axes, list[str]] = {}
-    for name in matching.mismatched:
-        if name in matching.found and name not in matching.target.followers:
-            old, new = shapes_of(matching, name)
-            axes = permutation(old, new)
-            if old == new and matching.torch and matching.torch.stored_shape(name) != old:
-                axes = tuple(range(len(old)))  # it was in TensorFlow's order all along
-            if axes:
-                groups.setdefault(axes, []).append(name)
+    for name in names:
+        old, new = shapes_of(matching, name)
+        axes = permutation(old, new)
+        is_as_stored = without_ones(old) == without_ones(new)
+        if matching.torch and is_as_stored and matching.shapes.get(name, old) != old:
+            axes = tuple(range(len(old)))  # it was in TensorFlow's order all along
+        if axes and name.rpartition("/")[0] not in widened and not _used_alike(matching, name):
+            groups.setdefault(axes, []).append(name)
     return groups
 
 
+def _is_resized(old: Shape, new: Shape) -> bool:
+    return sorted(without_ones(old)) != sorted(without_ones(new))
+
+
+def _used_alike(matching: Matching, name: str) -> bool:
+    old = matching.source.place(matching.found[name])
+    new = old and matching.target.place(name)
+    return bool(old and new and old[1].use in KERNEL_USES and old[1][2:] == new[1][2:])
+
+
 def offer_transposes(matching: Matching) -> list[str]:
-    return [
-        (
-            f"To keep the axes of {counted(len(names), 'variable')} as they are, add "
-            if list(axes) == sorted(axes)
-            else f"To transpose {counted(len(names), 'variable')} into shape, add "
-        )
-        + transpose_option(matching, names, axes)
-        for axes, names in transposable(matching).items()
-    ]
-
-
-def layout_doubts(matching: Matching) -> Iterator[Problem]:
-    """Tensors that fit their variables, and may still be in another layout."""
-    orders, untouched, reshaped = dict.fromkeys(transposable(matching)), [], []
-    for name, assignment in matching.assigned.items():
-        steps = {step.kind: step for step in assignment.steps}
-        if matching.torch and name in matching.torch.decided:
-            continue
-        if StepKind.TRANSPOSE in steps:
-            orders[steps[StepKind.TRANSPOSE].axes] = None
-        elif name in matching.target.followers:
-            continue
-        elif StepKind.RESHAPE not in steps:
-            untouched.append(name)
-        elif _reordered(*shapes_of(matching, name)):
-            reshaped.append(name)
-    for axes in orders:
-        names = [name for name in untouched if hides(axes, shapes_of(matching, name)[0])]
-        if names:
-            yield Problem(
-                ProblemKind.LAYOUT,
-                f"{counted(len(names), 'variable', 'fits', 'fit')} either way round, and "
-                f"others of this source need a transpose: {first_few(names)}.",
-                f"To transpose them too, add {transpose_option(matching, names, axes)}\n"
-                f"If they are right as they are, give them the axes {_text(sorted(axes))}.",
-                tuple(names),
+    groups, lines = transposable(matching), []
+    if any(len(axes) > 2 for axes in groups):  # the source has its images' channels first
+        flattened = across_a_flatten(groups.get((1, 0), ()), Orders(matching.target))
+        groups[1, 0] = [name for name in groups.get((1, 0), ()) if name not in flattened]
+        if flattened:
+            lines.append(
+                f"{first_few(flattened)} meets a flattened image, whose channels the source has "
+                "first. A transpose is right only once both models flatten alike."
             )
-    if reshaped:
-        yield Problem(
-            ProblemKind.LAYOUT,
-            f"{counted(len(reshaped), 'variable', 'is', 'are')} reshaped to the same sizes in "
-            f"another order, which scrambles the values: {first_few(reshaped)}.",
-            f"Use --{matching.options.spell.flag_name('transpose')} for them.",
-            tuple(reshaped),
+    for axes, names in groups.items():
+        count = counted(len(names), "variable")
+        is_kept = list(axes) == sorted(axes)
+        lead = (
+            f"keep the axes of {count} as they are" if is_kept else f"transpose {count} into shape"
         )
+        lines += [f"To {lead}, add {transpose_option(matching, names, axes)}"] if names else []
+    return lines
 
 
-def hides(axes: Axes, shape: Shape) -> bool:
-    """Whether the transpose would move values and leave the shape as it is."""
-    if len(axes) != len(shape) or tuple(shape[axis] for axis in axes) != shape:
-        return False
-    moved = [axis for axis in axes if shape[axis] > 1]
-    return moved != sorted(moved)
+def offer_to_carry(matching: Matching, names: Sequence[str]) -> str:
+    """For variables of other sizes: the options that suit them all, or why there are none."""
+    ways = {name: _ways_to_carry(matching, name, names) for name in names}
+    fused = [name for name in names if not ways[name] and _FUSED.search(name)]
+    if fused:
+        return (
+            f"{first_few(fused, 3)} holds several parts side by side, such as gates, or the two "
+            "biases of a CuDNN layer. No slice or reshape of it means the same, so convert the "
+            "arrays yourself, and pass them as a dict in a Part."
+        )
+    kinds = dict.fromkeys(kind for each in ways.values() for kind in each)
+    flags = " or ".join(f"--{matching.options.spell.flag_name(kind)}" for kind in kinds)
+    return f"To carry values over, see {flags}." if kinds and all(ways.values()) else ""
+
+
+def _ways_to_carry(matching: Matching, name: str, changed: Sequence[str]) -> list[str]:
+    target = matching.target
+    old, new = matching.shapes.get(name, shapes_of(matching, name)[0]), target.entries[name].shape
+    if without_ones(old) == without_ones(new):
+        return ["reshape"]
+    axes = [axis - len(old) for axis, sizes in enumerate(zip(old, new)) if len(set(sizes)) > 1]
+    if len(old) != len(new) or len(axes) != 1 or _FUSED.search(f"{name} {matching.found[name]}"):
+        return []
+    scope, place = name.rpartition("/")[0], target.place(name)
+    if len(new) == 1:  # alone, a longer bias is not one of more outputs
+        layer = [n for n in target.leaders if n.rpartition("/")[0] == scope]
+        kernels = [n for n in layer if target.entries[n].shape[1:] and n in matching.found]
+        grows = any(n in changed for n in kernels) or not (scope and kernels)
+    elif place:
+        grows = axes == [-2 if place[1].use in (Use.TABLE, Use.TRANSPOSED_MATRIX) else -1]
+        grows = grows or (place[1].use is Use.BIAS and len(without_ones(new)) == 2)
+    else:
+        grows = axes == [-1] or "embed" in name or order_by_name(name) is not Order.KERNEL
+    is_window = place[1].use is Use.CONVOLUTION if place else len(new) > 3
+    if axes == [-2] and is_window:
+        return ["overlap", "input_channels"]
+    return ["overlap", "vocabulary"] if grows and (axes == [-1] or not is_window) else []
 
 
 def transpose_option(matching: Matching, names: Sequence[str], axes: Axes) -> str:
     patterns = _by_last_segment(matching, names, axes) if len(names) > _MAX_PATTERNS else []
     patterns = patterns or [exact_pattern(n, matching.target) for n in names[:_MAX_PATTERNS]]
     # Without axes after it, a name's own "=" would be taken for the start of them.
-    ending = "" if axes == (1, 0) and "=" not in "".join(patterns) else f"={_text(axes)}"
+    ending = "" if axes == (1, 0) and "=" not in "".join(patterns) else f"={axes_text(axes)}"
     option = matching.options.spell("transpose", *(pattern + ending for pattern in patterns))
     complete = len(names) <= _MAX_PATTERNS or patterns[0].startswith("**/")
     return option if complete else f"{option}, and so on"
@@ -135,5 +167,5 @@ def shapes_of(matching: Matching, name: str) -> tuple[Shape, Shape]:
     return matching.source.entries[matching.found[name]].shape, matching.target.entries[name].shape
 
 
-def _text(axes: Sequence[int]) -> str:
+def axes_text(axes: Sequence[int]) -> str:
     return ",".join(map(str, axes))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Sequence
 
 from tf1_restore.core.plan.rows import ProblemKind
+from tf1_restore.planning.fixes.evidence import unfounded
 from tf1_restore.planning.fixes.suggestions import replan, suggest_renames
 from tf1_restore.planning.pairing.automatic_names import AutomaticNames
 from tf1_restore.planning.pairing.matching import Matching
@@ -43,7 +44,8 @@ def _passing_method(matching: Matching, missing: Sequence[str]) -> tuple[str, di
             trial.mismatched and settings["on_mismatch"] == "error"
         )
         cured = sum(name in trial.assigned for name in missing)
-        if not trial.findings.problems and not unmet and cured * 2 > len(missing):
+        is_founded = not unfounded(matching, pairs, len(missing), sure=method == "structure")
+        if not trial.findings.problems and not unmet and is_founded and cured * 2 > len(missing):
             return method, pairs
         break
     return "", {}

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from dataclasses import replace
 from typing import Mapping, NamedTuple, Sequence
 
 from tf1_restore.core.names import natural_key
 from tf1_restore.core.roles import TRAINING_STATE
 from tf1_restore.planning.filters.patterns import Pattern, exact_pattern
+from tf1_restore.planning.fixes.evidence import all_alike, unfounded
 from tf1_restore.planning.fixes.rename_search import RenameSearch
 from tf1_restore.planning.options import Options
 from tf1_restore.planning.pairing.matching import Matching
@@ -32,7 +34,7 @@ def suggest_renames(
     A reading that contradicts the `known` pairs is offered only if they are not `sure`, and then
     only behind one that agrees.
     """
-    readings, certain = _readings(matching, missing)
+    readings, certain = _founded_readings(matching, missing, known if sure else {})
     agreeing = [each for each in readings if not known or each.pairs.items() <= known.items()]
     if sure or agreeing[:1] != readings[:1]:
         readings = agreeing
@@ -59,9 +61,37 @@ def suggest_renames(
 
 def sure_renames(matching: Matching) -> tuple[Rule, ...]:
     """The rules of the only reading that matches most of what is missing; else none."""
-    readings, _ = _readings(matching, list(matching.missing))
+    readings, _ = _founded_readings(matching, list(matching.missing), {})
     only = readings[0].rules if len(readings) == 1 else ()
     return only if all(isinstance(rule, Replace) for rule in only) else ()
+
+
+def _founded_readings(
+    matching: Matching, missing: Sequence[str], in_the_graphs: Mapping[str, str]
+) -> tuple[list[_Reading], bool]:
+    """If every reading has unfounded pairs, the search goes again without those variables."""
+    wanted = list(missing)
+    for _ in range(2):
+        readings, certain = _readings(matching, wanted)
+        faults = [
+            set()
+            if isinstance(rules[0], Preset)
+            else unfounded(matching, pairs, len(missing), pairs.items() <= in_the_graphs.items())
+            for rules, pairs in readings
+        ]
+        founded = [reading for reading, names in zip(readings, faults) if not names]
+        if founded or not readings:
+            break
+        wanted = [name for name in wanted if name not in faults[0]]
+    # Where unlike layers could take the same tensors in several ways, each way is a guess.
+    ways = Counter(frozenset(reading.pairs.values()) for reading in founded)
+    return [
+        reading
+        for reading in founded
+        if ways[frozenset(reading.pairs.values())] == 1
+        or reading.pairs.items() <= in_the_graphs.items()
+        or all_alike(matching, reading.pairs)
+    ], certain
 
 
 def _readings(matching: Matching, missing: Sequence[str]) -> tuple[list[_Reading], bool]:
@@ -81,7 +111,7 @@ def _readings(matching: Matching, missing: Sequence[str]) -> tuple[list[_Reading
         for rules in guesses[:_MAX_READINGS]
     ]
     most = max((len(reading.pairs) for reading in readings), default=0)
-    if most * 2 < len(missing):
+    if not most or most * 2 < len(missing):
         return [], False
     readings = [reading for reading in readings if len(reading.pairs) == most]
     shift = _shift(matching, readings[0].rules)
@@ -93,7 +123,7 @@ def _readings(matching: Matching, missing: Sequence[str]) -> tuple[list[_Reading
     ):
         pairs = {name: trial.found[name] for name in missing if name in trial.found}
         if pairs != readings[0].pairs:
-            readings.insert(0, _Reading(shift, pairs))
+            readings = [_Reading(shift, pairs)]  # the others would put layers out of order
     return readings, search.exhaustive and len(guesses) <= _MAX_READINGS
 
 

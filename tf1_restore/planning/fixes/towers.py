@@ -6,6 +6,7 @@ import json
 from dataclasses import replace
 from typing import Sequence
 
+from tf1_restore.core.names import scope_of
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.filters.patterns import exact_pattern
 from tf1_restore.planning.fixes.suggestions import replan, sure_renames
@@ -42,6 +43,10 @@ def suggest_parts(matching: Matching, missing: Sequence[str]) -> str:
     fronts = tuple(f"{tower}/" if tower else "" for tower in towers)
     spoken_for = {old for name, old in matching.found.items() if not name.startswith(fronts)}
     if len(taken) < 2 or not (taken[0] & taken[1]) - spoken_for:
+        return ""
+    # One layer that fits in several places, as a projection fits a query and a key, is no network.
+    layers = {scope_of(old) for old in taken[0]}
+    if len(layers) < 2 and any(scope_of(old) not in layers for old in matching.source.leaders):
         return ""
     lead = "A source gives each tensor to one variable. To fill every copy, list it once for each"
     spell = matching.options.spell

@@ -53,7 +53,8 @@ def pair_by_order(request: Request) -> Pairs:
         if len(tensors) != len(variables):  # a variable that is left out may be a new one
             variables = [name for name in variables if name in request.wanted]
         # Keras numbers a layer when it is made, which need not be when its variables are.
-        if all(len(set(map(automatic.unnumbered, each))) == 1 for each in (tensors, variables)):
+        numbered = all(len(set(map(automatic.unnumbered, e))) == 1 for e in (tensors, variables))
+        if numbered and not source.entries[tensors[0]].hints.made_up:
             tensors, variables = (sorted(each, key=_by_number) for each in (tensors, variables))
         if len(tensors) == len(variables):
             for number, (variable, tensor) in enumerate(zip(variables, tensors), 1):
@@ -70,7 +71,7 @@ def _by_number(name: str) -> list[int]:
     ]
 
 
-def _kind(name: str) -> int | None:
+def kind_of(name: str) -> int | None:
     return _KINDS.get(name.replace(".", "/").rpartition("/")[2].lower())
 
 
@@ -79,15 +80,15 @@ def _by_kind(
 ) -> Iterator[tuple[list[str], list[str]]]:
     """Layers create gamma and beta in either order, so where the names tell, each kind is apart."""
     old, new = (
-        Counter(map(_kind, names)) for names in (map(spelt.__getitem__, tensors), variables)
+        Counter(map(kind_of, names)) for names in (map(spelt.__getitem__, tensors), variables)
     )
     if None in old or None in new or (old.keys() != new.keys() and len(tensors) == len(variables)):
         yield tensors, variables
         return
     for kind in new:
         yield (
-            [n for n in tensors if _kind(spelt[n]) == kind],
-            [n for n in variables if _kind(n) == kind],
+            [n for n in tensors if kind_of(spelt[n]) == kind],
+            [n for n in variables if kind_of(n) == kind],
         )
 
 
@@ -123,7 +124,7 @@ def _in_order(catalog: Catalog) -> list[str]:
         return names
 
     def natural(name: str) -> Sequence[object]:
-        kind = _kind(name)
+        kind = kind_of(name)
         layer = name if kind is None else name[: max(name.rfind("/"), name.rfind("."), 0)]
         return natural_key(layer), kind or 0
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Iterable, Mapping, NamedTuple
 
-from tf1_restore.core.index import Entry, is_number, shape_accepts
+from tf1_restore.core.index import Entry, Shape, is_number, shape_accepts
 from tf1_restore.core.names import bare
 from tf1_restore.core.plan.rows import Assignment, Reason, Step, StepKind
 from tf1_restore.core.roles import Role
 from tf1_restore.core.wording import first_few, shape_text
 from tf1_restore.planning.catalog import Catalog
+from tf1_restore.planning.checks.vocabulary import check_vocabularies
 from tf1_restore.planning.filters.include_exclude import Why, left_out, resolve
 from tf1_restore.planning.findings import Findings
 from tf1_restore.planning.options import Options, ShapeRule
@@ -21,7 +22,6 @@ from tf1_restore.planning.renames.new_names import Renaming
 from tf1_restore.planning.renames.rules import Replace
 from tf1_restore.planning.roles.classify import SHADOW_SUFFIX
 from tf1_restore.planning.shapes.steps import UnfitError, steps_for, transposes
-from tf1_restore.planning.shapes.vocabulary_doubts import vocabulary_doubts
 from tf1_restore.planning.torch_layout.restoring import TorchLayout
 
 
@@ -46,6 +46,7 @@ class Matching:
         self.unaveraged: set[str] = set()  # of the missing, those that only lack their average
         self.mismatched: dict[str, str] = {}  # name -> both shapes or dtypes
         self.found: dict[str, str] = {}  # name -> source name, whether or not it fits
+        self.shapes: dict[str, Shape] = {}  # name -> its tensor's shape after all the steps
         self._number = number
         self.wanted = {
             name: bare(entry.hints.alias or name) for name, entry in target.entries.items()
@@ -62,7 +63,7 @@ class Matching:
             target,
             self.findings,
             training_state=bool(self.options.settings["training_state"]),
-            elsewhere=self._renamed_source,
+            elsewhere=self.renaming.catalog,
         )
         for name in self.pairs.undecided:
             self.passed_over.setdefault(name, Why(Reason.UNDECIDED))
@@ -74,6 +75,13 @@ class Matching:
             if new.owner and old not in self.renaming.displaced and not another_owns_it:
                 self._followers.setdefault(new.owner, []).append(old)
         self._match_all()
+
+    def leave_fresh(self, names: Iterable[str]) -> None:
+        for name in names:
+            reason = Reason.MISMATCH if name in self.found else Reason.MISSING
+            self.passed_over.setdefault(name, Why(reason))
+            for outcomes in (self.assigned, self.missing, self.mismatched):
+                outcomes.pop(name, None)
 
     def _pair(self, names: Mapping[str, str], touched: Iterable[str]) -> dict[str, str]:
         renamed = {old: names[old] for old in touched}
@@ -95,10 +103,6 @@ class Matching:
         self._unnamed = {name for name in unpaired if name in automatic}
         return {old: wanted[name] for name, old in self.pairs.origins.items()}
 
-    def _renamed_source(self) -> Catalog:
-        origins = self.renaming.origin
-        return Catalog({new: self.source.entries[old] for new, old in origins.items()})
-
     def _match_all(self) -> None:
         self._reach = {
             rule: resolve(rule.kind, rule.pattern, self.target, self.findings)
@@ -111,7 +115,7 @@ class Matching:
                     self._match(name)
             self._refuse_unlike_layers()
         for rule in self.options.shape_rules:
-            self.findings.warnings += vocabulary_doubts(rule)
+            check_vocabularies(rule, self.findings)
             # The other kinds may have nothing to do because the shapes already agree.
             if rule in self._idle_rules and rule.kind in (StepKind.TRANSPOSE, StepKind.VOCABULARY):
                 self.findings.unmatched(
@@ -224,7 +228,7 @@ class Matching:
         if self.torch and name in self.torch.open:
             self.passed_over[name] = Why(Reason.UNDECIDED)
             return
-        shape = steps[-1].shape if steps else stored.shape
+        shape = self.shapes[name] = steps[-1].shape if steps else stored.shape
         if not shape_accepts(variable.shape, shape) or not self._dtype_fits(stored, variable):
             after = f", {shape_text(shape)} once {steps[-1].summary}" if steps else ""
             self.mismatched[name] = _both_sides(stored, variable) + after

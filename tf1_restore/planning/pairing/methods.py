@@ -24,12 +24,10 @@ def pair(request: Request, renamed: Mapping[str, str], findings: Findings) -> Pa
     method, spell = str(findings.options.settings["pair_by"]), findings.options.spell
     if method == "order":
         pairs = pair_by_order(request)
-        message = "Pairing by order is a weak method: it is right only if both models make their "
-        message += "layers in the same order."
+        note = "Pairing by order is right only if both models make their layers in the same order."
         if not keeps_its_order(request.source):
-            message += " The source has its names sorted, so they stand in for its order."
-        fix = f"Check the pairs. If the source has its graph, use {spell('pair_by', 'structure')}"
-        findings.warnings.append(Problem(ProblemKind.PAIRING, message, fix))
+            note += " The source has its names sorted, so they stand in for its order."
+        findings.notes.append(note)
     else:
         lacks = [*_lack(request.source, "source", spell), *_lack(request.target, "model", spell)]
         if lacks:

@@ -43,12 +43,41 @@ class Renaming:
         }
         self._touched: set[str] = set()
         self._unruled = {old: new.name for old, new in self._spelt(self.new).items()}
-        self._apply_all(findings.options.renames, target)
+        effects = self._apply_all(findings.options.renames, target)
         if pair:
             self._apply_pairs(pair({o: n.name for o, n in self.new.items()}, sorted(self._touched)))
         self.displaced: dict[str, str] = {}
         self.origin: dict[str, str] = {}
         self._settle(ignore, may_displace=target is not None)
+        for rule, matched in effects:
+            self._findings.rules.append(f"rename {rule}: {counted(len(set(matched)), 'name')}")
+            if target is not None:
+                self._require_arrival(rule, matched, target)
+
+    def catalog(self) -> Catalog:
+        """The source under its new names."""
+        return Catalog({new: self._source.entries[old] for new, old in self.origin.items()})
+
+    def excluded(self) -> set[str]:
+        """The new names that an `exclude` matches."""
+        patterns = self._findings.options.exclude
+        renamed = self.catalog() if patterns else Catalog({})
+        return {name for pattern in patterns for name in pattern.find(renamed).names}
+
+    def _require_arrival(self, rule: Rule, matched: list[str], target: Container[str]) -> None:
+        """A rule must lead to a variable, or make way for another tensor."""
+        names = [self.new[old].owner or self.new[old].name for old in matched]
+        makes_way = (self._unruled[old] for old in matched if self._unruled[old] in self.origin)
+        followers = (self.new[old].name for old in matched)
+        if any(
+            name in target for name in (*names, *followers, *makes_way)
+        ) or self.excluded() >= set(names):
+            return
+        self._findings.unmatched(
+            f"The rename {rule} gives names that the model does not have, such as {names[0]}.",
+            "Correct the part after the = sign. To leave a tensor out, use exclude.",
+            tuple(names),
+        )
 
     def _spelt(self, names: dict[str, NewName]) -> dict[str, NewName]:
         if self._spell is None:
@@ -56,7 +85,10 @@ class Renaming:
         spelt = self._spell({old: new.name for old, new in names.items() if not new.owner})
         return {**names, **{old: NewName(new, None, "") for old, new in spelt.items()}}
 
-    def _apply_all(self, rules: tuple[Rule, ...], target: Container[str] | None) -> None:
+    def _apply_all(
+        self, rules: tuple[Rule, ...], target: Container[str] | None
+    ) -> list[tuple[Rule, list[str]]]:
+        """Gives each rule that matched, with the source's names that it did."""
         # A key may go by its variable's name, but a rule or the model may name the key itself.
         keys = {
             name: NewName(key, None, "")
@@ -80,19 +112,7 @@ class Renaming:
         self.new, keys = self._spelt(self.new), self._spelt(keys)
         if target is not None:
             self.new.update({name: key for name, key in keys.items() if key.name in target})
-        for rule, matched in effects:
-            if not matched:
-                continue
-            effect = f"rename {rule}: {counted(len(set(matched)), 'name')}"
-            self._findings.rules.append(effect)
-            if target is not None and not any(self.new[name].name in target for name in matched):
-                message = (
-                    f"The rename {rule} gives names that the model does not have, "
-                    f"such as {self.new[matched[0]].name}."
-                )
-                self._findings.warnings.append(
-                    Problem(ProblemKind.UNMATCHED, message, "Check NEW.")
-                )
+        return [(rule, matched) for rule, matched in effects if matched]
 
     def _apply_pairs(self, pairs: Mapping[str, str]) -> None:
         for old, owner in self._source.followers.items():

@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import abc
+import re
 from typing import Container, Iterable, Iterator, Sequence
 
 from tf1_restore.core.roles import Role
-from tf1_restore.structure.op_kinds import OPTIMIZER_STEP
+from tf1_restore.structure.op_kinds import ASSIGNMENT, GRADIENT, KERNELS, OPTIMIZER_STEP
+
+_GRADIENT_SCOPE = re.compile(r"(^|/)(gradients(_\d+)?|gradient_tape)/")
+_CALL = re.compile(r"(Stateless)?(If|While|Case)$|\w*PartitionedCall$")
+_TO_A_PREDICATE = ("Identity", "ReadVariableOp", "Squeeze", "LogicalNot", "LogicalAnd", "LogicalOr")
 
 
 class GraphRoles(abc.ABC):
@@ -16,6 +21,7 @@ class GraphRoles(abc.ABC):
         self, trainable: Container[str], steps: Container[str], averaged: Container[str]
     ) -> None:
         self.trainable, self._steps, self._averaged = trainable, steps, averaged
+        self._feeds_the_model: set[str] = set()
 
     @abc.abstractmethod
     def consumers(self, node: str) -> Iterable[tuple[str, str]]:
@@ -31,13 +37,12 @@ class GraphRoles(abc.ABC):
     def colocation(self, node: str) -> Sequence[bytes]:
         """The node's `_class` attribute."""
 
-    def role(self, variable: str, *, trainable: bool, scalar: bool) -> Role | None:
-        """Finds the step, the slots and the shadows, whatever they are called."""
+    def role(self, variable: str, *, trainable: bool, scalar: bool, dtype: str) -> Role | None:
+        """Finds the step, the shadows and all that steers training, whatever they are called."""
         if variable in self._steps or (scalar and self._counts_updates(variable)):
             return Role.STEP
-        if trainable:
-            return None
-        for op, kind, taken in self._uses(variable):
+        uses = [] if trainable else list(self._uses(variable))
+        for op, kind, taken in uses:
             if OPTIMIZER_STEP.match(kind) and self.first_input(op) != taken:
                 return Role.OPTIMIZER
             # Sparse updates have no op of their own, but lie in the optimizer's "update_" scope.
@@ -47,7 +52,67 @@ class GraphRoles(abc.ABC):
                 return Role.MOVING_AVERAGE
             if kind == "If" and self._made_as_slot(variable):
                 return Role.OPTIMIZER
-        return None
+        if scalar and dtype == "bool" and self._is_a_mode(variable):
+            return Role.OPTIMIZER
+        accumulates = any(
+            re.match(r"AssignAdd|\w*ScatterAdd", kind) and self.first_input(op) == taken
+            for op, kind, taken in uses
+        )
+        is_plain = not trainable  # a weight may be copied onto another, as onto a target network
+        steers = (scalar or accumulates) and self._only_updates(variable, is_plain)
+        return Role.OPTIMIZER if steers else None
+
+    def _only_updates(self, variable: str, by_assignment: bool) -> bool:
+        """Whether the value goes into updates of other weights, and into no layer or gradient."""
+        came_from, waiting, updates = {variable: ""}, [variable], False
+        while waiting:
+            node = waiting.pop()
+            for op, kind in self.consumers(node):
+                is_step = bool(OPTIMIZER_STEP.match(kind)) and "Apply" in kind
+                if (
+                    op in self._feeds_the_model
+                    or _is_in_the_model(op, kind)
+                    or (is_step and self._variable_behind(op) == variable)
+                ):
+                    while node and not is_step:
+                        self._feeds_the_model.add(node)
+                        node = came_from[node]
+                    return False
+                if is_step:
+                    updates = True
+                elif op not in came_from:
+                    came_from[op] = node
+                    waiting.append(op)
+                    if by_assignment and (ASSIGNMENT.match(kind) or "Scatter" in kind):
+                        weight = self._variable_behind(op)
+                        updates |= weight in self.trainable and op != f"{weight}/Assign"
+        return updates
+
+    def _variable_behind(self, update: str) -> str:
+        """The variable that an op changes, which may come to it through the switches of a cond."""
+        node, seen = self.first_input(update), set()
+        while "Switch" in node.rpartition("/")[2] and node not in seen and self.has_node(node):
+            seen.add(node)
+            node = self.first_input(node)
+        return node
+
+    def _is_a_mode(self, variable: str) -> bool:
+        """It chooses a branch, as `is_training` does. A flag that a branch sets is the model's."""
+        if any(
+            kind == "If" or (kind.startswith("Assign") and taken != variable)
+            for op, kind, taken in self._uses(variable)
+            if kind != "If" or self.first_input(op) != taken
+        ):
+            return False
+        waiting = [variable]
+        for node in waiting:
+            for op, kind in self.consumers(node):
+                is_first = self.first_input(op) == node
+                if not is_first if "Switch" in kind else re.match("(Stateless)?If|Select", kind):
+                    return True
+                if kind in _TO_A_PREDICATE and op not in waiting:
+                    waiting.append(op)
+        return False
 
     def _uses(self, variable: str) -> Iterator[tuple[str, str, str]]:
         """Each op that takes the variable, its type, and the node through which it does."""
@@ -74,6 +139,13 @@ class GraphRoles(abc.ABC):
         if owner is None or owner in self._averaged:
             return False
         return f"loc:@{owner}".encode() in self.colocation(variable)
+
+
+def _is_in_the_model(op: str, kind: str) -> bool:
+    """What a function does cannot be seen here, so it may be."""
+    return kind in KERNELS or bool(
+        GRADIENT.match(kind) or _CALL.match(kind) or _GRADIENT_SCOPE.search(op)
+    )
 
 
 def _above(name: str, owners: Container[str]) -> str | None:

@@ -16,6 +16,11 @@ OTHER_SHADOWS = (
     "such as /avg, rename them in a rewrite of its own first: --rename=avg=EMA"
 )
 _GLOBAL_STEP = re.compile(r"global_step(_\d+)?")
+_STEERING = re.compile(
+    r"(?P<front>\w+_)??(learning_rate|lr|is_train(ing)?|training|phase_train|train(ing)?_phase"
+    r"|keep_prob|dropout_rate|weight_decay)(_var(iable)?)?(_\d+)?",
+    re.IGNORECASE,
+)
 _STATISTIC = re.compile(
     r"((moving|running|pop|renorm)_(mean|var|variance|stddev)\w*|ExponentialMovingAverage(_\d+)?"
     r"|EMA|biased|local_step)"
@@ -79,15 +84,17 @@ def is_global_step(name: str, entry: Entry) -> bool:
 
 def _own_role(name: str, entry: Entry, state: OptimizerState) -> Role:
     hints = entry.hints
-    if hints.role in TRAINING_STATE:
-        return hints.role or Role.OPTIMIZER
     leaf = name.rpartition("/")[2]
     scalar = entry.shape == ()
     integer = "int" in entry.dtype
     # `tf.Variable(0, name="global_step")` is trainable by oversight, and still the step.
     if is_global_step(name, entry):
         return Role.STEP
-    if state.is_unowned_state(name):
+    if hints.role in TRAINING_STATE:
+        return hints.role or Role.OPTIMIZER
+    steering = _STEERING.fullmatch(leaf) if scalar else None
+    # A trained `inner_lr` is a weight, and a plain `learning_rate` is trainable by oversight.
+    if state.is_unowned_state(name) or (steering and not (hints.trainable and steering["front"])):
         return Role.OPTIMIZER
     if hints.trainable:
         return Role.WEIGHT

@@ -14,7 +14,7 @@ _OPTIMIZERS = (
     "|Momentum|MomentumW|RMSProp|SGD|LARS|LARSOptimizer|LAMB|Lion|AddSign|PowerSign"
 )
 _OPTIMIZER = re.compile(rf"({_OPTIMIZERS})(_\d+)?", re.IGNORECASE)
-_SLOT_WORD = re.compile(rf"{_OPTIMIZERS}|opt|optim|optimi[sz]er", re.IGNORECASE)
+_SLOT_WORD = re.compile(rf"{_OPTIMIZERS}|opt|optim|optimi[sz]er|accum|accumulator", re.IGNORECASE)
 _WORDS = re.compile(r"RMSProp|[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # Adafactor keeps row and column sums, so these slots need not have their weight's shape.
 _FACTORED_SLOT = re.compile(r"(_slot_(m|v|vr|vc)|/[Aa]dafactor(_(m|v|vr|vc))?(_\d+)?)$")

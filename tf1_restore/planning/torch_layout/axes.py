@@ -6,12 +6,12 @@ import enum
 import re
 
 from tf1_restore.core.errors import Error
-from tf1_restore.core.index import Shape, element_count
+from tf1_restore.core.index import Shape, element_count, without_ones
 from tf1_restore.core.plan.rows import Step
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.shapes.steps import reshape_step, transpose_step
 from tf1_restore.planning.torch_layout.names import last_word
-from tf1_restore.structure.layers import Layer, Member, Structure
+from tf1_restore.structure.forward_pass import ForwardPass
 from tf1_restore.structure.uses import Use
 
 
@@ -41,24 +41,20 @@ class Orders:
     """Tells the `Order` of a TensorFlow model's weights."""
 
     def __init__(self, model: Catalog) -> None:
-        self._model = model
+        self.model = model
+        self.forward: ForwardPass | None
         try:
-            self.structure, self.why_no_graph = model.structure(), ""
+            self.forward, self.why_no_graph = model.structure().forward, ""
         except Error as error:
-            self.structure, self.why_no_graph = Structure((), (), (), {}), str(error)
-        layers = self.structure.layers
-        self._placed = {each.name: (layer, each) for layer in layers for each in layer.members}
-
-    def place(self, name: str) -> tuple[Layer, Member] | None:
-        return self._placed.get(name) or self._placed.get(self._model.keys[name])
+            self.forward, self.why_no_graph = None, str(error)
 
     def is_table(self, name: str) -> bool:
-        place = self.place(name)
+        place = self.model.place(name)
         return bool(place and place[1].use is Use.TABLE) or bool(_TABLE.fullmatch(last_word(name)))
 
     def of(self, name: str, torch_shape: Shape | None = None) -> Order | None:
         """None if nothing settles it."""
-        shape, place = self._model.entries[name].shape, self.place(name)
+        shape, place = self.model.entries[name].shape, self.model.place(name)
         torch_shape = shape if torch_shape is None else torch_shape
         if len(torch_shape) < 2:
             return Order.SAME
@@ -66,23 +62,23 @@ class Orders:
             return None
         if place and place[1].use is not Use.OTHER:
             return None if place[1].route.permuted else _BY_USE[place[1].use]
-        if self._model.entries[name].hints.layer_class.startswith("depthwise"):
+        if self.model.entries[name].hints.layer_class.startswith("depthwise"):
             return Order.DEPTHWISE  # Keras 3 calls it a kernel, like any other
-        return order_by_name(name) or (None if _without_ones(shape)[1:] else Order.SAME)
+        return order_by_name(name) or (None if without_ones(shape)[1:] else Order.SAME)
 
     def _holds_several_matrices(self, name: str, torch_shape: Shape) -> bool:
         """Nothing says which axes of a batch of matrices, or of an einsum, PyTorch sums over."""
-        entry, place = self._model.entries[name], self.place(name)
+        entry, place = self.model.entries[name], self.model.place(name)
         if len(entry.shape) < 3:
             return False
-        has_heads = len(_without_ones(entry.shape)) > 2
+        has_heads = len(without_ones(entry.shape)) > 2
         if place and place[1].use is not Use.OTHER:
-            return place[1].use is Use.MATRIX and (has_heads or any(_without_ones(torch_shape[2:])))
+            return place[1].use is Use.MATRIX and (has_heads or any(without_ones(torch_shape[2:])))
         is_flat_there = len(entry.shape) == 3 and has_heads and len(torch_shape) == 2
         return is_flat_there or entry.hints.layer_class.endswith("dense")
 
     def why_open(self, name: str) -> str:
-        place = self.place(name)
+        place = self.model.place(name)
         if place and place[1].route.permuted:
             return "the graph transposes it before it uses it"
         if (place and place[1].use is Use.MATRIX) or order_by_name(name):
@@ -130,13 +126,9 @@ def _is_alike(order: Order, stored: Shape, expected: Shape) -> bool:
     """Whether the two shapes lay the same values down in the same order."""
     if order is Order.SAME:
         is_a_matrix = len(stored) == len(expected) == 2
-        return not is_a_matrix and _without_ones(stored) == _without_ones(expected)
+        return not is_a_matrix and without_ones(stored) == without_ones(expected)
     if len(stored) == len(expected) or stored[:1] != expected[:1]:
         return False
     if len(stored) == 2:  # a dense layer, which the model has as a convolution over all its input
         return element_count(stored) == element_count(expected)
-    return stored[1:2] == expected[1:2] and _without_ones(stored) == _without_ones(expected)
-
-
-def _without_ones(shape: Shape) -> Shape:
-    return tuple(size for size in shape if size != 1)
+    return stored[1:2] == expected[1:2] and without_ones(stored) == without_ones(expected)

@@ -98,6 +98,37 @@ def is_closed(session: Any) -> bool:
     return bool(session._closed)
 
 
+def before_each_run(
+    session: Any, see: Callable[[Sequence[Any], Sequence[Any]], None] | None
+) -> None:
+    """Shows `see` the wanted ops and the fed tensors of each step of this session. None ends that.
+
+    Every step passes through one of two methods, and one that is compiled is shown only then.
+    """
+    own, kind, graph = vars(session), type(session), session.graph
+    if see is None:
+        own.pop("_call_tf_sessionrun", None)
+        own.pop("_make_callable_from_options", None)
+        return
+    itself = weakref.ref(session)  # a cycle would keep the session's memory alive
+
+    def run(options: Any, feeds: Any, fetches: Any, targets: Any, metadata: Any) -> Any:
+        wanted = [graph._get_tensor_by_tf_output(output).op for output in fetches]
+        wanted += map(graph._get_operation_by_tf_operation, targets)
+        see(wanted, [graph._get_tensor_by_tf_output(output) for output in feeds])
+        return kind._call_tf_sessionrun(itself(), options, feeds, fetches, targets, metadata)
+
+    def compile_run(options: Any) -> Any:
+        compiled = kind._make_callable_from_options(itself(), options)
+        names = (name.partition(":")[0] for name in (*options.fetch, *options.target))
+        # The nodes whose names begin with "_" are added for the run, as `_compile` explains.
+        wanted = [graph.get_operation_by_name(n) for n in names if not n.startswith("_")]
+        see(wanted, list(map(graph.as_graph_element, options.feed)))
+        return compiled
+
+    own.update(_call_tf_sessionrun=run, _make_callable_from_options=compile_run)
+
+
 def runner(
     session: Any, feeds: Sequence[Any], targets: Sequence[Any], fetches: Sequence[Any] = ()
 ) -> Callable[..., Any]:

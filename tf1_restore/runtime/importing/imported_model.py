@@ -24,6 +24,7 @@ from tf1_restore.runtime.session.initializing import (
     initialize_after_restore,
 )
 from tf1_restore.runtime.session.reading import fetch, require_session
+from tf1_restore.runtime.session.watching import unwatched, watch
 from tf1_restore.runtime.variables.model import in_collection, model_variables
 from tf1_restore.runtime.variables.probing import uninitialized
 from tf1_restore.storage.graphs.graph_files import GraphFile
@@ -211,6 +212,12 @@ class ImportedModel:
             )
 
     def _start(self, session: Session, restore: bool) -> None:
+        with unwatched(session):
+            self._give_values(session, restore)
+        if restore and self._loading:
+            watch(session, self._loading.transfer.weights())
+
+    def _give_values(self, session: Session, restore: bool) -> None:
         if restore and self._loading:
             self._loading.run(session)
         if self._initialize_rest:

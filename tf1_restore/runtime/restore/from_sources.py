@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-import logging
 from dataclasses import replace
 from functools import partial
-from typing import Mapping
+from typing import Callable, Container, Mapping
 
-from tf1_restore.core.argument_types import Graph, Session, Variable, VarList
+from tf1_restore.core.argument_types import Graph, Session, VarList
 from tf1_restore.core.errors import UsageError
-from tf1_restore.core.roles import TRAINING_STATE
-from tf1_restore.core.wording import first_few
+from tf1_restore.core.names import bare
 from tf1_restore.operations.arguments.accepting import accept
 from tf1_restore.operations.arguments.parts import Sources, index_source, open_parts
-from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.restore_planner import plan_restore
+from tf1_restore.planning.torch_layout.names import last_word
 from tf1_restore.runtime.restore.job import Job
-from tf1_restore.runtime.restore.saveables import left_empty
+from tf1_restore.runtime.restore.saveables import SaveableLoading, saveable_keys
 from tf1_restore.runtime.restore.transfer import Transfer
 from tf1_restore.runtime.session.reading import SessionSource, open_any
 from tf1_restore.runtime.variables.live_structure import live_structure
 from tf1_restore.runtime.variables.model import index_of, model_variables
-
-_log = logging.getLogger("tf1_restore")
 
 
 class FromSources(Job):
@@ -30,49 +26,72 @@ class FromSources(Job):
         self,
         graph: Graph,
         source: Sources,
-        variables: VarList | None,
+        variables: VarList | Callable[[], VarList] | None,
         options: Mapping[str, object],
         *,
         feed: bool,
         target_session: Session | None,
     ) -> None:
-        """`target_session`, where it is known, may be a source too."""
+        """`target_session`, where it is known, may be a source too.
+
+        A function in place of `variables` chooses them anew when the graph has grown.
+        """
         super().__init__(graph)
-        self._takes_the_graph = variables is None
+        self._variables, self._feed = variables, feed
         named = list(variables) if isinstance(variables, Mapping) else []
         if named:
             options = {"training_state": True, **options}  # they were asked for by name
-        parts = self.parts = open_parts(source, options, lambda each: open_any(each, named))
-        indexed = []
-        for opened, parsed in parts:
+        self.parts = open_parts(source, options, lambda each: open_any(each, named))
+        self._indexed = []
+        for opened, parsed in self.parts:
             own = isinstance(opened, SessionSource) and opened.session is target_session
-            indexed.append(index_source(opened, parsed, is_target=own and not named))
-        model = model_variables(graph, variables)
-        if variables is not None and not model:
+            self._indexed.append(index_source(opened, parsed, is_target=own and not named))
+        self._first_variables: Container[str] | None = None
+        self.refresh()
+
+    def _plan(self) -> None:
+        graph = self.graph
+        chosen = self._variables() if callable(self._variables) else self._variables
+        model = model_variables(graph, chosen)
+        if chosen is not None and not model:
             raise UsageError(
                 "`variables` is empty, so nothing would be restored. Check the expression that "
                 "chose them, or pass variables=None for all the global variables."
             )
-        everything = {} if variables is None else index_of(model_variables(graph))
+        if self._first_variables is None:
+            self._first_variables = set(model)
+        tables = self._tables = SaveableLoading(graph, self._offered_tables())
         plan = plan_restore(
-            index_of(model), indexed, unlisted=everything, structure=partial(live_structure, graph)
+            {**index_of(model), **tables.index()},
+            self._indexed,
+            unlisted={} if chosen is None else index_of(model_variables(graph)),
+            structure=partial(live_structure, graph),
+            optional={name for name in model if name not in self._first_variables},
         )
-        plan = accept(replace(plan, warnings=(*plan.warnings, *left_empty(graph, plan))))
-        self.transfer = Transfer(graph, plan, model, [opened for opened, _ in parts], feed=feed)
+        plan = replace(plan, problems=plan.problems or tuple(tables.problems(plan.restored)))
+        # A warning that an earlier plan gave is not given again.
+        accept(
+            replace(plan, warnings=tuple(w for w in plan.warnings if w not in self.plan.warnings))
+        )
+        rows = tuple(row for row in plan.assignments if row.name in model)
+        sources = [opened for opened, _ in self.parts]
+        self.transfer = Transfer(
+            graph, replace(plan, assignments=rows), model, sources, feed=self._feed
+        )
+        self.plan = plan
+
+    def _offered_tables(self) -> list[str]:
+        """The graph's keys of which a source has one, under whatever scope."""
+        keys = [] if isinstance(self._variables, Mapping) else saveable_keys(self.graph)
+        held: set[str] = set()
+        for (source, _), indexed in zip(self.parts, self._indexed) if keys else ():
+            held.update(last_word(bare(k)) for k, e in source.index.items() if e.dtype != "variant")
+            if isinstance(source, SessionSource) and not indexed.is_target:
+                held.update(map(last_word, saveable_keys(source.session.graph)))
+        return [key for key in keys if last_word(key) in held]
 
     def run(self, session: Session, feed_option: str) -> None:
-        late = self.late_variables()
-        if late and self._takes_the_graph:
-            self._warn_of(late)
-        self.require_transfer().run(session, feed_option)
-
-    def _warn_of(self, late: list[Variable]) -> None:
-        classified = Catalog(index_of(model_variables(self.graph))).classified
-        names = model_variables(self.graph, late)
-        weights = [name for name in names if classified[name].role not in TRAINING_STATE]
-        if weights:
-            _log.warning(
-                "These variables were created after the Restorer, so they are not restored: %s. "
-                "Create the Restorer once the graph is complete.",
-                first_few(weights),
-            )
+        transfer = self.require_transfer()
+        transfer.run(
+            session, feed_option, self._tables.loader(session, self.plan, transfer.sources)
+        )

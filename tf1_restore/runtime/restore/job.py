@@ -2,30 +2,34 @@
 
 from __future__ import annotations
 
-from typing import Mapping
-
 from tf1_restore.core.argument_types import Graph, Session, Variable
 from tf1_restore.core.errors import Error
 from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.plan.rows import Action
 from tf1_restore.runtime.compat.tensorflow_v1 import tf
+from tf1_restore.runtime.restore.saveables import saveable_keys
 from tf1_restore.runtime.restore.transfer import Transfer
 from tf1_restore.runtime.variables.model import in_collection
 
 
 class Job:
-    transfer: Transfer | None = None
+    plan = Plan(Action.RESTORE, ())
+    transfer: Transfer | None = None  # the variables' part of the plan
     resumes_from: str | None = None
-    # A path that TensorFlow's training loops would resume from, with the one that they should.
-    redirects: Mapping[str, str] = {}
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self._known = {variable.name for variable in self.global_variables()}
+        self._planned_for: list[str] | None = None
 
-    @property
-    def plan(self) -> Plan:
-        return self.transfer.plan if self.transfer else Plan(Action.RESTORE, ())
+    def refresh(self) -> None:
+        """Plans, unless a plan has passed for all the state that the graph now has."""
+        state = [*(each.name for each in self.global_variables()), *saveable_keys(self.graph)]
+        if state != self._planned_for:
+            self._plan()
+            self._planned_for = state
+
+    def _plan(self) -> None:
+        """Sets `plan` and `transfer`, or raises."""
 
     def run(self, session: Session, feed_option: str) -> None:
         """`feed_option` is `feed=True` as the user would type it."""
@@ -36,7 +40,7 @@ class Job:
         return self.transfer
 
     def restored(self) -> list[Variable]:
-        return self.transfer.variables(self.plan.assignments) if self.transfer else []
+        return self.transfer.variables(self.transfer.plan.assignments) if self.transfer else []
 
     def left_alone(self) -> list[Variable]:
         restored = {variable.name for variable in self.restored()}
@@ -44,9 +48,3 @@ class Job:
 
     def global_variables(self) -> list[Variable]:
         return in_collection(self.graph, tf.GraphKeys.GLOBAL_VARIABLES)
-
-    def late_variables(self) -> list[Variable]:
-        """Those that were created since the job was, or since this was last asked."""
-        late = [each for each in self.global_variables() if each.name not in self._known]
-        self._known.update(variable.name for variable in late)
-        return late

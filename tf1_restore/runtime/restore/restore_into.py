@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import logging
+import re
 from dataclasses import replace
 from typing import TYPE_CHECKING, Iterator
 
 from tf1_restore.core.argument_types import Model, Path, Sample, VarList
 from tf1_restore.core.options import RESTORE_OPTIONS
+from tf1_restore.core.plan.coverage import PARAMETERS
 from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.plan.rows import Problem, ProblemKind
+from tf1_restore.core.roles import Role
 from tf1_restore.core.signatures import takes
 from tf1_restore.core.spelling import PYTHON
 from tf1_restore.core.wording import first_few
@@ -17,6 +20,10 @@ from tf1_restore.operations.arguments.accepting import accept
 from tf1_restore.operations.arguments.parts import Sources, index_source, open_parts
 from tf1_restore.operations.records.recording import Recorder
 from tf1_restore.operations.streaming.loading import grouped, keeping_some, loaded
+from tf1_restore.planning.filters.include_exclude import left_out
+from tf1_restore.planning.findings import Findings
+from tf1_restore.planning.pairing.matching import IndexedSource
+from tf1_restore.planning.renames.new_names import Renaming
 from tf1_restore.planning.restore_planner import plan_restore
 from tf1_restore.runtime.compare.samples import read_sample
 from tf1_restore.runtime.compat.tensorflow_v1 import tf
@@ -69,8 +76,8 @@ def restore_into(
     sources = [opened for opened, _ in parts]
     indexed = [index_source(opened, parsed) for opened, parsed in parts]
     plan = plan_restore(target.index, indexed, structure=target.own_structure)
-    wants_state = any(parsed.settings["training_state"] for _, parsed in parts)
-    plan = accept(replace(plan, warnings=(*plan.warnings, *_left_alone(model, wants_state))))
+    lost = (p for each in indexed for p in _left_out(model, each, plan))
+    plan = accept(replace(plan, problems=plan.problems or tuple(dict.fromkeys(lost))))
     gate = ComparisonGate(plan, sources, sample, PYTHON) if compare else None
     recorder = Recorder(record, plan, parts, tf.__version__) if record and is_chief([]) else None
     if gate:
@@ -87,13 +94,37 @@ def restore_into(
     return plan
 
 
-def _left_alone(model: object, wants_state: bool) -> Iterator[Problem]:
-    names = tuple(layer.name for layer in layers_of(model, internal_too=False) if not layer.built)
+def _left_out(model: object, source: IndexedSource, plan: Plan) -> Iterator[Problem]:
+    """What the source holds for parts of the model that have no variables to restore into."""
+    catalog, options, unused = source.catalog, source.options, set(plan.unused)
+    unbuilt = [layer.name for layer in layers_of(model, internal_too=False) if not layer.built]
+    wants_state = options.settings["training_state"] and getattr(model, "optimizer", None)
+    if not (unbuilt or wants_state):
+        return
+    renaming = Renaming(catalog, Findings(options))
+    renamed = renaming.catalog()
+    unwanted = left_out(renamed, Findings(options))
+    spare = {
+        new: renamed.classified[new].role
+        for new, old in renaming.origin.items()
+        if catalog.keys[old] in unused and new not in unwanted
+    }
+    segments = {
+        segment
+        for name, role in spare.items()
+        if role in PARAMETERS
+        for segment in re.split("[/.]", f"{name}/{catalog.keys[renaming.origin[name]]}")
+    }
+    by_names = options.settings["pair_by"] == "names"
+    names = tuple(name for name in unbuilt if name in segments or (segments and not by_names))
     if names:
-        message = f"These layers are not built, so they get no weights: {first_few(names)}."
-        fix = "If the model uses them, call it once before the restore."
-        yield Problem(ProblemKind.SKIPPED, message, fix, names)
-    if wants_state and getattr(model, "optimizer", None) is not None:
-        message = "The optimizer's variables are no part of the model, so they are not restored."
-        fix = "Restore them by a call of their own, with a mapping from their keys to them."
-        yield Problem(ProblemKind.SKIPPED, message, fix)
+        message = f"These layers are not built, so they would get no weights: {first_few(names)}."
+        fix = "Call the model once before the restore. If it does not use them, exclude them."
+        yield Problem(ProblemKind.MISSING, message, fix, names)
+    if wants_state and Role.OPTIMIZER in spare.values():
+        message = "The optimizer's variables are no part of the model, so they cannot be restored."
+        fix = (
+            "Leave out training_state, and restore them by a call of their own, with a mapping "
+            "from their keys to them."
+        )
+        yield Problem(ProblemKind.MISSING, message, fix)

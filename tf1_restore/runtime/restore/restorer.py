@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from functools import partial
 from typing import TYPE_CHECKING, Any, Callable, Mapping
 
 from tf1_restore.core.argument_types import Graph, Path, Sample, Session, VarList
@@ -11,23 +12,28 @@ from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.signatures import RESTORE_CALL, RESTORER, SCAFFOLD, takes
 from tf1_restore.core.spelling import PYTHON
 from tf1_restore.operations.arguments.keywords import parse_options
-from tf1_restore.operations.arguments.parts import Sources
+from tf1_restore.operations.arguments.parts import Sources, parts_of
 from tf1_restore.operations.records.recording import Recorder
 from tf1_restore.runtime.compat.tensorflow_v1 import tf
 from tf1_restore.runtime.restore.chief import is_chief
 from tf1_restore.runtime.restore.comparison_gate import ComparisonGate
 from tf1_restore.runtime.restore.from_sources import FromSources
 from tf1_restore.runtime.restore.job import Job
-from tf1_restore.runtime.restore.resuming import Resume, checkpoint_in
-from tf1_restore.runtime.restore.saver import build_saver
+from tf1_restore.runtime.restore.restart_checks import (
+    refuse_to_resume_from_the_source,
+    require_the_recorded_start,
+)
+from tf1_restore.runtime.restore.resuming import Resume, checkpoint_in, mend_state_file
+from tf1_restore.runtime.restore.saver import build_saver, keep_to_its_folders
 from tf1_restore.runtime.restore.scaffold import (
+    PlainScaffold,
     RestoringScaffold,
     require_restore_lasts,
-    warn_unless_restore_lasts,
 )
 from tf1_restore.runtime.restore.transfer import Transfer
 from tf1_restore.runtime.session.initializing import initialize, initialize_after_restore
 from tf1_restore.runtime.session.reading import SessionSource, require_session
+from tf1_restore.runtime.session.watching import unwatched, watch
 from tf1_restore.runtime.variables.model import (
     flatten,
     graph_or_default,
@@ -52,7 +58,8 @@ NO_SOURCE: Any = object()
 class Restorer:
     """Plans a restore now, or raises `PlanError`, and runs it later.
 
-    Only variables are restored: the plan warns of a lookup table that stays empty.
+    It restores variables, also those that are made later, and mutable lookup tables. Until a
+    restored value is used, a run that would initialize them all again raises `UsageError`.
 
     Args:
         source: A path, an opened checkpoint, a dict of arrays, a session, or a list of these and
@@ -82,27 +89,39 @@ class Restorer:
         record: Path | None = None,
         **options: Unpack[RestoreKeywords],
     ) -> None:
+        keywords: dict[str, Any] = dict(options)  # with the private ones
         variables = listed(variables)
         if graph is None and variables:
             given = variables.values() if isinstance(variables, Mapping) else variables
             graph = next((variable.graph for variable in flatten(given)), None)
         graph = graph_or_default(graph)
         self._initialize_rest = initialize_rest
-        keywords: dict[str, Any] = dict(options)  # with the private ones
-        spell = keywords.get("_spell", PYTHON)
-        self._feed_option = spell("feed")
+        spell = self._spell = keywords.get("_spell", PYTHON)
         if sample is not None and not compare:
             raise UsageError(f"A sample is only for comparing. Add {spell('compare')}")
+        self._compare, self._sample, self._record_path = compare, sample, record
         self._gate: ComparisonGate | None = None
         self._recorder: Recorder | None = None
         self._savers: dict[Transfer, Any] = {}
         self._checks: list[Callable[[], None]] = []  # what must hold by the time of a restore
         session = keywords.pop("_target_session", None)
+        choose = keywords.pop("_choose_variables", None)
+        is_a_dry_run = keywords.pop("_dry_run", False)
+        parts = [] if source is None or source is NO_SOURCE else parts_of(source)
+        self._check_resume = partial(require_the_recorded_start, [it for it, _ in parts], record)
         checkpoint = checkpoint_in(train_dir)
         parse_options(dict.fromkeys(keywords))  # a misspelling is an error even where unused
         self._job: Job
         if train_dir is not None and checkpoint:
-            self._job = Resume(graph, train_dir, checkpoint, feed=feed)
+            shared = {**keywords, "variables": variables}
+            if choose:  # slim's and BERT's flags skip what is missing as a matter of course
+                shared.pop("on_missing", None)
+            refuse_to_resume_from_the_source(checkpoint, parts, shared, spell)
+            self._check_resume(checkpoint.prefix)
+            pairings = (each.get("pair_by") for each in (keywords, *(own for _, own in parts)))
+            self._job = Resume(graph, checkpoint, spell, feed=feed, by_names="names" in pairings)
+            if is_chief(self._job.restored()) and not is_a_dry_run:
+                mend_state_file(train_dir, checkpoint)
         elif source is None:
             raise UsageError(
                 "The source is None. If it came from tf.train.latest_checkpoint, pass the "
@@ -116,13 +135,28 @@ class Restorer:
                 )
             self._job = Job(graph)
         else:
-            job = self._job = FromSources(
-                graph, source, variables, keywords, feed=feed, target_session=session
+            self._job = FromSources(
+                graph,
+                source,
+                variables if variables is not None else choose,
+                keywords,
+                feed=feed,
+                target_session=session,
             )
-            if compare:
-                self._gate = ComparisonGate(job.plan, job.require_transfer().sources, sample, spell)
-            if record and is_chief(job.restored()):
-                self._recorder = Recorder(record, job.plan, job.parts, tf.__version__)
+        self._prepared_for: Plan | None = None
+        self._prepare()
+
+    def _prepare(self) -> None:
+        """Plans again if the graph has grown. Raises what must not wait until after the restore."""
+        job = self._job
+        job.refresh()
+        if isinstance(job, FromSources) and job.plan is not self._prepared_for:
+            sources = job.require_transfer().sources
+            if self._compare:
+                self._gate = ComparisonGate(job.plan, sources, self._sample, self._spell)
+            if self._record_path and is_chief(job.restored()):
+                self._recorder = Recorder(self._record_path, job.plan, job.parts, tf.__version__)
+            self._prepared_for = job.plan
 
     def __bool__(self) -> bool:
         return self._job.transfer is not None
@@ -138,14 +172,25 @@ class Restorer:
 
         This raises `Error` where a Saver cannot do the whole plan: a cast or a shape rule, a source
         that is no checkpoint, one tensor for two variables, a finalized graph, a path with
-        brackets, `compare` or `record`. A Saver is not all or nothing.
+        brackets, a table, `compare` or `record`. A Saver is not all or nothing.
         """
+        self._prepare()
         transfer = self._job.require_transfer()
         if self._gate or self._recorder:
             task = "compare" if self._gate else "write the record"
             raise Error(f"A Saver cannot {task} afterwards. Use restore, init_fn or scaffold.")
         if transfer not in self._savers:
-            saver = build_saver(self._job.graph, transfer.plan, transfer.model, transfer.sources)
+            saver = build_saver(self._job.graph, self.plan, transfer.model, transfer.sources)
+            plain_restore = saver.restore
+
+            def restore(sess: Session, save_path: str) -> None:
+                session = require_session(sess)
+                with unwatched(session):
+                    plain_restore(sess, save_path)
+                watch(session, transfer.weights())
+
+            saver.restore = restore
+            keep_to_its_folders(saver)
             self._savers = {transfer: saver}
         return self._savers[transfer]
 
@@ -162,9 +207,7 @@ class Restorer:
         """`restore` as a function that is called as `f(session)` or as `f(scaffold, session)`."""
 
         def init_fn(first: Any, session: Session | None = None) -> None:
-            if session is None:
-                warn_unless_restore_lasts(self._job.graph, self._job.restored())
-            else:
+            if session is not None:
                 require_restore_lasts(first, self._job.restored())
             self.restore(first if session is None else session)
 
@@ -187,18 +230,16 @@ class Restorer:
         """
         job = self._job
         if not job.transfer:
-            return tf.train.Scaffold(**arguments)
+            return PlainScaffold(**arguments)
 
         def start(given: Session) -> None:
             session = self._own(given)
             shared = job.graph.get_collection(tf.GraphKeys.RESOURCES)
             if shared:
                 session.run([resource.create for resource in shared])
-            self._run(session)
-            initialize_after_restore(session, job.left_alone())
-            self._record()
+            self._run(session, lambda: initialize_after_restore(session, job.left_alone()))
 
-        return RestoringScaffold(job, start, arguments)
+        return RestoringScaffold(job, start, self._check_resume, arguments)
 
     def restore(self, session: Session) -> Plan:
         """Sets all the planned variables, or on an error none, and gives the `Plan`.
@@ -213,12 +254,13 @@ class Restorer:
             ('body/w', 'head/w')
         """
         session = self._own(session)
-        self._run(session)
-        if self._initialize_rest:
+
+        def initialize_rest() -> None:
             local = in_collection(session.graph, tf.GraphKeys.LOCAL_VARIABLES)
             run = initialize_after_restore if self else initialize
             run(session, uninitialized(session, self._job.left_alone() + local))
-        self._record()
+
+        self._run(session, initialize_rest if self._initialize_rest else None)
         return self.plan
 
     def verify(self, session: Session) -> None:
@@ -236,16 +278,20 @@ class Restorer:
         if self._job.transfer:
             self._job.transfer.verify(self._own(session))
 
-    def _run(self, session: Session) -> None:
+    def _run(self, session: Session, initialize_rest: Callable[[], None] | None) -> None:
         for check in self._checks:
             check()
-        self._job.run(session, self._feed_option)
-        if self:
-            _log.info("%s", self.plan)
-        if self._gate:
-            self._gate.check(SessionSource(session))
-
-    def _record(self) -> None:
+        self._prepare()
+        with unwatched(session):
+            self._job.run(session, self._spell("feed"))
+            if self:
+                _log.info("%s", self.plan)
+            if self._gate:
+                self._gate.check(SessionSource(session))
+            if initialize_rest:
+                initialize_rest()
+        if self._job.transfer:
+            watch(session, self._job.transfer.weights())
         if self._recorder:
             self._recorder.write()
 

@@ -9,21 +9,25 @@ from functools import partial
 
 from tf1_restore.core.argument_types import Graph, Path, Session
 from tf1_restore.core.errors import CheckpointError, NoCheckpointError, UsageError
-from tf1_restore.core.plan.plan import with_fix
-from tf1_restore.core.plan.rows import ProblemKind
+from tf1_restore.core.plan.coverage import PARAMETERS
+from tf1_restore.core.plan.rows import Problem, ProblemKind
+from tf1_restore.core.spelling import Spelling
 from tf1_restore.operations.arguments.accepting import accept
-from tf1_restore.operations.arguments.keywords import parse_options
 from tf1_restore.operations.arguments.parts import index_source
+from tf1_restore.planning.options import Options, settings_from
 from tf1_restore.planning.restore_planner import plan_restore
+from tf1_restore.planning.roles.classify import classify
 from tf1_restore.runtime.restore.job import Job
 from tf1_restore.runtime.restore.saveables import SaveableLoading, saveable_keys
 from tf1_restore.runtime.restore.transfer import Transfer
+from tf1_restore.runtime.session.initializing import initialize_unsaved_state
 from tf1_restore.runtime.variables.live_structure import live_structure
 from tf1_restore.runtime.variables.model import index_of, model_variables
+from tf1_restore.storage.atomic.staging import new_file
 from tf1_restore.storage.checkpoint import locating
-from tf1_restore.storage.checkpoint.state_file import STATE_FILE, named_checkpoints
+from tf1_restore.storage.checkpoint.state_file import STATE_FILE, named_checkpoints, state_naming
 from tf1_restore.storage.fs import files, limits
-from tf1_restore.storage.fs.identity import resolved, same_entry
+from tf1_restore.storage.fs.identity import resolved
 from tf1_restore.storage.opening import open_location
 from tf1_restore.storage.source import Source
 
@@ -45,83 +49,113 @@ def checkpoint_in(train_dir: Path | None) -> Source | None:
         if STATE_FILE in names and any(".data-" in name for name in names):
             raise CheckpointError(f"Cannot resume from train_dir. {error}") from None
         return None
+    if not _lies_in(directory, location.prefix):
+        raise CheckpointError(
+            f"The state file of {directory} names {location.prefix}, which lies outside it, and "
+            "which later saves could delete. Copy that checkpoint into train_dir, or remove the "
+            "state file and give the checkpoint as the source."
+        )
     return open_location(location)
 
 
-def _misleading_path(train_dir: Path, checkpoint: Source) -> str | None:
-    """Where TensorFlow would resume from, if that is elsewhere: the directory is a copy."""
+def _lies_in(directory: str, prefix: str) -> bool:
+    return files.join(resolved(files.split(prefix)[0]), "").startswith(
+        files.join(resolved(directory), "")
+    )
+
+
+def _relative(prefix: str, directory: str) -> str:
+    front = files.join(directory, "")
+    return prefix[len(front) :] if prefix.startswith(front) else prefix
+
+
+def mend_state_file(train_dir: Path, checkpoint: Source) -> None:
+    """Makes TensorFlow's training loops resume from this checkpoint, and delete only its own.
+
+    They go by the state file, which in a copied run names the original's checkpoints.
+    """
     directory = files.absolute(train_dir)
+    path = files.join(directory, STATE_FILE)
     try:
-        named = named_checkpoints(files.join(directory, STATE_FILE))[0]
+        named = named_checkpoints(path)
     except CheckpointError:
-        return None  # TensorFlow then finds nothing, and `init_fn` resumes
-    theirs = named if files.is_url(named) else os.path.join(directory, named)
-    return None if same_entry(resolved(theirs), resolved(checkpoint.saver_path or "")) else theirs
-
-
-def _state_file_is_utf8(train_dir: Path) -> bool:
-    path = files.join(files.absolute(train_dir), STATE_FILE)
+        return  # TensorFlow then finds nothing, and `init_fn` resumes
+    theirs = [
+        each if files.is_url(each) else os.path.join(directory, each) for each in named if each
+    ]
+    text = files.read_whole(path, limits.MAX_STATE_FILE_BYTES)
+    if text.decode("utf-8", "ignore").encode() == text and all(
+        _lies_in(directory, each) for each in theirs
+    ):
+        return
+    copies = (
+        each if _lies_in(directory, each) else files.join(directory, files.split(each)[1])
+        for each in reversed(theirs)
+    )
+    kept = [*filter(locating.at_prefix, copies), checkpoint.prefix]
     try:
-        files.read_whole(path, limits.MAX_STATE_FILE_BYTES).decode("utf-8")
-    except CheckpointError:
-        pass  # there is none
-    except UnicodeDecodeError:
-        return False
-    return True
+        with new_file(path, overwrite=True) as stream:
+            stream.write(state_naming([_relative(each, directory) for each in kept]))
+    except CheckpointError as error:
+        raise CheckpointError(
+            f"The state file in train_dir names {theirs[0]}, and cannot be mended. {error}"
+        ) from error
+    _log.info("Mended %s, so that it names the checkpoints beside it.", path)
 
 
 class Resume(Job):
-    """Takes everything. The user's options are about the pretrained source, so none applies."""
+    """Takes all that the run saved. The user's options are about the source, and do not apply."""
 
-    def __init__(self, graph: Graph, train_dir: Path, checkpoint: Source, *, feed: bool) -> None:
+    def __init__(
+        self, graph: Graph, checkpoint: Source, spell: Spelling, *, feed: bool, by_names: bool
+    ) -> None:
+        """`by_names` is an explicit `pair_by="names"`, which holds for a resume too."""
         super().__init__(graph)
         self._checkpoint, self._feed = checkpoint, feed
-        self._plan()
-        ours = self.resumes_from = checkpoint.saver_path or checkpoint.prefix
-        _log.warning("Resuming from %s: train_dir holds it, and it wins over the source.", ours)
-        if not _state_file_is_utf8(train_dir):
-            _log.warning(
-                "The file `checkpoint` in %s is not UTF-8, so TensorFlow's training loops will "
-                "fail on it with a UnicodeDecodeError. Save it as UTF-8.",
-                train_dir,
-            )
-        theirs = _misleading_path(train_dir, checkpoint)
-        if theirs:
-            self.redirects = {theirs: ours}
-            _log.warning(
-                "The state file in train_dir names %s. scaffold() and restore() take the "
-                "directory's own files; a Supervisor would not, until that file is mended.",
-                theirs,
-            )
+        self._options = Options(
+            settings=settings_from({"training_state": True}),
+            spell=spell,
+            given={"pair_by": "names"} if by_names else {},
+        )
+        self.refresh()
+        self.resumes_from = checkpoint.saver_path or checkpoint.prefix
+        _log.info("Resuming from %s, which train_dir holds.", self.resumes_from)
 
     def run(self, session: Session, feed_option: str) -> None:
-        if self.late_variables() or self._stale or saveable_keys(self.graph) != self._tables.keys:
-            self._plan()
-        self.require_transfer().run(session, feed_option, lambda: self._tables.run(session))
+        load_tables = self._tables.loader(session, self.plan, [self._checkpoint])
+        self.require_transfer().run(session, feed_option, load_tables)
+        if self.plan.omissions:
+            initialize_unsaved_state(session)
 
     def _plan(self) -> None:
-        self._stale = True  # until a plan has passed
         model = model_variables(self.graph)
-        indexed = index_source(self._checkpoint, parse_options({"training_state": True}))
-        fix = (
-            "The run resumes from train_dir, so the model must match the checkpoint there. To "
-            "start from the pretrained source again, choose an empty train_dir."
+        tables = self._tables = SaveableLoading(self.graph, saveable_keys(self.graph))
+        index = {**index_of(model), **tables.index()}
+        state = {name for name, each in classify(index).items() if each.role not in PARAMETERS}
+        plan = plan_restore(
+            index,
+            [index_source(self._checkpoint, self._options)],
+            structure=partial(live_structure, self.graph),
+            optional=state - self._checkpoint.index.keys(),  # a Saver may hold the weights alone
         )
-        structure = partial(live_structure, self.graph)
-        plan = with_fix(plan_restore(index_of(model), [indexed], structure=structure), fix)
-        swaps = "Build the layers in the order that the run began with, or start a new train_dir."
-        warnings = tuple(
-            replace(w, fix=swaps) for w in plan.warnings if w.kind == ProblemKind.SWAPPED
-        )
-        tables = self._tables = SaveableLoading(self.graph, self._checkpoint)
-        plan = replace(
-            plan,
-            problems=(*plan.problems, *tables.problems()),
-            warnings=warnings,
-            leftovers=tuple(item for item in plan.leftovers if item.key not in tables.keys),
-            notes=("The run resumes from train_dir, so the source and its options are not used.",),
-        )
+        problems = (*map(self._with_its_fix, plan.problems), *tables.problems(plan.restored))
+        note = "The run resumes from train_dir, so the source and its options are not used."
+        plan = accept(replace(plan, problems=problems, notes=(note,)))
+        rows = tuple(row for row in plan.assignments if row.name in model)
         self.transfer = Transfer(
-            self.graph, accept(plan), model, [self._checkpoint], feed=self._feed
+            self.graph, replace(plan, assignments=rows), model, [self._checkpoint], feed=self._feed
         )
-        self._stale = False
+        self.plan = plan
+
+    def _with_its_fix(self, problem: Problem) -> Problem:
+        fix = (
+            "The run resumes from train_dir, so the model must match the checkpoint there. To go "
+            "on from it with another model, give it as the source, with the options that say what "
+            "differs, and choose a new train_dir."
+        )
+        if problem.kind == ProblemKind.SWAPPED:
+            fix = (
+                "Build the layers in the order that the run began with. If the names are right, "
+                f"add {self._options.spell('pair_by', 'names')}"
+            )
+        return problem if problem.kind == ProblemKind.EMPTY else replace(problem, fix=fix)

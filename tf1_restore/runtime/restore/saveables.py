@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any, Iterator
+from typing import Any, Callable, Container, Iterator, Sequence
 
 from tf1_restore.core.argument_types import Graph, Session
 from tf1_restore.core.errors import CheckpointError
+from tf1_restore.core.index import ANY_SHAPE, Entry, Hints
 from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.plan.rows import Problem, ProblemKind
+from tf1_restore.core.roles import Role
 from tf1_restore.core.wording import first_few
+from tf1_restore.operations.streaming.loading import grouped, loaded
 from tf1_restore.runtime.compat import internals
 from tf1_restore.runtime.compat.tensorflow_v1 import gist, tf
+from tf1_restore.runtime.session.assigning import feedable
 from tf1_restore.runtime.variables.model import building_in
 from tf1_restore.storage.source import Source
-
-_EMPTY_TRAIN_DIR = "To start from the pretrained source again, choose an empty train_dir."
 
 
 def saveable_keys(graph: Graph) -> list[str]:
@@ -29,27 +31,17 @@ def saveable_keys(graph: Graph) -> list[str]:
     return list(dict.fromkeys(keys))
 
 
-def left_empty(graph: Graph, plan: Plan) -> list[Problem]:
-    """A warning for a restore, which takes variables alone."""
-    unused = set(plan.unused)
-    keys = [key for key in saveable_keys(graph) if key in unused]
-    message = f"These are not variables, so they are not restored: {first_few(keys)}."
-    fix = "Restore lookup tables with a Saver over tf.get_collection('saveable_objects')."
-    return [Problem(ProblemKind.MISSING, message, fix, tuple(keys))] if keys else []
-
-
 class SaveableLoading:
-    """Loads it on a resume, through a Saver's ops: in a finalized graph, an earlier one's."""
+    """Loads some of these keys through a Saver's ops: in a finalized graph, an earlier one's."""
 
-    def __init__(self, graph: Graph, checkpoint: Source) -> None:
-        self._checkpoint = checkpoint
-        self.keys = saveable_keys(graph)
+    def __init__(self, graph: Graph, keys: Sequence[str]) -> None:
+        self._keys = keys
         items = graph.get_collection(tf.GraphKeys.SAVEABLE_OBJECTS)
         items = [item for item in items if hasattr(item, "specs")]
-        if items and not graph.finalized:
+        if keys and items and not graph.finalized:
             with building_in(graph):
                 tf.train.Saver(items)
-        wanted = set(self.keys)
+        wanted = set(saveable_keys(graph)) if keys else set()
         ops = graph.get_operations() if wanted else ()
         # Of several Savers the last wins, and ours reads nothing else.
         self._stored = {
@@ -59,40 +51,63 @@ class SaveableLoading:
             if key in wanted
         }
 
-    def problems(self) -> Iterator[Problem]:
-        index = self._checkpoint.index
-        absent = [key for key in self.keys if key not in index]
-        if absent:
-            message = f"The checkpoint lacks this table or iterator state: {first_few(absent)}."
-            yield Problem(ProblemKind.MISSING, message, _EMPTY_TRAIN_DIR, tuple(absent))
-        retyped = [
-            key
-            for key, tensor in self._stored.items()
-            if key in index and index[key].dtype != tensor.dtype.name
-        ]
-        if retyped:
-            message = f"These tables have other dtypes in the checkpoint: {first_few(retyped)}."
-            yield Problem(ProblemKind.MISMATCH, message, _EMPTY_TRAIN_DIR, tuple(retyped))
-        unreachable = [key for key in self.keys if key not in self._stored]
+    def index(self) -> dict[str, Entry]:
+        """The keys as the planner sees variables. An iterator's position is training state."""
+        dtypes = {key: self._stored[key].dtype.name for key in self._keys if key in self._stored}
+        return {
+            key: Entry(
+                ANY_SHAPE,
+                dtype,
+                Hints(trainable=False, settled_role=Role.OPTIMIZER if dtype == "variant" else None),
+            )
+            for key, dtype in dtypes.items()
+        }
+
+    def problems(self, restored: Container[str]) -> Iterator[Problem]:
+        unreachable = [key for key in self._keys if key not in self._stored]
         if unreachable:
             message = f"The graph is finalized, and has no op that loads {first_few(unreachable)}."
             fix = "Create the Restorer, or a Saver, before the graph is finalized."
             yield Problem(ProblemKind.MISSING, message, fix, tuple(unreachable))
+        loaders = set(_last_users([t for key, t in self._stored.items() if key in restored]))
+        halves = [
+            key
+            for key, tensor in self._stored.items()
+            if key not in restored and loaders.intersection(_last_users([tensor]))
+        ]
+        if halves:
+            message = f"A table would be restored without {first_few(halves)}."
+            fix = "Take its keys and its values, or exclude both."
+            yield Problem(ProblemKind.MISSING, message, fix, tuple(halves))
 
-    def run(self, session: Session) -> None:
-        if not self.keys:
-            return
-        paths = list({t.op.inputs[0].name: t.op.inputs[0] for t in self._stored.values()}.values())
-        try:
-            load = internals.runner(session, paths, _last_users(list(self._stored.values())))
-            load(*[self._checkpoint.saver_path] * len(paths))
-        except (tf.errors.UnavailableError, tf.errors.AbortedError):
-            raise  # a MonitoredSession recovers from these
-        except tf.errors.OpError as error:
-            raise CheckpointError(
-                f"Cannot load {first_few(self.keys)} from {self._checkpoint.prefix}, so no "
-                f"variable was changed: {gist(error)}"
-            ) from error
+    def loader(self, session: Session, plan: Plan, sources: Sequence[Source]) -> Callable[[], None]:
+        """Reads what the plan gives these keys, and gives the function that sets them."""
+        rows = [row for row in plan.assignments if row.name in self._stored]
+        tables = grouped([row for row in rows if row.dtype != "variant"])
+        feeds: dict[str, object] = {
+            self._stored[name].name: feedable(value, self._stored[name].dtype)
+            for name, value in loaded(sources, tables, {})
+        }
+        for row in rows:
+            if row.dtype == "variant":  # only TensorFlow's own op can read it
+                path = self._stored[row.name].op.inputs[0]
+                feeds[path.name] = sources[row.source].saver_path
+
+        def load() -> None:
+            fed = list(map(session.graph.get_tensor_by_name, feeds))
+            ops = _last_users([self._stored[row.name] for row in rows])
+            try:
+                if rows:
+                    internals.runner(session, fed, ops)(*feeds.values())
+            except (tf.errors.UnavailableError, tf.errors.AbortedError):
+                raise  # a MonitoredSession recovers from these
+            except tf.errors.OpError as error:
+                raise CheckpointError(
+                    f"Cannot load {first_few([row.name for row in rows])} from "
+                    f"{first_few(plan.sources)}, so no variable was changed: {gist(error)}"
+                ) from error
+
+        return load
 
 
 def _keys(op: Any) -> list[str]:

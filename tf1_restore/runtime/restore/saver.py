@@ -6,7 +6,7 @@ import contextlib
 import os
 from typing import Any, Mapping, Sequence
 
-from tf1_restore.core.argument_types import Graph
+from tf1_restore.core.argument_types import Graph, Session
 from tf1_restore.core.errors import Error
 from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.plan.rows import Assignment
@@ -14,6 +14,7 @@ from tf1_restore.runtime.compat import internals
 from tf1_restore.runtime.compat.tensorflow_v1 import tf
 from tf1_restore.runtime.variables.model import ModelVariable, building_in
 from tf1_restore.runtime.variables.replicas import all_copies, copies, primary
+from tf1_restore.storage.fs.identity import resolved
 from tf1_restore.storage.source import Source
 
 _GLOB_CHARACTERS = "[*?" if os.name == "nt" else "[*?\\"
@@ -50,6 +51,8 @@ def build_saver(
         raise _refusal("it needs exactly one source")
     var_list: dict[str, Any] = {}
     for assignment in plan.assignments:
+        if assignment.name not in model:
+            raise _refusal(f"{assignment.name} belongs to a lookup table or an iterator")
         variable = model[assignment.name]
         reason = obstacle(assignment, variable, sources[0])
         if assignment.key in var_list:
@@ -74,6 +77,28 @@ def build_saver(
             var_list[key] = internals.saveable(item, key) if strategy else primary(item)
         sharded = any(on_a_server(model[name]) for name in plan.restored)
         return tf.train.Saver(var_list, sharded=sharded)
+
+
+def keep_to_its_folders(saver: Any) -> None:
+    """Keeps `max_to_keep` from deleting a checkpoint in a folder that the Saver never saved to.
+
+    A training loop hands its Saver the paths in a state file. In a copied run, those are the
+    original's.
+    """
+    if "save" in vars(saver) or not isinstance(saver, tf.train.Saver):
+        return
+    plain_save, folders = saver.save, set()
+
+    def save(sess: Session, save_path: str, *arguments: object, **keywords: object) -> object:
+        folders.add(resolved(os.path.dirname(save_path)))
+        own = [
+            path for path in saver.last_checkpoints if resolved(os.path.dirname(path)) in folders
+        ]
+        if own != saver.last_checkpoints:
+            saver.recover_last_checkpoints(own)
+        return plain_save(sess, save_path, *arguments, **keywords)
+
+    saver.save = save
 
 
 def _refusal(reason: str) -> Error:

@@ -176,7 +176,8 @@ def assign_from_checkpoint(
     """
     reader, by_key = CheckpointReader(model_path), _by_key(var_list)
     pairs = []
-    for key in _present(by_key, reader, model_path, ignore_missing_vars):
+    by_key = {key: by_key[key] for key in _present(by_key, reader, model_path, ignore_missing_vars)}
+    for key in by_key:
         value = reader._checkpoint.read(key)
         for variable in flatten(by_key[key]):
             info = internals.slice_info(variable)
@@ -188,6 +189,8 @@ def assign_from_checkpoint(
                 )
             box = tuple(zip(info.var_offset, info.var_shape)) if info else ()
             pairs.append((variable, value[box_index(box)]))
+    if pairs:
+        _restorer(reader._checkpoint, by_key, cast=True)  # for its checks
     return _assign_op(pairs)
 
 
@@ -238,13 +241,20 @@ def assign_from_checkpoint_fn(
     def callback(session: Session) -> None:
         checkpoint = CheckpointReader(model_path)._checkpoint
         reshape = "*" if reshape_variables else None
-        try:
-            Restorer(checkpoint, variables=by_key, reshape=reshape).restore(session)
-        except PlanError as error:
-            missing = error.plan.problems[0].kind == ProblemKind.MISSING
-            raise (_NotFoundError if missing else _MismatchError)(str(error)) from None
+        _restorer(checkpoint, by_key, reshape=reshape).restore(session)
 
     return callback
+
+
+def _restorer(
+    checkpoint: Checkpoint, by_key: VarList, cast: bool = False, reshape: str | None = None
+) -> Restorer:
+    try:
+        return Restorer(checkpoint, variables=by_key, cast=cast, reshape=reshape)
+    except PlanError as error:
+        missing = error.plan.problems[0].kind == ProblemKind.MISSING
+        text = f"{error}\nslim's functions take no such options, but tf1_restore.Restorer does."
+        raise (_NotFoundError if missing else _MismatchError)(text) from None
 
 
 def _by_key(var_list: VarList) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from tf1_restore.core.argument_types import Graph, Session, Variable
 from tf1_restore.core.errors import Error
 from tf1_restore.core.plan.plan import Plan, require_sound
 from tf1_restore.core.plan.rows import Assignment
+from tf1_restore.core.roles import Role
 from tf1_restore.core.wording import counted, first_few
 from tf1_restore.operations.streaming.loading import Group, grouped, keeping_some, loaded, size_of
 from tf1_restore.runtime.compat import internals
@@ -52,6 +53,11 @@ class Transfer:
 
     def variables(self, assignments: Sequence[Assignment]) -> list[Variable]:
         return [part for item in assignments for part, _ in self.model[item.name].parts]
+
+    def weights(self) -> list[Variable]:
+        """The weights that it sets, or if there are none, all that it sets."""
+        rows = self.plan.assignments
+        return self.variables([row for row in rows if row.role == Role.WEIGHT] or rows)
 
     def run(
         self,

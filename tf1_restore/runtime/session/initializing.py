@@ -5,12 +5,14 @@ from __future__ import annotations
 import contextlib
 import logging
 import re
-from typing import Any, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Container, Iterable, Iterator, Mapping, Sequence
 
 from tf1_restore.core.argument_types import Session, Variable
 from tf1_restore.core.errors import Error
 from tf1_restore.core.names import bare
+from tf1_restore.core.plan.coverage import PARAMETERS
 from tf1_restore.core.wording import first_few
+from tf1_restore.planning.roles.classify import classify
 from tf1_restore.runtime.compat import internals
 from tf1_restore.runtime.compat.tensorflow_v1 import gist, tf
 from tf1_restore.runtime.session.assigning import (
@@ -21,7 +23,7 @@ from tf1_restore.runtime.session.assigning import (
     make_feedable,
 )
 from tf1_restore.runtime.session.reading import live_values
-from tf1_restore.runtime.variables.model import global_and_local
+from tf1_restore.runtime.variables.model import global_and_local, index_of, model_variables
 from tf1_restore.runtime.variables.probing import uninitialized
 from tf1_restore.runtime.variables.replicas import all_copies, copies
 from tf1_restore.storage.graphs.graph_nodes import VARIABLE_OPS
@@ -38,7 +40,7 @@ def initialize(session: Session, variables: Sequence[Variable]) -> None:
     groups = {group[0].op.name: group for group in map(copies, variables)}
     waiting = {name: list(map(initializer_op, group)) for name, group in groups.items()}
     needs = {
-        name: {op.name for op in _ancestors(ops) if op.type in VARIABLE_OPS} - {name}
+        name: {op.name for op in ancestors(ops) if op.type in VARIABLE_OPS} - {name}
         for name, ops in waiting.items()
     }
     while waiting:
@@ -65,13 +67,23 @@ def initialize_after_restore(session: Session, variables: Sequence[Variable]) ->
         ) from error
 
 
+def initialize_unsaved_state(session: Session) -> None:
+    """After a resume: the training state and the moving averages that the run never saved."""
+    model = model_variables(session.graph)
+    roles = classify(index_of(model))
+    state = [
+        v for name in model if roles[name].role not in PARAMETERS for v, _ in model[name].parts
+    ]
+    initialize_after_restore(session, uninitialized(session, state))
+
+
 @contextlib.contextmanager
 def computing_initial_values(session: Session, ops: Sequence[Any]) -> Iterator[dict[Any, Any]]:
     """For running `ops`, which may depend on the initializer of a variable that has its value.
 
     Such a variable gets that value back afterwards. With the feeds, `ops` read that value too.
     """
-    running = _ancestors(ops)
+    running = ancestors(ops)
     triggered = running.difference(ops)
     everything = all_copies(global_and_local(session.graph))
     exposed = [variable for variable in everything if initializer_op(variable) in triggered]
@@ -103,7 +115,7 @@ def fill_static_tables(
     """No checkpoint holds these. The rest of a model may run without one, so a failure warns."""
     for item in initializers:
         op = item if isinstance(item, tf.Operation) else item.op
-        stateful = (each.type for each in _ancestors([op]) if each.op_def.is_stateful)
+        stateful = (each.type for each in ancestors([op]) if each.op_def.is_stateful)
         effects = sorted({kind for kind in stateful if not _TABLE_OP.search(kind)})
         reason = f"it would also run {first_few(effects)}" if effects else ""
         try:
@@ -126,16 +138,20 @@ def initialized_by(fetches: Any, variables: Sequence[Variable]) -> list[Variable
         return []
     graph = variables[0].graph
     items = (graph.as_graph_element(item) for item in tf.nest.flatten(fetches) if item is not None)
-    running = _ancestors(item if isinstance(item, tf.Operation) else item.op for item in items)
+    running = ancestors(item if isinstance(item, tf.Operation) else item.op for item in items)
     return [v for v in variables if not running.isdisjoint(map(initializer_op, copies(v)))]
 
 
-def _ancestors(ops: Iterable[Any]) -> set[Any]:
+def ancestors(
+    ops: Iterable[Any], fed: Container[str] = (), stop_at: Container[Any] = ()
+) -> set[Any]:
+    """The ops, and all that they need when the tensors of the names in `fed` are fed."""
     stack = list(ops)
     seen = set(stack)
     while stack:
         op = stack.pop()
-        for before in (*(tensor.op for tensor in op.inputs), *op.control_inputs):
+        inputs = (tensor.op for tensor in op.inputs if not fed or tensor.name not in fed)
+        for before in () if op in stop_at else (*inputs, *op.control_inputs):
             if before not in seen:
                 seen.add(before)
                 stack.append(before)

@@ -107,9 +107,9 @@ def require_initialized(
         ) from None
 
 
-def _pooled_across_workers(variable: Variable) -> bool:
+def _summed_across_workers(variable: Variable) -> bool:
     pooled = pooling(variable)
-    return pooled is not None and pooled.replicas > len(copies(variable))
+    return pooled is not None and pooled.summed and pooled.replicas > len(copies(variable))
 
 
 class SessionSource(Source):
@@ -159,12 +159,11 @@ class SessionSource(Source):
             entry, parts = self.model[name]
             if entry.hints.partitioned:
                 require_tiling([box or () for _, box in parts], entry.shape, name, self.prefix)
-        spread = [name for name in names if _pooled_across_workers(self.model[name].parts[0][0])]
-        if spread:
-            _log.warning(
-                "Each worker keeps its own %s, and this worker's values stand for all of them. "
-                "For the value over all workers, restore from a checkpoint.",
-                first_few(spread),
+        summed = [name for name in names if _summed_across_workers(self.model[name].parts[0][0])]
+        if summed:
+            raise Error(
+                f"Each worker keeps its own share of {first_few(summed)}, and this session has "
+                "only one worker's. Restore them from a checkpoint, or exclude them."
             )
         try:
             return fetch(self.session, [self.model[name] for name in names])

@@ -34,7 +34,8 @@ class GraphHints(GraphRoles):
     def of(self, variable: Variable, alias: str | None, partitioned: bool) -> Hints:
         name = node_name(variable.name)
         trainable = name in self.trainable or bool(getattr(variable, "trainable", False))
-        role = self.role(name, trainable=trainable, scalar=variable.shape.ndims == 0)
+        scalar, dtype = variable.shape.ndims == 0, variable.dtype.base_dtype.name
+        role = self.role(name, trainable=trainable, scalar=scalar, dtype=dtype)
         return Hints(alias, trainable, role, partitioned)
 
     def consumers(self, node: str) -> Iterable[tuple[str, str]]:

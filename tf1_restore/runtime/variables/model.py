@@ -8,8 +8,9 @@ from typing import Any, Iterable, Iterator, Mapping, NamedTuple
 from tf1_restore.core.argument_types import Graph, Variable, VarList
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.index import ANY_SHAPE, Entry, Shape
-from tf1_restore.core.roles import TRAINING_STATE, Role
+from tf1_restore.core.roles import TRAINING_STATE
 from tf1_restore.planning.catalog import Catalog
+from tf1_restore.planning.checks.unlisted import untrained_state
 from tf1_restore.runtime.compat import internals
 from tf1_restore.runtime.compat.tensorflow_v1 import BaseVariable, tf
 from tf1_restore.runtime.variables.graph_hints import GraphHints
@@ -107,17 +108,17 @@ def model_variables(graph: Graph, chosen: VarList | None = None) -> dict[str, Mo
     return model
 
 
-def with_followers(graph: Graph, collection: str, training_state: bool) -> list[Variable]:
-    """A collection's variables and their moving averages; on request, the training state too."""
+def with_their_state(graph: Graph, collection: str, training_state: bool) -> list[Variable]:
+    """A collection, with its layers' statistics and averages; on request, training state too."""
     chosen = in_collection(graph, collection)
     names, model = set(map(full_name, chosen)), model_variables(graph)
-    followers = (
+    catalog = Catalog(index_of(model))
+    more = untrained_state(catalog, names) + [
         name
-        for name, (role, owner, _) in Catalog(index_of(model)).classified.items()
-        if (owner in names and role == Role.MOVING_AVERAGE)
-        or (training_state and role in TRAINING_STATE and (owner is None or owner in names))
-    )
-    return chosen and [*chosen, *(part for name in followers for part, _ in model[name].parts)]
+        for name, (role, owner, _) in catalog.classified.items()
+        if training_state and role in TRAINING_STATE and (owner is None or owner in names)
+    ]
+    return chosen and [*chosen, *(part for name in more for part, _ in model[name].parts)]
 
 
 def index_of(model: Mapping[str, ModelVariable]) -> dict[str, Entry]:

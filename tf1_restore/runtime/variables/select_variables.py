@@ -8,6 +8,7 @@ from tf1_restore.core.argument_types import Graph, Patterns
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.options import FILTERS
 from tf1_restore.core.signatures import takes
+from tf1_restore.core.wording import BUILD_A_GRAPH
 from tf1_restore.operations.arguments.accepting import select
 from tf1_restore.operations.arguments.keywords import parse_options
 from tf1_restore.planning.catalog import Catalog
@@ -47,7 +48,7 @@ def select_variables(
     keywords = dict(zip(FILTERS, (include, exclude, match, on_unmatched)))
     model = model_variables(graph, in_collection(graph, collection))
     if not model:
-        raise UsageError(f"The graph has no variables in {collection!r}. Build the model first.")
+        raise UsageError(f"The graph has no variables in {collection!r}. {BUILD_A_GRAPH}")
     names = select(
         f"the collection {collection!r}",
         Catalog(index_of(model)),

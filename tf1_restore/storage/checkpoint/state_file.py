@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import time
-from typing import Any
+from typing import Any, Sequence
 
 from tf1_restore.core.errors import CheckpointError
 from tf1_restore.storage.checkpoint.messages import MESSAGES
@@ -64,4 +64,15 @@ def state_with_latest(path: str | None, name: str) -> bytes:
     state.model_checkpoint_path = latest
     paths[:] = list(entries)
     times[:] = list(entries.values()) if timed else []
+    return str(text_format.MessageToString(state)).encode()
+
+
+def state_naming(paths: Sequence[str]) -> bytes:
+    """A state file with these entries, from old to new."""
+    from google.protobuf import text_format
+
+    state = MESSAGES.new("CheckpointState")
+    entries = [path.encode("utf-8", "surrogateescape") for path in paths]
+    state.model_checkpoint_path = entries[-1]
+    state.all_model_checkpoint_paths[:] = list(dict.fromkeys(entries[::-1]))[::-1]
     return str(text_format.MessageToString(state)).encode()

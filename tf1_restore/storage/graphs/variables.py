@@ -102,14 +102,15 @@ class GraphVariables:
         roles = _SavedRoles(self._meta.graph_def, self._members)
         index = {}
         for name in self._members["variables"]:
-            shape, dtype = self.shape(name), attribute(self._nodes[name], "dtype")
+            shape, stored = self.shape(name), attribute(self._nodes[name], "dtype")
+            dtype = dtype_name(0 if stored is None else stored.type)
             trainable = name in roles.trainable
             index[self.full_name(name)] = Entry(
                 shape,
-                dtype_name(0 if dtype is None else dtype.type),
+                dtype,
                 Hints(
                     trainable=trainable if self.has_collections else None,
-                    role=roles.role(name, trainable=trainable, scalar=shape == ()),
+                    role=roles.role(name, trainable=trainable, scalar=shape == (), dtype=dtype),
                     partitioned=name in self._slices,
                 ),
             )

@@ -1,0 +1,108 @@
+"""An offer is made only where the values would keep their meaning."""
+
+import pytest
+
+import tf1_restore as tr
+from tests.support.models import dense, given, save_model
+from tests.support.planning import plan, problem, taken
+from tests.support.shapes import bert
+
+
+def test_gpt2_is_led_to_keep_its_axes_and_is_never_offered_a_reshape_of_a_transpose():
+    model = {"c_fc/weights": [1, 4, 16], "c_proj/weights": [1, 4, 4]}
+    source = {"c_fc.weight": [4, 16], "c_proj.weight": [4, 4]}
+    first = problem(model, source, layout="torch")
+    assert "c_fc/weights=0,1" in first and "reshape" not in first
+    assert "scrambles" in str(plan(model, source, layout="torch", reshape="c_fc"))
+    assert "reshape" in problem(model, source, layout="torch", transpose="c_fc=0,1")
+    options = {"layout": "torch", "reshape": "c_*"}
+    assert "c_proj/weights=0,1" in problem(model, source, transpose="c_fc=0,1", **options)
+    assert taken(model, source, transpose="c_*=0,1", **options)
+
+
+@pytest.mark.parametrize(
+    ("layer", "width", "ours", "theirs"),
+    [("lstm", 8, [8], [16]), ("gru", 6, [2, 6], [12]), ("encoder", 8, [8], [16])],
+)
+def test_a_doubled_bias_is_not_offered_a_slice_or_a_reshape(layer, width, ours, theirs):
+    kernels = {f"{layer}/kernel": [3, width], f"{layer}/recurrent_kernel": [2, width]}
+    text = problem({**kernels, f"{layer}/bias": ours}, {**kernels, f"{layer}/bias": theirs})
+    assert "To carry" not in text and ("CuDNN" in text) == (layer != "encoder")
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "is_offered"),
+    [
+        ({"out/kernel": [4, 9], "out/bias": [9]}, {"out/kernel": [4, 7], "out/bias": [7]}, True),
+        ({"word_embeddings": [9, 4]}, {"word_embeddings": [7, 4]}, True),
+        ({"fc/kernel": [90, 4]}, {"fc/kernel": [40, 4]}, False),
+        ({"qkv/kernel": [4, 18]}, {"qkv/kernel": [4, 12]}, False),
+        ({"conv/kernel": [5, 3, 2, 2]}, {"conv/kernel": [3, 3, 2, 2]}, False),
+    ],
+)
+def test_overlap_is_for_more_rows_of_a_table_or_more_outputs(ours, theirs, is_offered):
+    assert ("overlap" in problem(ours, theirs)) == is_offered
+
+
+def test_a_layer_of_the_same_two_widths_the_other_way_round_is_no_transpose():
+    ours, theirs = ({"fc/w": [a, b], "fc/b": [b]} for a, b in ((3, 4), (4, 3)))
+    assert "transpose" not in problem(ours, theirs)
+
+
+def test_a_matrix_after_a_flatten_is_not_offered_a_transpose():
+    text = problem(
+        {"conv/w": [3, 3, 2, 5], "fc/w": [20, 7]}, {"conv/w": [5, 2, 3, 3], "fc/w": [7, 20]}
+    )
+    assert "transpose=conv/w=2,3,1,0" in text and "transpose=fc" not in text and "flatten" in text
+
+
+@pytest.mark.parametrize("parts", ["query", "query key value"])
+def test_an_attention_is_not_offered_its_output_for_its_query(parts):
+    model = {"fc/kernel": [3, 4], **{f"attn/{p}/kernel": [4, 4] for p in parts.split()}}
+    model["last/kernel"] = [4, 2]
+    source = {"fc.weight": [4, 3], "attn.in_proj_weight": [12, 4], "attn.out_proj.weight": [4, 4]}
+    text = problem(model, {**source, "last.weight": [2, 4]}, layout="torch")
+    assert "rename" not in text and "pair_by" not in text
+
+
+def test_layers_that_could_be_paired_in_several_ways_get_no_offer():
+    assert "rename" not in problem("net/left/w net/right/w", "net/up/w net/down/w")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("cls/kernel", "output/kernel"),
+        ("cls/seq_relationship/output_weights", "output_weights"),
+        ("logits/kernel", "new_logits/kernel"),
+    ],
+)
+@pytest.mark.parametrize("scope", ["bert", "model"])
+def test_a_new_head_is_not_offered_the_old_one(old, new, scope):
+    model = {name.replace("bert", scope): shape for name, shape in bert(2, 8).items()}
+    text = problem({**model, new: [2, 8]}, {**bert(2, 8), old: [2, 8]})
+    renames = [line.split("  (")[0].strip() for line in text.splitlines() if "_rename=" in line]
+    assert renames == ([] if scope == "bert" else ["--restore_rename=bert=model"])
+    assert "pair_by" not in text
+
+
+def test_the_same_head_in_another_spelling_is_offered():
+    text = problem(
+        {**bert(2, 8), "Logits/kernel": [8, 2]}, {**bert(2, 8), "logits/weights": [8, 2]}
+    )
+    assert "This would match it" in text
+
+
+@pytest.mark.parametrize(("names", "is_offered"), [("a x c", True), ("a b x", False)])
+def test_the_graphs_vouch_for_an_inner_layer_and_not_for_a_head(tmp_path, graph, names, is_offered):
+    def build(names):
+        x = given("x", 6)
+        for name in names.split():
+            x = dense(x, name)
+        return [x]
+
+    save_model(tmp_path / "m", lambda: build("a b c"))
+    build(names)
+    with pytest.raises(tr.PlanError) as raised:
+        tr.Restorer(tmp_path / "m")
+    assert ("rename" in str(raised.value), "pair_by" in str(raised.value)) == (is_offered,) * 2

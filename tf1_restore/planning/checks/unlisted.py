@@ -1,0 +1,81 @@
+"""Finds what a list of variables leaves behind in the layers that it restores."""
+
+from __future__ import annotations
+
+from typing import Container, Iterator, Mapping, Sequence
+
+from tf1_restore.core.names import scopes_around
+from tf1_restore.core.plan.rows import Assignment, Problem, ProblemKind
+from tf1_restore.core.roles import Role
+from tf1_restore.core.wording import counted, first_few
+from tf1_restore.planning.catalog import Catalog
+from tf1_restore.planning.pairing.matching import Matching
+from tf1_restore.planning.torch_layout.names import last_word
+
+
+def untrained_state(graph: Catalog, chosen: Container[str]) -> list[str]:
+    """The statistics and averages that belong with the chosen weights, and are left out."""
+    weights = [name for name in graph.leaders if graph.classified[name].role == Role.WEIGHT]
+    with_weights = {scope for name in weights for scope in scopes_around(name)}
+    filled = {scope for name in weights if name in chosen for scope in scopes_around(name)}
+    layers = {name.rpartition("/")[0] for name in weights if name in chosen} - {""}
+
+    def belongs(name: str) -> bool:
+        (role, owner, _), entry = graph.classified[name], graph.entries[name]
+        if owner:
+            return role == Role.MOVING_AVERAGE and (owner in chosen or belongs(owner))
+        if role == Role.STATISTIC and entry.shape:
+            # A batch norm may have no weights, and then belongs to the layer around it.
+            return next((s for s in scopes_around(name) if s in with_weights), None) in filled
+        untrained = role == Role.STATISTIC or (
+            role == Role.WEIGHT and entry.hints.trainable is False
+        )
+        return untrained and name.rpartition("/")[0] in layers
+
+    return [name for name in graph.entries if name not in chosen and belongs(name)]
+
+
+def left_behind(
+    graph: Catalog, matchings: Sequence[Matching], restored: Mapping[str, Assignment]
+) -> Iterator[Problem]:
+    """`graph` has all the model's variables, listed or not."""
+    listed = matchings[0].target.entries
+    names = [name for name in untrained_state(graph, restored) if name not in listed]
+    for matching in matchings:
+        options = matching.options
+        excluded = {name for pattern in options.exclude for name in pattern.find(graph).names}
+        roles = options.roles or tuple(Role)
+        names = [n for n in names if n not in excluded and graph.classified[n].role in roles]
+    taken = {row.key for row in restored.values()}
+    # By its last word and shape, because a mapping says nothing of the names that it leaves out.
+    spare = {
+        (last_word(new), matching.source.entries[old].shape)
+        for matching in matchings
+        for new, old in matching.renaming.origin.items()
+        if matching.source.keys[old] not in taken
+    }
+
+    def matters(name: str) -> bool:
+        owner = graph.classified[name].owner
+        if owner:  # `ema.variables_to_restore()` leaves it out because its weight takes its value
+            return owner in restored and listed[owner].hints.alias != name
+        return (last_word(name), graph.entries[name].shape) in spare
+
+    for role, noun, harm in (
+        (Role.STATISTIC, "statistic", "With fresh statistics those layers compute something else"),
+        (Role.MOVING_AVERAGE, "moving average", "They would go on from the random weights"),
+    ):
+        is_average = role == Role.MOVING_AVERAGE
+        lost = [n for n in names if (n in graph.followers) == is_average and matters(n)]
+        if lost:
+            yield Problem(
+                ProblemKind.UNLISTED,
+                f"The list of variables leaves out {counted(len(lost), noun)} of layers that it "
+                f"restores: {first_few(lost)}.",
+                f"{harm}. Add them to the list, or give no list and choose with include and "
+                "exclude.\nTo leave them fresh, exclude them or add "
+                + matchings[0].options.spell(
+                    "roles", "weight,statistic" if is_average else "weight"
+                ),
+                tuple(lost),
+            )

@@ -9,7 +9,7 @@ from tests.support.stock import tf
 BETWEEN = {
     "same": tf.tanh,
     "other": tf.nn.relu,
-    "random": lambda x: tf.nn.dropout(tf.tanh(x), rate=0.5),
+    "random": lambda x: tf.tanh(x) + tf.random_normal(tf.shape(x)),
     "large": lambda x: tf.where(x > 50, x, tf.tanh(x)),
 }
 

@@ -47,7 +47,7 @@ def test_training_starts_only_if_the_model_is_the_same(source, start, caplog):
 
 
 def test_what_cannot_be_told_is_a_warning(source, session, caplog):
-    model(lambda x: tf.nn.dropout(tf.tanh(x), rate=0.5))
+    model(lambda x: tf.tanh(x) + tf.random_normal(tf.shape(x)))
     tr.restore(session, source, compare=True)
     (record,) = [each for each in caplog.records if "Could not tell" in each.getMessage()]
     assert record.levelname == "WARNING"

@@ -21,8 +21,8 @@ def verdicts(result):
 
 
 RANDOM = {
-    "dropout": lambda x: tf.nn.dropout(x, rate=0.5),
-    "seeded dropout": lambda x: tf.nn.dropout(x, rate=0.5, seed=1),
+    "a mask alone": lambda x: x * tf.floor(0.5 + tf.random_uniform(tf.shape(x))),
+    "seeded noise": lambda x: x + tf.random_normal(tf.shape(x), seed=1),
     "noise": lambda x: x + tf.random_normal(tf.shape(x)),
 }
 
@@ -45,10 +45,10 @@ SWITCHED = {
     "rate": lambda x: tf.nn.dropout(x, rate=tf.placeholder_with_default(0.5, [])),
     "flag": lambda x: keras.layers.Dropout(0.5)(x, training=tf.placeholder(tf.bool, [])),
     "flag that is on": lambda x: tf.cond(
-        tf.placeholder_with_default(True, []), lambda: RANDOM["dropout"](x), lambda: x
+        tf.placeholder_with_default(True, []), lambda: RANDOM["noise"](x), lambda: x
     ),
     "is_test": lambda x: tf.cond(
-        tf.placeholder(tf.bool, [], "is_test"), lambda: x, lambda: RANDOM["dropout"](x)
+        tf.placeholder(tf.bool, [], "is_test"), lambda: x, lambda: RANDOM["noise"](x)
     ),
     "learning phase": lambda x: keras.layers.Dropout(0.5)(x),
 }

@@ -56,6 +56,22 @@ def _inside(call: Node, function: int, name: str) -> str:
     return f"{call.name}//{function}/{name}"
 
 
+def calls_around(graph: Dataflow, name: str) -> tuple[list[tuple[Node, str]], str]:
+    """The calls that a flattened node lies in, outermost first, and its name in the last one.
+
+    Each call comes with the name of the function that it runs.
+    """
+    own, *levels = name.split("//")
+    nodes, calls = graph.nodes, []
+    for level in levels:
+        call = next(node for node in nodes if node.name == own)
+        number, _, own = level.partition("/")
+        function = _callees(call, graph.functions)[0][int(number)]
+        calls.append((call, function))
+        nodes = graph.functions[function].nodes
+    return calls, own
+
+
 def _callees(node: Node, functions: Mapping[str, Function]) -> tuple[list[str], Sequence[Ref]]:
     """The functions of which one runs, and what it is given."""
     if node.op in functions:

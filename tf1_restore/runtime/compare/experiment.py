@@ -100,7 +100,7 @@ class Experiment:
         self._runners[SOURCE].run(feeds, watch, self.source.values.get)
 
     def random_tensors(self, side: int, steady: Mapping[Ref, np.ndarray]) -> dict[Ref, str]:
-        """Each with a random op that leads to it. A dropout at the rate 0 changes nothing."""
+        """Each with a random op that leads to it. Noise of the strength 0 changes nothing."""
         runner, cuts = self._runners[side], self.both.cuts.at[side]
         drawing: dict[Ref, str] = {}
         for ref, needs in runner.needs.items():

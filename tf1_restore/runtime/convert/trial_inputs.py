@@ -40,7 +40,9 @@ class TrialInputs:
         )
         # A switch that is a variable stays as it was saved.
         stored = {f"{name}:0": value for name, value in values.items() if np.size(value) == 1}
-        self._model = Model(side, "", {**stored, **given}, [*model.outputs, *fed])
+        self._model = Model(
+            side, "", {**stored, **given}, [*model.outputs, *fed], keeps_dropout=True
+        )
         shapes = {n.name: n.attr["shape"].shape.dim for n in model.reference.node if n.name in fed}
         self._given = {
             f"{name}:0": np.full([max(each.size, 1) for each in shapes[name]], value)

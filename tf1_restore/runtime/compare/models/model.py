@@ -42,11 +42,16 @@ def ref_of(reference: str) -> Ref:
 
 class Model:
     def __init__(
-        self, side: Side, word: str, sample: Mapping[str, np.ndarray], kept: Iterable[str] = ()
+        self,
+        side: Side,
+        word: str,
+        sample: Mapping[str, np.ndarray],
+        kept: Iterable[str] = (),
+        keeps_dropout: bool = False,
     ) -> None:
         """`word` says in a message which model is meant. `kept` has nodes that must stay."""
         self.side, self.word = side, word
-        self.before = prepare(side, sample, kept)
+        self.before = prepare(side, sample, kept, keeps_dropout)
         self.raw = graph_nodes.by_name(side.graph_def)
         self._looped = in_v1_loops(side.graph_def)
         graph = dataflow(side)

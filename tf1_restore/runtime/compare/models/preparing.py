@@ -10,6 +10,7 @@ import numpy as np
 from tf1_restore.runtime.compare.models.sides import Side
 from tf1_restore.runtime.compat.tensorflow_v1 import tf
 from tf1_restore.runtime.editing.dead_branches import settle_conditions
+from tf1_restore.runtime.editing.dropout import remove_dropout
 from tf1_restore.runtime.editing.graph_editing import become, become_constant, prune
 from tf1_restore.runtime.editing.inlining import copy_body, functions_of
 from tf1_restore.runtime.editing.side_effects import remove_side_effects
@@ -47,7 +48,9 @@ class Before(NamedTuple):
     on_weights: dict[str, set[str]]  # for each variable, the activations that it goes through alone
 
 
-def prepare(side: Side, sample: Mapping[str, np.ndarray], kept: Iterable[str]) -> Before:
+def prepare(
+    side: Side, sample: Mapping[str, np.ndarray], kept: Iterable[str], keeps_dropout: bool
+) -> Before:
     """Edits the side's graph."""
     graph_def = side.graph_def
     placeholders = {node.name for node in graph_def.node if node.op.startswith("Placeholder")}
@@ -76,6 +79,8 @@ def prepare(side: Side, sample: Mapping[str, np.ndarray], kept: Iterable[str]) -
             graph_nodes.keep_nodes(graph_def, graph_nodes.by_name(graph_def).keys() - dead)
         elif dead is None and not _calls(graph_def):
             break
+    if not keeps_dropout:
+        remove_dropout(graph_def)
     prune(graph_def, wanted)
     return Before(ends, switches, placeholders, preprocesses, on_weights)
 

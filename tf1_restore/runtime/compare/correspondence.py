@@ -7,6 +7,7 @@ from typing import Container, Iterable, Mapping
 import numpy as np
 
 from tf1_restore.runtime.compare.cuts import Cut, Cuts
+from tf1_restore.runtime.compare.handovers import Handovers
 from tf1_restore.runtime.compare.inputs import Inputs
 from tf1_restore.runtime.compare.layer_pairs import SIDES, SOURCE, TARGET, LayerPair, Layers, Models
 from tf1_restore.runtime.compare.tails import Tail
@@ -27,10 +28,15 @@ class Correspondence:
         self.in_scope = [cut for cut in self.cuts.all if not self._is_out_of_scope(cut)]
         uncut = [each for each in self.layers.pairs if each not in self.cuts.with_an_exit]
         beyond = [[self._inputs_around(layer, side) for side in SIDES] for layer in uncut]
+        self.handovers = [Handovers(models[s], s, self.layers, self.cuts.at[s]) for s in SIDES]
+        # Such as a mask that only the pooling takes.
+        beyond.append(
+            [self._inputs_of([each.tensor for each in self.handovers[s].all], s) for s in SIDES]
+        )
         # The source runs up to every cut, to give the values for those that are out of scope too.
         needed = [
-            _unique([self._inputs_up_to(cuts, side), *(each[side] for each in beyond)])
-            for side, cuts in ((SOURCE, self.cuts.all), (TARGET, self.in_scope))
+            _unique([self._inputs_of([c.refs[s] for c in cuts], s), *(each[s] for each in beyond)])
+            for s, cuts in ((SOURCE, self.cuts.all), (TARGET, self.in_scope))
         ]
         self.tails = [self._tail(side, set(needed[side])) for side in SIDES]
         meetings = [[region.inputs for region in cut.regions] for cut in self.in_scope]
@@ -53,9 +59,9 @@ class Correspondence:
         begins_later = foreign[SOURCE] and not cut.regions[TARGET].starts and old.isdisjoint(new)
         return foreign[TARGET] or begins_later
 
-    def _inputs_up_to(self, cuts: Iterable[Cut], side: int) -> list[Ref]:
+    def _inputs_of(self, tensors: Iterable[Ref], side: int) -> list[Ref]:
         model, starts = self.models[side], self.cuts.at[side]
-        return _unique(model.needs(cut.refs[side], starts).inputs for cut in cuts)
+        return _unique(model.needs(ref, starts).inputs for ref in tensors)
 
     def _inputs_around(self, layer: LayerPair, side: int) -> list[Ref]:
         """All that a layer's loop reads, such as its first state and the sequences' lengths."""

@@ -105,9 +105,7 @@ class Inputs:
     def _make_up(self, each: Input, shape: Shape, sizes: Sizes, seed: int) -> np.ndarray:
         side = min(each.refs, key=lambda s: self._takes_any_number(s, each.refs[s]))
         model, ref = self._models[side], each.refs[side]
-        is_a_state = len(each.refs) == 1 and any(len(other.refs) == 2 for other in self.all)
-        is_a_state = is_a_state and not making_up.is_a_mask(model, ref)
-        if is_a_state and shape and is_float(model.dtype(ref)):
+        if len(each.refs) == 1 and making_up.is_a_first_state(model, ref):
             return np.zeros(shape)  # what the other model most likely starts from
         return making_up.make_up(model, ref, shape, sizes, np.random.RandomState(seed), each.ids)
 

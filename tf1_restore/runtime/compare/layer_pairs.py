@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import Container, Mapping, Sequence, Tuple
+from typing import Container, Iterable, Mapping, Sequence, Tuple
 
 from tf1_restore.runtime.compare.models.model import Model
 from tf1_restore.structure import op_kinds
@@ -59,8 +59,7 @@ class Layers:
         self.pairs: list[LayerPair] = []
         taken: tuple[set[int], set[int]] = (set(), set(in_scope))
         for numbers in _joined(groups[TARGET], in_scope, origins, homes):
-            own = [usage for number in numbers for usage in groups[TARGET][number].usages]
-            own.sort(key=lambda each: (_USE_ORDER.index(each.use), -len(each.variable.shape)))
+            own = _kernel_first(u for number in numbers for u in groups[TARGET][number].usages)
             paired = {
                 u.variable.name: origins[u.variable.name] for u in own if u.variable.name in origins
             }
@@ -87,6 +86,14 @@ class Layers:
             }
             for side in SIDES
         ]
+        self.heads = [
+            [
+                Grouped(_kernel_first(group.usages), group.normalizes)
+                for number, group in enumerate(groups[side])
+                if number not in taken[side]
+            ]
+            for side in SIDES
+        ]
         self.at = [{site: pair for pair in self.pairs for site in pair.sites(s)} for s in SIDES]
         for number, pair in enumerate(self.pairs):
             pair.rank = (0, number)
@@ -105,6 +112,10 @@ class Layers:
             if found:
                 last[name] = found
         return last
+
+
+def _kernel_first(members: Iterable[Usage]) -> list[Usage]:
+    return sorted(members, key=lambda u: (_USE_ORDER.index(u.use), -len(u.variable.shape)))
 
 
 def _groups(forward: ForwardPass) -> list[Grouped]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Container, Iterator, Sequence
 
+from tf1_restore.core.index import is_float
 from tf1_restore.core.wording import first_few
 from tf1_restore.runtime.compare.correspondence import Correspondence
 from tf1_restore.runtime.compare.layer_pairs import SIDES, TARGET, LayerPair
@@ -53,7 +54,29 @@ class Doubts:
             ):
                 yield f"the input {name} {model.word} has no sure counterpart: name both alike"
             elif ref[0] not in self._both.models[1 - side].before.placeholders:
-                yield f"{name} {model.word} is an input that the other model lacks"
+                yield _lacking(model, ref)
+
+    def further_inputs(self) -> Iterator[tuple[LayerPair, str]]:
+        """The layers that an input of the target alone acts on. No made-up value can clear it."""
+        both, model = self._both, self._both.models[TARGET]
+        further = {
+            ref
+            for ref, each in both.inputs.at[TARGET].items()
+            if len(each.refs) == 1 and each.given is None
+            if each.shapes[TARGET] != () or is_float(model.dtype(ref))  # else it is a size
+        }
+        places = [(cut.refs[TARGET], cut.layer) for cut in both.in_scope]
+        places += [(each.tensor, each.layer) for each in both.handovers[TARGET].all]
+        for tensor, layer in places if further else ():
+            inputs = model.region(tensor, both.cuts.at[TARGET]).inputs
+            yield from ((layer, _lacking(model, ref)) for ref in inputs if ref in further)
+
+
+def _lacking(model: Model, ref: Ref) -> str:
+    return (
+        f"{tensor_name(ref)} {model.word} is an input that the other model lacks: give a sample "
+        "with the value at which it has no effect"
+    )
 
 
 def _may_be_preprocessed(model: Model, ref: Ref, region: Region) -> bool:

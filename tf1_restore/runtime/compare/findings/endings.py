@@ -1,7 +1,8 @@
 """Compares what follows the last layers. There tensors find their counterparts by their values.
 
 One model may go further than the other: to a loss, to a new head, or from logits to probabilities.
-That is no difference. It is one if they go different ways, or if both end and one ends early.
+That is no difference. It is one if they go different ways, if both end and one ends early, or if a
+new head gets other features than the old one.
 """
 
 from __future__ import annotations
@@ -14,14 +15,14 @@ import numpy as np
 from tf1_restore.core.index import is_float
 from tf1_restore.core.results.comparison import Verdict
 from tf1_restore.runtime.compare import closeness
-from tf1_restore.runtime.compare.cuts import Place
+from tf1_restore.runtime.compare.cuts import Cut, Place
 from tf1_restore.runtime.compare.experiment import Experiment
+from tf1_restore.runtime.compare.handovers import Handover
 from tf1_restore.runtime.compare.layer_pairs import SIDES, SOURCE, TARGET, LayerPair
 from tf1_restore.runtime.compare.models.model import tensor_name
 from tf1_restore.runtime.compare.running import Run
 from tf1_restore.structure import op_kinds
 from tf1_restore.structure.dataflow import Ref
-from tf1_restore.structure.inference.training_ops import TrainingOps
 
 _READ_OUTS = op_kinds.PLUMBING | {"IdentityN", "Softmax", "LogSoftmax", "Sigmoid", "Log"}
 _HANDING_OUT = op_kinds.PLUMBING | {
@@ -88,6 +89,9 @@ class Endings:
             clash = self._early_end(layer, floats)
         elif not clash and is_last:
             clash = self._other_activation(layer)
+        heads = [] if clash else list(self._before_heads(layer, is_last))
+        clash = clash or next((e.refs for e in heads if e.verdict == Verdict.DIFFERS), None)
+        yield from () if clash else heads
         unmet = self._unmet_prediction(layer, floats) if is_last and not clash else ""
         if unmet:
             yield Ending(layer, Verdict.NOT_COMPARED, reason=unmet)
@@ -158,18 +162,76 @@ class Endings:
                 continue
             model, values = self._both.models[side], self._runs[side].values
             sizes = {self._runs[1 - side].values[ref].size for ref in ends[1 - side]}
-            training = TrainingOps(model.forward, ()).found
             predictions = [
                 ref
-                for ref, last in self._both.tails[side].tensors.items()
-                if last is layer and ref[0] not in training and self._is_usable(side, ref)
-                if values[ref].size in sizes and self._is_float(side, ref)
-                if any(user.name in training for user in model.forward.consumers.get(ref[0], ()))
+                for ref, last, _ in self._both.handovers[side].to_a_loss
+                if last is layer and ref in self._both.tails[side].tensors
+                if self._is_usable(side, ref) and values[ref].size in sizes
             ]
             if predictions and not self._reads_out(side, predictions[-1]):
                 name = tensor_name(predictions[-1])
                 return f"the loss {model.word} takes {name}, which the other model does not compute"
         return ""
+
+    def _before_heads(self, layer: LayerPair, is_last: bool) -> Iterator[Ending]:
+        """Holds what each new head takes against what the old ones took.
+
+        Where one model has no head, its outputs stand in, and the other may go on from those.
+        """
+        handovers = self._both.handovers
+        heads = [self._handed_over(s, layer, handovers[s].to_heads) for s in SIDES]
+        results = [self._handed_over(s, layer, handovers[s].all) for s in SIDES]
+        olds, news = (heads[s] or (results[s] if is_last and any(heads) else []) for s in SIDES)
+        if not olds or not news:
+            return
+        doubts = self._doubts(SOURCE, [each.tensor for each in olds])
+        doubts += self._doubts(TARGET, [each.tensor for each in news])
+        if doubts:
+            yield Ending(layer, Verdict.NOT_COMPARED, reason=doubts[0])
+            return
+        olds = [each for each in olds if self._is_usable(SOURCE, each.tensor)]
+        goes_on = not all(heads) and any(self._reads_out(SOURCE, each.tensor) for each in olds)
+        for new in news:
+            if not olds or not self._is_usable(TARGET, new.tensor):
+                continue
+            pairs = [(old.tensor, new.tensor) for old in olds]
+            same = next((pair for pair in pairs if self._error(pair)[1]), None)
+            rival = next((old for old in olds if self._are_of_a_kind(old, new)), None)
+            if same:
+                yield Ending(layer, Verdict.AGREES, same, self._error(same)[0])
+            elif goes_on or (not heads[TARGET] and self._reads_out(TARGET, new.tensor)):
+                continue
+            elif rival:
+                yield self._difference(layer, (rival.tensor, new.tensor))
+            elif not any(self._counterpart(s, pair[s]) for pair in pairs for s in SIDES):
+                old_name, new_name = map(tensor_name, pairs[0])
+                reason = f"it leads to {old_name} there, and in another way to {new_name} here"
+                yield Ending(layer, Verdict.NOT_COMPARED, reason=reason)
+
+    def _handed_over(
+        self, side: int, layer: LayerPair, found: Sequence[Handover]
+    ) -> list[Handover]:
+        """What a later shared layer takes too is judged there."""
+        cuts, beyond = self._both.cuts.at[side], self._both.tails[side].tensors
+        return [
+            each
+            for each in found
+            if each.layer is layer
+            if each.tensor in beyond
+            or (each.tensor in cuts and not self._goes_on(cuts[each.tensor]))
+        ]
+
+    def _goes_on(self, cut: Cut) -> bool:
+        return any(each in self._both.in_scope for each in cut.after)
+
+    def _are_of_a_kind(self, *both: Handover) -> bool:
+        """A head for each example does not stand in for one for each position, or the reverse."""
+        values = [
+            run.values.get(each.taken_as, run.values[each.tensor])
+            for run, each in zip(self._runs, both)
+        ]
+        vectors = {value.size // value.shape[-1] for value in values}
+        return len(vectors) == 1 or values[SOURCE].size == values[TARGET].size
 
     def _other_activation(self, layer: LayerPair) -> tuple[Ref, Ref] | None:
         """Before a loss or a new head, the layer's own activation is all that must be alike."""

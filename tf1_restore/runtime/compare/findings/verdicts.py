@@ -62,6 +62,8 @@ class Judge:
                 agreeing.append(cut)
             else:
                 self._record_mismatch(cut, ending.error or math.inf)
+        for layer, doubt in self._doubts.further_inputs():
+            self._findings[layer].append(Finding(Verdict.NOT_COMPARED, None, doubt))
         outputs = self._outputs()
         self._try_large_values(agreeing)
         rows = [
@@ -171,7 +173,10 @@ class Judge:
                 or "at most" in cause.text
             ):
                 doubtful[cut] = cause
-            elif cause and cause.topic == Topic.DILATION:
+            elif cause and (
+                cause.topic == Topic.DILATION
+                or ("max pooling" in cause.text and "average pooling" in cause.text)
+            ):
                 text = f"{cause.text}, which these inputs are too short to show: give a sample"
                 self._findings[cause.layer].append(Finding(Verdict.NOT_COMPARED, None, text))
         if not doubtful or any(each.given is not None for each in self._both.inputs.all):

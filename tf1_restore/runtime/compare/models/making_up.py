@@ -11,6 +11,7 @@ from tf1_restore.runtime.compare.models.model import Model
 from tf1_restore.runtime.compat.tensorflow_v1 import tf
 from tf1_restore.structure import op_kinds
 from tf1_restore.structure.dataflow import Constant, Node, Ref, numbers_in
+from tf1_restore.structure.flattening import LOOP_STATE
 
 _KEEPS_THE_SHAPE = (
     (op_kinds.PLUMBING - {"Reshape", "Squeeze", "ExpandDims", "BroadcastTo"})
@@ -96,6 +97,13 @@ def is_a_mask(model: Model, ref: Ref) -> bool:
     firsts = (model.forward.origin(node.inputs[0])[0] for node in readers if node.op == "Sub")
     inverted = any(numbers_in(model.nodes.get(name)) == (1.0,) for name in firsts)
     return inverted or "mask" in ref[0].rpartition("/")[2].lower()
+
+
+def is_a_first_state(model: Model, ref: Ref) -> bool:
+    """Whether a loop or a fused cell starts from it."""
+    readers = _readers(model, ref, _MOVES_A_MASK | op_kinds.SPLITS | {"Slice"})
+    starts = any(node.op == LOOP_STATE or node.op in op_kinds.CELLS for node in readers)
+    return starts and is_float(model.dtype(ref))
 
 
 def _holds_ids(model: Model, ref: Ref) -> bool:

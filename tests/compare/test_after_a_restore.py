@@ -19,6 +19,10 @@ def source(tmp_path):
     return tmp_path / "old" / "m"
 
 
+def warnings_in(caplog):
+    return [each for each in caplog.records if each.name == "tf1_restore" and each.levelno > 20]
+
+
 def by_hand(restorer):
     with tf.Session() as session:
         restorer.restore(session)
@@ -46,11 +50,27 @@ def test_training_starts_only_if_the_model_is_the_same(source, start, caplog):
     assert "leave out --restore_compare" in str(raised.value)
 
 
-def test_what_cannot_be_told_is_a_warning(source, session, caplog):
+@pytest.mark.parametrize("start", [by_hand, through_init_fn, through_scaffold])
+def test_what_cannot_be_told_stops_the_run(source, graph, start):
     model(lambda x: tf.tanh(x) + tf.random_normal(tf.shape(x)))
+    with pytest.raises(tr.Error, match="(?s)could not be shown.*is random.*out --restore_compare"):
+        start(from_flags(f"--restore_from={source}", "--restore_compare"))
+
+
+def test_a_model_with_dropout_starts_quietly(source, session, caplog):
+    model(lambda x: tf.nn.dropout(tf.tanh(x), rate=0.5))
     tr.restore(session, source, compare=True)
-    (record,) = [each for each in caplog.records if "Could not tell" in each.getMessage()]
-    assert record.levelname == "WARNING"
+    assert not warnings_in(caplog)
+
+
+def test_the_sample_that_is_offered_settles_it(source, graph, tmp_path, caplog):
+    model(lambda x: tf.tanh(x) + given("extra", 6))
+    flags = [f"--restore_from={source}", "--restore_compare"]
+    with pytest.raises(tr.Error, match="(?s)extra:0 here is an input.*--restore_sample=inputs.npz"):
+        by_hand(from_flags(*flags))
+    np.savez(tmp_path / "inputs.npz", extra=np.zeros([2, 6]))
+    by_hand(from_flags(*flags, f"--restore_sample={tmp_path / 'inputs.npz'}"))
+    assert not warnings_in(caplog)
 
 
 def test_the_sample_is_used(source, graph, tmp_path):
@@ -97,3 +117,21 @@ def test_each_of_several_sources_is_compared(source, session, tmp_path):
     parts[1] = tr.Part(tmp_path / "other", include="head")
     with pytest.raises(tr.Error, match="(?s)other did.*head: multiplied by 2 there"):
         tr.restore(session, parts, compare=True)
+
+
+def test_one_source_without_a_graph_is_refused_until_it_has_its_own_call(source, session, caplog):
+    model()
+    head = {"head/w": np.ones([6, 6], np.float32), "head/b": np.ones(6, np.float32)}
+    with pytest.raises(tr.UsageError, match="(?s)needs both graphs.*in a call of its own"):
+        tr.Restorer([tr.Part(source, exclude="head"), head], compare=True)
+    tr.restore(session, head, include="head")
+    tr.restore(session, source, exclude="head", compare=True)
+    assert not warnings_in(caplog)
+
+
+def test_a_source_of_training_state_alone_needs_no_graph(source, session, caplog):
+    model()
+    step = tf.train.create_global_step()
+    state = tr.Part({"global_step": np.int64(7)}, include="global_step", training_state=True)
+    tr.restore(session, [source, state], compare=True)
+    assert session.run(step) == 7 and not warnings_in(caplog)

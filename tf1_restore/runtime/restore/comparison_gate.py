@@ -1,4 +1,4 @@
-"""`compare=True`: after a restore, stops the program if the model differs from its source."""
+"""`compare=True`: after a restore, stops the program unless the model agrees with its source."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Sequence
 from tf1_restore.core.argument_types import Sample
 from tf1_restore.core.errors import Error, UsageError
 from tf1_restore.core.plan.plan import Plan
+from tf1_restore.core.roles import Role
 from tf1_restore.core.spelling import Spelling
 from tf1_restore.runtime.compare.models.sides import graph_file_of, open_side
 from tf1_restore.runtime.compare.planned import compare_planned
@@ -24,29 +25,37 @@ class ComparisonGate:
         """Raises now what would otherwise come to light only after the restore."""
         self._plan, self._sources = plan, sources
         self._sample, self._spell = read_sample(sample), spell
-        self._comparable, lacks = [], []
-        for number, source in enumerate(sources):
+        # A source that gives only training state has no part in what the model computes.
+        giving = {r.source for r in plan.assignments if r.role in (Role.WEIGHT, Role.STATISTIC)}
+        self._compared = sorted(giving) or range(len(sources))
+        for number in self._compared:
             try:
-                graph_file_of(source)
-                self._comparable.append(number)
+                graph_file_of(sources[number])
             except UsageError as error:
-                lacks.append(error)
-        if not self._comparable:
-            raise lacks[0]
-        for lack in lacks:
-            _log.warning("One source will not be compared. %s", lack)
+                way_out = "To go without a comparison, leave out"
+                if len(self._compared) > 1:
+                    way_out = (
+                        "To compare the others, restore that one in a call of its own, without"
+                    )
+                raise UsageError(f"{error}\n{way_out} {spell('compare')}") from None
 
     def check(self, target: Source) -> None:
-        plan = self._plan
-        for number in self._comparable:
+        plan, spell = self._plan, self._spell
+        for number in self._compared:
             source = self._sources[number]
             rows = [row for row in plan.assignments if row.source == number]
-            old, new = open_side(source), open_side(target)
-            result = compare_planned(old, new, plan, rows, self._sample)
+            result = compare_planned(open_side(source), open_side(target), plan, rows, self._sample)
             if result.agrees is False:
                 raise Error(
                     f"The restored model does not compute what {source.label} did.\n{result}\n"
-                    f"Mend the model. If the change is meant, leave out {self._spell('compare')}"
+                    f"Mend the model. If the change is meant, leave out {spell('compare')}"
                 )
-            level = logging.INFO if result.agrees else logging.WARNING
-            _log.log(level, "Compared with %s:\n%s", source.label, result)
+            if result.agrees is None:
+                way_out = f"If that is as you expect, leave out {spell('compare')}"
+                if "give a sample" in str(result):
+                    way_out = f"Give the sample with {spell('sample', 'inputs.npz')}"
+                raise Error(
+                    f"The restored model could not be shown to compute what {source.label} did.\n"
+                    f"{result}\n{way_out}"
+                )
+            _log.info("Compared with %s:\n%s", source.label, result)

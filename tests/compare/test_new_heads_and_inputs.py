@@ -108,6 +108,24 @@ def test_a_source_that_ends_in_another_way(compared, old, new, agrees):
     assert result.agrees is agrees, str(result)
 
 
+@pytest.mark.parametrize(
+    ("features", "agrees"),
+    [
+        (lambda x, pooled: mean(x), False),
+        (lambda x, pooled: tf.reshape(x, [-1, 4]), True),
+        (lambda x, pooled: x[:, 0, 0], True),
+    ],
+    ids=["pooled in another way", "each position", "what the pooler takes"],
+)
+def test_a_new_head_that_passes_the_pooler_by(compared, features, agrees):
+    def model(features):
+        x = body()
+        return [dense(features(x, tf.tanh(dense(x[:, 0, 0], "body/pooler", 4))), "head")]
+
+    result = compared(lambda: model(lambda x, y: y), lambda: model(features), include="body")
+    assert result.agrees is agrees, str(result)
+
+
 def test_a_map_of_one_position_cannot_show_the_pooling(session):
     """Many networks shrink an image 32 times, and that is the first size to be made up."""
     dense(mean(conv(body(None)[:, ::32, ::32], "body/c")), "head")

@@ -174,32 +174,22 @@ class Endings:
         return ""
 
     def _before_heads(self, layer: LayerPair, is_last: bool) -> Iterator[Ending]:
-        """Holds what each new head takes against what the old ones took.
-
-        Where one model has no head, its outputs stand in, and the other may go on from those.
-        """
-        handovers = self._both.handovers
-        heads = [self._handed_over(s, layer, handovers[s].to_heads) for s in SIDES]
-        results = [self._handed_over(s, layer, handovers[s].all) for s in SIDES]
-        olds, news = (heads[s] or (results[s] if is_last and any(heads) else []) for s in SIDES)
-        if not olds or not news:
+        """Holds what each new head takes against what the old ones took."""
+        features = self._features(layer, is_last)
+        if not all(features):
             return
-        doubts = self._doubts(SOURCE, [each.tensor for each in olds])
-        doubts += self._doubts(TARGET, [each.tensor for each in news])
+        doubts = [d for s in SIDES for d in self._doubts(s, [e.tensor for e in features[s]])]
         if doubts:
             yield Ending(layer, Verdict.NOT_COMPARED, reason=doubts[0])
             return
-        olds = [each for each in olds if self._is_usable(SOURCE, each.tensor)]
-        goes_on = not all(heads) and any(self._reads_out(SOURCE, each.tensor) for each in olds)
-        for new in news:
-            if not olds or not self._is_usable(TARGET, new.tensor):
-                continue
+        olds, news = ([e for e in features[s] if self._is_usable(s, e.tensor)] for s in SIDES)
+        for new in news if olds else ():
             pairs = [(old.tensor, new.tensor) for old in olds]
             same = next((pair for pair in pairs if self._error(pair)[1]), None)
             rival = next((old for old in olds if self._are_of_a_kind(old, new)), None)
             if same:
                 yield Ending(layer, Verdict.AGREES, same, self._error(same)[0])
-            elif goes_on or (not heads[TARGET] and self._reads_out(TARGET, new.tensor)):
+            elif any(self._one_goes_further(old, new) for old in olds):
                 continue
             elif rival:
                 yield self._difference(layer, (rival.tensor, new.tensor))
@@ -207,6 +197,29 @@ class Endings:
                 old_name, new_name = map(tensor_name, pairs[0])
                 reason = f"it leads to {old_name} there, and in another way to {new_name} here"
                 yield Ending(layer, Verdict.NOT_COMPARED, reason=reason)
+
+    def _features(self, layer: LayerPair, is_last: bool) -> Sequence[Sequence[Handover]]:
+        """What each model's heads take from the layer. Where one has none, its outputs stand in."""
+        handovers = self._both.handovers
+        heads = [self._handed_over(s, layer, handovers[s].to_heads) for s in SIDES]
+        if all(heads) or not any(heads):
+            return heads
+        if is_last:
+            return [heads[s] or self._handed_over(s, layer, handovers[s].all) for s in SIDES]
+        # The new head may have moved here from a later layer.
+        served = {each.layer for each in handovers[TARGET].to_heads}
+        usable = (each for each in heads[TARGET] if self._is_usable(TARGET, each.tensor))
+        return [
+            [each for each in handovers[SOURCE].to_heads if each.layer not in served],
+            [each for each in usable if not self._counterpart(TARGET, each.tensor)],
+        ]
+
+    def _one_goes_further(self, old: Handover, new: Handover) -> bool:
+        """Only an output may be such a stop on the other's way. Two heads must take the same."""
+        old_heads, new_heads = (each.to_heads for each in self._both.handovers)
+        if new not in new_heads and self._reads_out(TARGET, new.tensor):
+            return True
+        return not (old in old_heads and new in new_heads) and self._reads_out(SOURCE, old.tensor)
 
     def _handed_over(
         self, side: int, layer: LayerPair, found: Sequence[Handover]

@@ -92,6 +92,19 @@ def test_average_and_export(cli, ckpt, tmp_path, values):
     assert cli("export", ckpt, tmp_path / "o.npz", "--overwrite").status == 0
 
 
+@pytest.mark.parametrize("command", ["freeze", "saved_model"])
+def test_an_export_prints_its_notes_and_takes_training_mode(cli, tmp_path, session, command):
+    from tests.support.stock import save_graph, tf
+
+    tf.placeholder(tf.float32, [], name="unused")
+    tf.identity(tf.nn.dropout(tf.Variable([3.0, 4.0]), rate=0.5), name="y")
+    save_graph(session, tmp_path / "run" / "m")
+    words = (command, tmp_path / "run", tmp_path / "out", "--outputs=y", "--constant=unused=1")
+    assert "add --training_mode" in cli(*words).err
+    done = cli(*words, "--training_mode")
+    assert "warning: Dropout remains" in done.err and "Note: The outputs do not" in done.out
+
+
 def test_freeze(cli, tmp_path, session):
     from tests.support.stock import save_graph, tf
 

@@ -32,6 +32,7 @@ def one_of_several_rates(x):
 SPELLINGS = {
     "rate": dropout,
     "keep_prob": lambda x: tf.nn.dropout(x, 0.9, seed=1),
+    "two slashes": lambda x: tf.nn.dropout(x, rate=0.3, name="scope//"),
     "small rate": lambda x: tf.nn.dropout(x, rate=0.001),
     "fed keep_prob": lambda x: tf.nn.dropout(x, tf.placeholder(tf.float32)),
     "fed rate": lambda x: tf.nn.dropout(x, rate=tf.placeholder_with_default(0.5, [])),

@@ -136,7 +136,7 @@ def test_inputs_cut_the_pipeline_off(session, pipeline):
     y = tf.identity(dense(x), name="y")
     session.run(tf.global_variables_initializer())
     uncut = tr.freeze(session, outputs="y")
-    assert not uncut.compared and x.op.name in uncut.warnings[0]
+    assert not uncut.compared and x.op.name in uncut.comparison and not uncut.warnings
     frozen = tr.freeze(session, outputs="y", inputs=x.name)
     assert frozen.compared and frozen.inputs == (x.name,) and not frozen.graph_def.library.function
     np.testing.assert_allclose(run(frozen, feeds={x.name: X}), session.run(y, {x.name: X}), 1e-5)
@@ -172,7 +172,8 @@ def test_a_constant_removes_the_dead_branch(tmp_path, session, either_flow, trai
     assert frozen.inputs == ("x:0",) and not ops(frozen) & {"Switch", "Merge", "If", "StatelessIf"}
     assert ("RandomUniform" in ops(frozen)) == training != frozen.compared
     if training:
-        assert [w.split()[0] for w in frozen.warnings] == ["Dropout", "Batch", "Updates", "Not"]
+        assert [w.split()[0] for w in frozen.warnings] == ["Dropout", "Batch"]
+        assert frozen.notes[0].startswith("Updates")
         assert run(frozen).shape == (2, 16, 1, 2)
     else:
         assert not frozen.warnings
@@ -188,7 +189,7 @@ def test_in_place_updates_give_a_graph_that_loads(session, either_flow, either_k
     y = batch_norm_with_dropout()
     session.run(tf.global_variables_initializer())
     frozen, feeds = tr.freeze(session, outputs="y"), {"x:0": X, "is_training:0": False}
-    assert frozen.compared and "Dropout remains" in frozen.warnings[0]
+    assert frozen.compared and "Dropout remains" in frozen.notes[0] and not frozen.warnings
     np.testing.assert_allclose(run(frozen, feeds=feeds), session.run(y, feeds), 1e-5, 1e-6)
 
 

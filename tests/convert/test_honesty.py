@@ -1,9 +1,11 @@
-"""The check certifies only what it could compare, and the warnings say what is left."""
+"""The check certifies only what it could compare, and what cannot serve is refused."""
 
 import numpy as np
 import pytest
 
-from tests.convert.small import dense
+import tf1_restore as tr
+from tests.convert.small import X, dense
+from tests.support.models import keras
 from tests.support.stock import save_graph, tf
 
 NOISE = {
@@ -13,6 +15,7 @@ NOISE = {
     "pooling": lambda x: tf.nn.fractional_max_pool(
         tf.tile(x[:, :, None, None], [1, 9, 9, 1]), [1, 1.4, 1.4, 1]
     )[0],
+    "exploring": lambda x: tf.where(tf.random.uniform(tf.shape(x)) < 0.1, -x, x),
     "seeded": lambda x: x + tf.random.uniform([], seed=1),
     "in a loop": lambda x: tf.map_fn(lambda row: tf.random.categorical([row], 1), x, tf.int64),
 }
@@ -25,18 +28,20 @@ def test_random_outputs_are_written_and_never_certified(session, convert, kind):
     session.run(tf.global_variables_initializer())
     converted = convert(session, outputs="y,logits")
     assert not converted.result.compared and len(converted.run()) == 2
-    assert "y:0 is random" in converted.result.comparison
+    assert "y:0 is random" in converted.result.comparison and not converted.result.warnings
     assert "The other outputs agree" in converted.result.comparison
 
 
-def test_the_dropout_warning_names_the_switch_and_goes_once_it_is_pinned(session, convert):
+def test_the_dropout_note_names_the_switch_and_goes_once_it_is_pinned(session, convert, caplog):
     keep = tf.placeholder(tf.float32, name="keep")
     tf.identity(tf.nn.dropout(dense(), keep, name="thinned"), name="y")
     session.run(tf.global_variables_initializer())
-    (warning,) = convert(session).result.warnings
-    assert warning.startswith("Dropout remains") and "--constant=keep=1.0" in warning
+    left = convert(session).result
+    (note,) = left.notes
+    assert note.startswith("Dropout remains") and "--constant=keep=1.0" in note
+    assert not left.warnings and "tf1_restore" not in {each.name for each in caplog.records}
     pinned = convert(session, constants={"keep": 1}).result
-    assert pinned.compared and not pinned.warnings
+    assert pinned.compared and not pinned.warnings and not pinned.notes
     wrong = convert(session, constants={"keep": 0.99}).result
     assert not wrong.compared and "Dropout remains" in wrong.warnings[0]
 
@@ -64,8 +69,9 @@ def test_unused_moving_averages_are_pointed_out(tmp_path, session, convert):
     tf.train.ExponentialMovingAverage(0.9).apply(tf.trainable_variables("w"))
     save_graph(session, tmp_path / "run/m")
     for source in (tmp_path / "run", session):
-        (warning,) = convert(source).result.warnings
-        assert "moving averages of 1 weight" in warning and "--ema" in warning
+        result = convert(source).result
+        (note,) = result.notes
+        assert "moving averages of 1 weight" in note and "--ema" in note and not result.warnings
 
 
 def test_cudnn_on_a_cpu_does_not_ask_for_a_sample(session, convert):
@@ -79,14 +85,87 @@ def test_cudnn_on_a_cpu_does_not_ask_for_a_sample(session, convert):
     assert "It needs a GPU" in result.comparison and "sample" not in result.comparison
 
 
-@pytest.mark.parametrize(("axes", "warns"), [([0], True), ([1], False)])
-def test_moments_count_as_training_only_over_the_batch(session, convert, axes, warns):
-    with tf.name_scope("norm" if warns else "layer_bn"):
-        x = dense()
-        mean, variance = tf.nn.moments(x, axes, keep_dims=True)
-    tf.multiply(x - mean, tf.rsqrt(variance + 1e-3), name="y")
+def normalized(x, axes):
+    mean, variance = tf.nn.moments(x, axes, keep_dims=True)
+    return (x - mean) * tf.rsqrt(variance + 1e-3)
+
+
+TRAINING = {
+    "dropout": lambda x: tf.nn.dropout(x, rate=0.5),
+    "dropout by hand": lambda x: x / 0.8 * tf.floor(0.8 + tf.random.uniform(tf.shape(x))),
+    "moments": lambda x: normalized(x, [0]),
+    "fused": lambda x: tf.nn.fused_batch_norm(x[:, None, None], [1.0, 1.0], [0.0, 0.0])[0],
+}
+
+
+@pytest.mark.parametrize("kind", TRAINING)
+def test_training_mode_is_refused_unless_it_is_asked_for(tmp_path, session, convert, kind):
+    tf.identity(TRAINING[kind](dense()), name="y")
     session.run(tf.global_variables_initializer())
-    assert any("training mode" in each for each in convert(session).result.warnings) == warns
+    with pytest.raises(tr.Error, match="remains, at .*No switch.*--training_mode"):
+        convert(session)
+    assert not list(tmp_path.iterdir())
+    (warning,) = convert(session, training_mode=True).result.warnings
+    assert "remains, at" in warning
+
+
+def in_a_loop(x):
+    on = tf.placeholder_with_default(False, [], "training")
+    return tf.map_fn(lambda row: tf.cond(on, lambda: TRAINING["dropout"](row), lambda: row), x)
+
+
+SERVING = {
+    "layer norm": lambda x: normalized(x, [1]),
+    "Keras's layer norm": lambda x: keras.layers.LayerNormalization()(x),
+    "a switch that is off": lambda x: keras.layers.Dropout(0.5)(x),
+    "a switch in a loop": in_a_loop,
+    "another flag that is on": lambda x: keras.layers.Dropout(0.5)(
+        tf.cond(tf.placeholder_with_default(True, [], "doubles"), lambda: 2 * x, lambda: x)
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", SERVING)
+def test_what_only_looks_like_training_mode_is_written(session, convert, either_flow, kind):
+    y = tf.identity(SERVING[kind](dense()), name="y")
+    session.run(tf.global_variables_initializer())
+    converted = convert(session)
+    assert not converted.result.warnings
+    np.testing.assert_allclose(converted.run(), session.run(y, {"x:0": X}), 1e-4, 1e-5)
+
+
+def test_a_switch_that_defaults_to_training_must_be_pinned(session, convert):
+    x = dense()
+    tf.identity(tf.nn.dropout(x, tf.placeholder_with_default(0.5, [], "keep")), name="y")
+    session.run(tf.global_variables_initializer())
+    with pytest.raises(tr.Error, match="It is on unless.*--constant=keep=1.0 "):
+        convert(session)
+    pinned = convert(session, constants={"keep": 1.0})
+    assert not pinned.result.warnings
+    np.testing.assert_allclose(pinned.run(), session.run(x, {"x:0": X}), 1e-5)
+
+
+def remembering(change):
+    x, state = dense(), tf.get_variable("state", initializer=[1.0, 2.0], use_resource=True)
+    y = x + state
+    with tf.control_dependencies([y]), tf.control_dependencies([state.assign(change(y, state))]):
+        return tf.identity(y, name="y")
+
+
+def test_a_state_that_would_be_lost_is_refused(session, convert):
+    remembering(lambda y, state: y[0] + 1)
+    session.run(tf.global_variables_initializer())
+    with pytest.raises(tr.Error, match="second run on.*--keep_variables=state "):
+        convert(session)
+    assert tr.freeze(session, outputs="y", keep_variables="state").compared
+    assert convert(session, inputs="add_1/ReadVariableOp").result.compared
+
+
+def test_an_update_that_holds_no_data_is_removed(session, convert):
+    remembering(lambda y, state: tf.nn.l2_normalize(state))
+    session.run(tf.global_variables_initializer())
+    result = convert(session).result
+    assert result.compared and not result.warnings and "Updates of 1 variable" in result.notes[0]
 
 
 def test_one_outputs_updates_do_not_reach_another(session, convert):

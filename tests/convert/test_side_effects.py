@@ -45,7 +45,7 @@ def in_a_function(step, x):
 @pytest.mark.parametrize(
     ("effect", "place"),
     [
-        *((each, directly) for each in (saving, writing, printing, calling, enqueueing)),
+        *((each, directly) for each in (saving, writing, printing, enqueueing)),
         (writing, in_a_loop),
         (saving, in_a_function),
     ],
@@ -65,15 +65,29 @@ def test_what_an_output_only_waits_for_is_left_out(
     session.run(tf.global_variables_initializer())
     result = convert(session).result
     assert (precious.read_text(), calls, result.compared) == ("kept", [], True)
-    assert "also runs" in result.warnings[0] or "another process" in result.warnings[0]
+    assert "also runs" in result.notes[0] and not result.warnings
+
+
+def test_python_that_an_output_waits_for_is_not_called_and_not_written(session, convert):
+    x, calls = dense(), []
+    with tf.control_dependencies([calling("", x, calls)]):
+        tf.identity(x, name="y")
+    session.run(tf.global_variables_initializer())
+    with pytest.raises(tr.Error, match="another process.*outputs that come before it"):
+        convert(session)
+    assert convert(session, outputs=x).result.compared
+    assert tr.freeze(session, outputs="y").compared and not calls
 
 
 def test_python_whose_result_is_needed_is_not_called(session, convert):
     calls = []
     tf.add(calling("", dense(), calls).outputs[0], 1, name="y")
     session.run(tf.global_variables_initializer())
-    result = convert(session).result
+    result = tr.freeze(session, outputs="y")
     assert (calls, result.compared) == ([], False) and "PyFunc is never run" in result.comparison
+    with pytest.raises(tr.Error, match="another process.*--inputs=PyFunc "):
+        convert(session)
+    assert convert(session, inputs="PyFunc").result.compared and not calls
 
 
 def test_an_initializer_that_writes_is_refused(tmp_path, session, convert):

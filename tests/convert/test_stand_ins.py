@@ -64,11 +64,13 @@ def test_a_switch_that_is_a_variable(session, convert, either_kind, either_flow)
     x, on = dense(), tf.get_variable("training", initializer=True, trainable=False)
     tf.identity(tf.cond(on, lambda: tf.nn.dropout(x, rate=0.5), lambda: x), name="y")
     session.run(tf.global_variables_initializer())
-    left = convert(session).result
-    assert not left.compared and "--constant=training=false" in left.warnings[0]
+    with pytest.raises(tr.Error, match="Dropout remains.*--constant=training=false"):
+        convert(session)
     pinned = convert(session, constants={"training": False})
     assert pinned.result.compared and not pinned.result.warnings
     np.testing.assert_allclose(pinned.run(), session.run(x, {"x:0": X}), 1e-5)
+    on.load(False, session)
+    assert not convert(session).result.warnings
 
 
 @pytest.mark.parametrize("inputs", ["IteratorGetNext", "IteratorGetNext:0,IteratorGetNext:2"])

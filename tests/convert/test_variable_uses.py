@@ -68,7 +68,7 @@ def test_asking_whether_the_global_step_is_initialized(session, convert, either_
     session.run(tf.global_variables_initializer())
     step.load(3, session)
     converted = convert(session)
-    assert converted.result.compared and not converted.result.warnings
+    assert converted.result.compared and not converted.result.notes
     np.testing.assert_allclose(converted.run(), session.run(y, {"x:0": X}), 1e-5)
 
 
@@ -79,7 +79,7 @@ def test_a_training_step_that_an_output_waits_for_is_removed(session, convert, e
         tf.identity(x, name="y")
     session.run(tf.global_variables_initializer())
     converted = convert(session)
-    assert converted.result.compared and "Updates of 5 variables" in converted.result.warnings[0]
+    assert converted.result.compared and "Updates of 5 variables" in converted.result.notes[0]
     np.testing.assert_allclose(converted.run(), session.run(x, {"x:0": X}), 1e-5)
 
 
@@ -99,7 +99,7 @@ def test_quantization_takes_its_stored_ranges(session, convert, either_kind):
     tf.fake_quant_with_min_max_vars(x, *moved, name="y")
     session.run(tf.global_variables_initializer())
     converted = convert(session)
-    assert converted.result.compared and len(converted.result.warnings) == 1
-    assert "Quantization was in training mode" in converted.result.warnings[0]
+    assert converted.result.compared and len(converted.result.notes) == 1
+    assert "Quantization was in training mode" in converted.result.notes[0]
     expected = session.run(tf.fake_quant_with_min_max_vars(x, -6.0, 6.0), {"x:0": X})
     np.testing.assert_allclose(converted.run(), expected, 1e-5)

@@ -142,7 +142,8 @@ def test_the_savers_own_keys_and_its_tables(tmp_path, session, caplog):
     session.run(table.insert(["a", "b"], np.int64([1, 2])))
     var_list = {"other/key": w, "ids": tf.get_collection("saveable_objects")[0]}
     stored = save_graph(session, tmp_path / "m", var_list=var_list)
-    with tr.import_meta_graph(tmp_path) as model:
+    with caplog.at_level("INFO", "tf1_restore"), tr.import_meta_graph(tmp_path) as model:
+        assert not model.plan.warnings and "WARNING  tf1_restore" not in caplog.text
         assert model.session.run("found:0").tolist() == [2, -1]
         assert bits(model.value("w")) == bits(stored["other/key"])
         assert list(model.plan.skipped) == ["unsaved"] and "unsaved" in caplog.text

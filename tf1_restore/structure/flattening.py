@@ -61,15 +61,18 @@ def calls_around(graph: Dataflow, name: str) -> tuple[list[tuple[Node, str]], st
 
     Each call comes with the name of the function that it runs.
     """
-    own, *levels = name.split("//")
     nodes, calls = graph.nodes, []
-    for level in levels:
-        call = next(node for node in nodes if node.name == own)
-        number, _, own = level.partition("/")
+    while "//" in name:
+        # A scope that ends in a slash puts two into a name too.
+        around = (node for node in nodes if name.startswith(f"{node.name}//"))
+        call = next((node for node in around if _callees(node, graph.functions)[0]), None)
+        if call is None:
+            break
+        number, _, name = name[len(call.name) + 2 :].partition("/")
         function = _callees(call, graph.functions)[0][int(number)]
         calls.append((call, function))
         nodes = graph.functions[function].nodes
-    return calls, own
+    return calls, name
 
 
 def _callees(node: Node, functions: Mapping[str, Function]) -> tuple[list[str], Sequence[Ref]]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Iterator, Mapping, Sequence
 
@@ -26,8 +25,8 @@ from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.filters.include_exclude import left_out, resolve
 from tf1_restore.planning.filters.patterns import Pattern
 from tf1_restore.planning.findings import Findings
-from tf1_restore.runtime.convert.cautions import cautions
 from tf1_restore.runtime.convert.inference_graph import InferenceGraph, variables_in
+from tf1_restore.runtime.convert.review import log, review
 from tf1_restore.runtime.convert.trial import Trial, from_values
 from tf1_restore.runtime.convert.weights import Weights, variables_of
 from tf1_restore.runtime.editing.graph_editing import prune, without_nodes
@@ -52,7 +51,6 @@ if TYPE_CHECKING:
     from google.protobuf.message import Message
     from numpy.typing import ArrayLike
 
-_log = logging.getLogger("tf1_restore")
 _NODE_TAG = b"\n"  # a GraphDef's field 1, with a length
 
 
@@ -66,8 +64,9 @@ class Frozen:
         outputs: The names of its outputs.
         compared: Whether it was run beside the original.
         comparison: What that run showed, or why there was none.
-        warnings: What may surprise its user, such as dropout that remains.
+        warnings: The dropout or batch norm that was left in training mode on request.
         repairs: A line for each change that was made so that the graph would import.
+        notes: What else there is to know, such as a switch that is still an input.
 
     Example:
         >>> frozen = tr.freeze("run/", outputs="y")
@@ -82,6 +81,7 @@ class Frozen:
     comparison: str
     warnings: tuple[str, ...]
     repairs: tuple[str, ...]
+    notes: tuple[str, ...]
 
     def __repr__(self) -> str:
         nodes = counted(len(self.graph_def.node), "node")
@@ -99,6 +99,7 @@ def freeze(
     inputs: Names = None,
     constants: Mapping[str, ArrayLike] | None = None,
     ema: bool = False,
+    training_mode: bool = False,
     keep_variables: Patterns = None,
     convert_variables: Patterns = None,
     initializer_nodes: Names = None,
@@ -119,6 +120,7 @@ def freeze(
         inputs: The tensors to turn into placeholders, which cuts queues and iterators off.
         constants: Tensors' names with the values to pin them to. Dead branches are removed.
         ema: Freeze the moving averages.
+        training_mode: Accept dropout and batch norm that stay in training mode.
         keep_variables: Patterns for the variables that stay variables.
         convert_variables: Patterns for the only variables to convert.
         initializer_nodes: The ops to run before freezing.
@@ -144,15 +146,14 @@ def freeze(
         if path:
             check_new_file(path, weights.paths, overwrite)
         values = weights.load(ema)
-        found = [*cautions(model), *weights.warnings]
+        warnings, notes = review(model, values, training_mode, is_written=bool(path))
         trial = Trial(model, values, sample)
         turn_into_constants(graph_def, {name: values.pop(name) for name in converted})
         prune(graph_def, model.roots(graph_def))
         compared, comparison = trial.judge("frozen graph", graph_def, from_values(values))
 
-    warnings = (*found, *([] if compared else [comparison]))
-    for warning in warnings:
-        _log.warning("%s", warning)
+    notes += tuple(weights.notes)
+    log(warnings, [*notes, comparison])
     if path:
         with new_file(path, weights.paths, overwrite) as stream:
             as_text = path.endswith(".pbtxt")
@@ -160,7 +161,9 @@ def freeze(
                 stream.write(piece)
     fed = tuple(f"{node.name}:0" for node in graph_def.node if node.op.startswith("Placeholder"))
     repairs = tuple(model.repaired.repairs)
-    return Frozen(graph_def, fed, tuple(model.outputs), compared, comparison, warnings, repairs)
+    return Frozen(
+        graph_def, fed, tuple(model.outputs), compared, comparison, warnings, repairs, notes
+    )
 
 
 def _serialized(graph_def: Any) -> Iterator[bytes]:

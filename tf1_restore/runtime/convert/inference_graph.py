@@ -64,10 +64,11 @@ class InferenceGraph:
         self.outputs = self._outputs(outputs)
         self.assets = saved_model_startup(self.repaired.meta, self.file)[1]
         self.constants: dict[str, np.ndarray] = {}  # by the original's tensors
+        self.pins = dict(constants or {})  # as the caller gave them
         self.inputs: dict[str, str] = {}  # a tensor of the original, and its placeholder
         self.idle: list[str] = []  # the inputs and constants that make no difference
         self.updated: list[str] = []
-        self._cut(inputs, constants or {})
+        self._cut(inputs, self.pins)
         self.quantizers = use_stored_ranges(self.graph_def)
         self._add_table_initializer()
         self.reference = copy_of(self.graph_def)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Mapping
 
@@ -10,8 +9,8 @@ from tf1_restore.core.argument_types import Names, Path, Sample, Session, Tags
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.signatures import takes
 from tf1_restore.core.wording import first_few
-from tf1_restore.runtime.convert.cautions import cautions
 from tf1_restore.runtime.convert.inference_graph import InferenceGraph, variables_in
+from tf1_restore.runtime.convert.review import log, review
 from tf1_restore.runtime.convert.servable import LAYOUT, Servable, as_stock_loads_it
 from tf1_restore.runtime.convert.trial import Trial
 from tf1_restore.runtime.convert.weights import Weights, variables_of
@@ -22,8 +21,6 @@ from tf1_restore.storage.opening import StoredSource
 if TYPE_CHECKING:
     from google.protobuf.message import Message
     from numpy.typing import ArrayLike
-
-_log = logging.getLogger("tf1_restore")
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,8 +33,9 @@ class SavedModel:
         outputs: The same for the outputs.
         compared: Whether it was run beside the original.
         comparison: What that run showed, or why there was none.
-        warnings: What may surprise its user, such as dropout that remains.
+        warnings: The dropout or batch norm that was left in training mode on request.
         repairs: A line for each change that was made so that the graph would import.
+        notes: What else there is to know, such as a switch that is still an input.
 
     Example:
         >>> saved = tr.to_saved_model("run/", "export/1", outputs="y")
@@ -52,6 +50,7 @@ class SavedModel:
     comparison: str
     warnings: tuple[str, ...]
     repairs: tuple[str, ...]
+    notes: tuple[str, ...]
 
     def __repr__(self) -> str:
         return f"<SavedModel {self.directory}: outputs {first_few(list(self.outputs), 2)}>"
@@ -66,6 +65,7 @@ def to_saved_model(
     inputs: Names = None,
     constants: Mapping[str, ArrayLike] | None = None,
     ema: bool = False,
+    training_mode: bool = False,
     checkpoint: StoredSource | Session | None = None,
     tags: Tags = None,
     initializer_nodes: Names = None,
@@ -84,6 +84,7 @@ def to_saved_model(
         inputs: The tensors to turn into placeholders, which cuts queues and iterators off.
         constants: Tensors' names with the values to pin them to. Dead branches are removed.
         ema: Take the moving averages.
+        training_mode: Accept dropout and batch norm that stay in training mode.
         checkpoint: The weights, if they do not lie beside the graph.
         tags: Which graph of a SavedModel to take. By default it is the only one, or else `serve`.
         initializer_nodes: The ops to run before the variables are read.
@@ -106,7 +107,7 @@ def to_saved_model(
     weights = Weights(model, variables, source, checkpoint)
     output = NewDirectory(path, LAYOUT, [*weights.paths, *model.assets.values()], overwrite)
     values = weights.load(ema)
-    found = [*cautions(model), *weights.warnings]
+    warnings, notes = review(model, values, training_mode, is_written=True)
     trial = Trial(model, values, sample)
     servable = Servable(model, variables, values)
     with output.staged() as staged:
@@ -114,10 +115,9 @@ def to_saved_model(
         compared, comparison = trial.judge(
             "SavedModel", *as_stock_loads_it(staged), servable.renamed
         )
-    warnings = (*found, *([] if compared else [comparison]))
-    for warning in warnings:
-        _log.warning("%s", warning)
+    notes += tuple(weights.notes)
+    log(warnings, [*notes, comparison])
     repairs = tuple(model.repaired.repairs)
     return SavedModel(
-        path, servable.inputs, servable.outputs, compared, comparison, warnings, repairs
+        path, servable.inputs, servable.outputs, compared, comparison, warnings, repairs, notes
     )

@@ -21,9 +21,11 @@ from tf1_restore.runtime.convert.trial_inputs import TrialInputs
 from tf1_restore.runtime.editing.graph_editing import add_loader, add_node, copy_of, without_nodes
 from tf1_restore.runtime.editing.side_effects import disarm, outward_nodes
 from tf1_restore.storage.graphs import graph_nodes
+from tf1_restore.storage.graphs.dataflow import dataflow_of
 from tf1_restore.storage.graphs.graph_nodes import VARIABLE_OPS, node_name
 from tf1_restore.storage.tensors.arrays import from_caller, numbers, owned_copy, peak
 from tf1_restore.storage.tensors.dtypes import dtype_number
+from tf1_restore.structure.forward_pass import ForwardPass
 from tf1_restore.structure.op_kinds import PIPELINE_OP
 
 # It may add nodes to a graph, and gives what sets that graph's variables and tables in a session.
@@ -69,7 +71,9 @@ class Trial:
         """Runs the original."""
         self._model, self._inputs = model, TrialInputs(model, values, sample)
         self._feeds: Mapping[str, np.ndarray] = {}
-        self._expected: Sequence[Any] = ()
+        self._expected: Sequence[Sequence[Any]] = ()
+        # Only a second run shows that a state was to be carried over from the first.
+        self._runs = 2 if model.updated and _stores_data(model) else 1
         graph_def = _disarmed(copy_of(model.reference), model.roots(model.reference))
         self._reason = self._obstacle(graph_def) or self._run_the_original(graph_def, values)
         _release_fed_arrays()
@@ -99,17 +103,25 @@ class Trial:
             feeds.update(weights)
             try:
                 start(session)
-                results = _run(
-                    session, outputs, {t: feeds[t] for t in feeds if node_name(t) in names}
-                )
+                present = {t: feeds[t] for t in feeds if node_name(t) in names}
+                results = self._outputs(session, start, outputs, present)
             except tf.errors.OpError as error:
                 raise Error(f"The {noun} fails where the original runs: {gist(error)}") from error
         noise = {name: self._inputs.noise_behind(name) for name in self._model.outputs}
         for name, old, new in zip(self._model.outputs, self._expected, results):
-            if not noise[name] and not _agree(name, old, new):
+            agreed = [bool(noise[name]) or _agree(name, *pair) for pair in zip(old, new)]
+            if not agreed[0]:
                 raise Error(
                     f"The {noun} gives another {name} than the original, so nothing is written. "
                     "If the graph updates variables as it runs, pin its training switch."
+                )
+            if not all(agreed):
+                state = self._model.updated
+                raise Error(
+                    f"From its second run on, the {noun} gives another {name} than the original, "
+                    f"which carries a state in {first_few(state, 3)}. So nothing is written. In "
+                    f"freeze, keep it with --keep_variables={state[0]} (Python: keep_variables=). "
+                    "Or name the tensor that reads it with --inputs (Python: inputs=)."
                 )
         random = [name for name in noise if noise[name]]
         if random:
@@ -139,7 +151,8 @@ class Trial:
                     if not reason or self._model.updated:
                         start(session)
                     present = {t: value for t, value in feeds.items() if node_name(t) in names}
-                    self._expected, self._feeds = self._outputs(session, start, present), feeds
+                    self._expected = self._outputs(session, start, self._model.outputs, present)
+                    self._feeds = feeds
                     return ""
                 except tf.errors.DeadlineExceededError:
                     return f"the original runs for too long on made-up inputs. {_SAMPLE}"
@@ -153,17 +166,27 @@ class Trial:
         return f"the original does not run on made-up inputs ({reason}). {_SAMPLE}"
 
     def _outputs(
-        self, session: Session, start: Callable[[Session], None], feeds: Mapping[str, np.ndarray]
-    ) -> list[Any]:
-        """One output's updates would race with another's reads."""
-        outputs, results = self._model.outputs, []
+        self,
+        session: Session,
+        start: Callable[[Session], None],
+        outputs: Sequence[str],
+        feeds: Mapping[str, np.ndarray],
+    ) -> list[Sequence[Any]]:
+        """Each one's value in each run. One output's updates would race with another's reads."""
+        results: list[Sequence[Any]] = []
         for number, group in enumerate(
             [[o] for o in outputs] if self._model.updated else [outputs]
         ):
             if number:
                 start(session)
-            results += _run(session, group, feeds)
+            results += zip(*[_run(session, group, feeds) for _ in range(self._runs)])
         return results
+
+
+def _stores_data(model: InferenceGraph) -> bool:
+    """An update from the weights alone, as spectral norm has, carries nothing of an input."""
+    forward = ForwardPass(dataflow_of(model.reference, {}))
+    return any(value[0] in forward.activations for _, value in forward.assignments)
 
 
 def _release_fed_arrays() -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Iterator, Mapping, Sized
+from typing import TYPE_CHECKING, Iterable, Iterator, Mapping, Sized
 
 import numpy as np
 
@@ -24,6 +24,18 @@ from tf1_restore.storage.opening import open_source
 from tf1_restore.structure import op_kinds
 from tf1_restore.structure.inference.noise import draws
 
+if TYPE_CHECKING:
+    from google.protobuf.message import Message
+
+
+def with_switches_set(
+    graph_def: Message, given: Mapping[str, np.ndarray], kept: Iterable[str]
+) -> Model:
+    """A copy of the graph, in which a switch that is not given has its value for inference."""
+    copy, nothing = copy_of(graph_def), open_source({})
+    side = Side(nothing, catalog_of(nothing), copy, dict(dataflow_of(copy, {}).variables))
+    return Model(side, "", given, kept, keeps_dropout=True)
+
 
 class TrialInputs:
     def __init__(
@@ -33,15 +45,11 @@ class TrialInputs:
         sample: Sample | None,
     ) -> None:
         given = dict(_checked(model, name, value) for name, value in read_sample(sample).items())
-        graph_def, nothing = copy_of(model.reference), open_source({})
-        fed = [node.name for node in graph_def.node if node.op.startswith("Placeholder")]
-        side = Side(
-            nothing, catalog_of(nothing), graph_def, dict(dataflow_of(graph_def, {}).variables)
-        )
+        fed = [node.name for node in model.reference.node if node.op.startswith("Placeholder")]
         # A switch that is a variable stays as it was saved.
         stored = {f"{name}:0": value for name, value in values.items() if np.size(value) == 1}
-        self._model = Model(
-            side, "", {**stored, **given}, [*model.outputs, *fed], keeps_dropout=True
+        self._model = with_switches_set(
+            model.reference, {**stored, **given}, [*model.outputs, *fed]
         )
         shapes = {n.name: n.attr["shape"].shape.dim for n in model.reference.node if n.name in fed}
         self._given = {

@@ -58,7 +58,7 @@ class Weights:
         self._source = values_for(model.repaired, model.file, given) if variables else None
         read = [model.file.path, *(self._source.paths if self._source else ())]
         self.paths = [*read, *(files.join(files.split(each)[0], STATE_FILE) for each in read)]
-        self.warnings: list[str] = []
+        self.notes: list[str] = []
 
     def load(self, ema: bool) -> dict[str, np.ndarray]:
         """By node."""
@@ -119,9 +119,9 @@ class Weights:
         averaged = {SHADOW.sub("", name) for name in unused if SHADOW.search(name)} & keys
         trained = averaged.intersection(map(full_name, _trainable(self._model)))
         if trained and not ema:
-            self.warnings.append(
+            self.notes.append(
                 f"There are moving averages of {counted(len(trained), 'weight')}, which are not "
-                "used. Such a model is mostly evaluated with them: add --ema (Python: ema=True)."
+                "used. To take them, add --ema (Python: ema=True)."
             )
         return loading
 

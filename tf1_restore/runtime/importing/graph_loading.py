@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from dataclasses import replace
 from functools import partial
 from typing import Any, Mapping, Sequence
@@ -10,7 +11,7 @@ from tf1_restore.core.argument_types import Graph, Session, Variable
 from tf1_restore.core.index import ANY_SHAPE, Entry, Hints
 from tf1_restore.core.names import bare
 from tf1_restore.core.plan.plan import Plan
-from tf1_restore.core.plan.rows import Omission, Problem, ProblemKind, Reason
+from tf1_restore.core.plan.rows import Omission, ProblemKind, Reason
 from tf1_restore.core.roles import Role
 from tf1_restore.core.wording import counted, first_few
 from tf1_restore.operations.arguments.accepting import accept
@@ -26,6 +27,8 @@ from tf1_restore.runtime.variables.model import ModelVariable, index_of, model_v
 from tf1_restore.storage.graphs.graph_files import graph_beside
 from tf1_restore.storage.graphs.saver_ops import Loader
 from tf1_restore.storage.source import Source
+
+_log = logging.getLogger("tf1_restore")
 
 
 class GraphLoading:
@@ -119,12 +122,12 @@ def _with_unsaved(plan: Plan, unsaved: Mapping[str, ModelVariable]) -> Plan:
     omissions = (
         Omission(name, each.entry.shape, Role.WEIGHT, reason) for name, each in unsaved.items()
     )
-    warning = Problem(
-        ProblemKind.MISSING,
-        f"{counted(len(unsaved), 'variable', 'is', 'are')} {reason}: {first_few(list(unsaved))}.",
-        "They get a value only from initialize_rest=True, or in freeze from an initializer node.",
-        tuple(unsaved),
+    # Reading one fails, so no wrong value can come of it.
+    _log.info(
+        "%s %s: %s. They get a value only from initialize_rest=True, or in freeze from an "
+        "initializer node.",
+        counted(len(unsaved), "variable", "is", "are"),
+        reason,
+        first_few(list(unsaved)),
     )
-    return replace(
-        plan, omissions=(*plan.omissions, *omissions), warnings=(*plan.warnings, warning)
-    )
+    return replace(plan, omissions=(*plan.omissions, *omissions))

@@ -52,8 +52,9 @@ def import_meta_graph(
     """Imports a saved graph, repaired if need be, restores it, and gives an `ImportedModel`.
 
     It restores by the keys of the graph's own saver, mutable lookup tables included, and fills the
-    static ones. A table that cannot be filled is a warning. An iterator's saved position is not
-    restored. A graph that was saved under a strategy gets all its replicas back.
+    static ones. One that cannot be filled stays empty, and a look-up in it fails. An iterator's
+    saved position is not restored. A graph that was saved under a strategy gets all its replicas
+    back.
 
     Imported variables stay trainable, and keep their optimizer's slots. So give a new optimizer a
     `var_list` without them. To train them, give it another `name`, because TensorFlow refuses a

@@ -27,12 +27,14 @@ def dropout_steps(forward: ForwardPass) -> dict[str, int]:
     If each hands that operand on unchanged, every dropout is the identity. A mask that nothing
     makes up for is left out, since the graph does not say what inference does in its place.
     """
-    steps: dict[str, int] = {}
-    for node in forward.nodes.values():
-        if op_kinds.RANDOM.match(node.op) and "Uniform" in node.op and "Int" not in node.op:
-            for mask, keep in _masks(forward, node, 0.0, 1.0):
-                steps.update(_steps(forward, mask, keep))
-    return steps
+    return dict(step for node in forward.nodes.values() for step in steps_from(forward, node))
+
+
+def steps_from(forward: ForwardPass, node: Node) -> list[tuple[str, int]]:
+    """Those of the dropout whose random numbers this node draws, if it does."""
+    if not op_kinds.RANDOM.match(node.op) or "Uniform" not in node.op or "Int" in node.op:
+        return []
+    return [step for mask in _masks(forward, node, 0.0, 1.0) for step in _steps(forward, *mask)]
 
 
 def _masks(

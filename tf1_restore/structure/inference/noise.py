@@ -20,7 +20,6 @@ class _Range(NamedTuple):
 
 class Draw(NamedTuple):
     name: str
-    is_dropout: bool
     is_seeded: bool  # by its input, so that it gives the same each time
 
 
@@ -29,8 +28,7 @@ def draws(forward: ForwardPass) -> Iterator[Draw]:
         if op_kinds.RANDOM.match(node.op):
             uniform = "Uniform" in node.op and "Int" not in node.op
             if not _is_quiet(forward, node, _Range(0, 1) if uniform else None, _MAX_DEPTH):
-                is_dropout = uniform and _makes_a_mask(forward, node)
-                yield Draw(node.name, is_dropout, node.op.startswith("Stateless"))
+                yield Draw(node.name, node.op.startswith("Stateless"))
 
 
 def _is_quiet(forward: ForwardPass, node: Node, values: _Range | None, depth: int) -> bool:
@@ -70,11 +68,3 @@ def _number(forward: ForwardPass, node: Node, depth: int) -> float | None:
         return None
     first, second = (_number(forward, each, depth - 1) for each in forward.operands(node))
     return None if first is None or second is None else _ARITHMETIC[node.op](first, second)
-
-
-def _makes_a_mask(forward: ForwardPass, draw: Node) -> bool:
-    rings = forward.rings([draw], forward.users, frozenset({draw.op, *_ARITHMETIC}), 4)
-    masks = (n for ring in rings for n in ring if n.op.startswith(("Floor", "Greater", "Less")))
-    return any(
-        user.op in ("Mul", "Select", "SelectV2") for mask in masks for user in forward.users(mask)
-    )

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import json
 import os
-from typing import Any, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Iterable
 
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.wording import printable
 from tf1_restore.flag_parsing.parser import Arguments, Parser
+
+if TYPE_CHECKING:
+    from tf1_restore.runtime.convert.freeze import Frozen
+    from tf1_restore.runtime.convert.saved_model import SavedModel
 
 _REPEATABLE = {
     "outputs": "The tensors to keep, comma-separated.",
@@ -23,30 +27,29 @@ def add_arguments(parser: Parser) -> None:
         parser.add_argument(f"--{name}", action="append", help=text)
     parser.add_argument("--checkpoint", help="The weights, if they do not lie beside the graph.")
     parser.add_switch("--ema", "Take the moving averages.")
+    parser.add_switch("--training_mode", "Accept dropout and batch norm in training mode.")
     parser.add_argument("--tags", help="Which graph of a SavedModel, comma-separated.")
     parser.add_argument("--sample", help="An .npz file with real inputs for the check.")
     parser.add_switch("--overwrite", "Replace an existing output.")
 
 
 def keywords(args: Arguments, *own: str) -> dict[str, Any]:
-    options = args.keywords(*_REPEATABLE, *own, "checkpoint", "ema", "tags", "sample", "overwrite")
+    shared = ("checkpoint", "ema", "training_mode", "tags", "sample", "overwrite")
+    options = args.keywords(*_REPEATABLE, *own, *shared)
     constants = dict(map(_constant, options.pop("constant") or ()))
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     return {**options, "constants": constants}
 
 
 def report(
-    repairs: Sequence[str],
-    inputs: Iterable[str],
-    outputs: Iterable[str],
-    comparison: str,
-    path: str,
+    result: Frozen | SavedModel, inputs: Iterable[str], outputs: Iterable[str], path: str
 ) -> None:
     for line in (
-        *(f"Repair: {repair}" for repair in repairs),
+        *(f"Repair: {repair}" for repair in result.repairs),
+        *(f"Note: {note}" for note in result.notes),
         f"Inputs: {', '.join(inputs) or 'none'}",
         f"Outputs: {', '.join(outputs)}",
-        comparison,
+        result.comparison,
         f"Wrote {path}",
     ):
         print(printable(line))

@@ -29,7 +29,5 @@ def run(args: Arguments) -> int:
     if args.json:
         screen.print_json({key: value for key, value in vars(frozen).items() if key != "graph_def"})
     else:
-        converting.report(
-            frozen.repairs, frozen.inputs, frozen.outputs, frozen.comparison, args.paths[1]
-        )
+        converting.report(frozen, frozen.inputs, frozen.outputs, args.paths[1])
     return FINE

@@ -25,5 +25,5 @@ def run(args: Arguments) -> int:
             [f"{key}={tensor}" for key, tensor in each.items()]
             for each in (saved.inputs, saved.outputs)
         )
-        converting.report(saved.repairs, inputs, outputs, saved.comparison, args.paths[1])
+        converting.report(saved, inputs, outputs, args.paths[1])
     return FINE

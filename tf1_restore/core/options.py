@@ -105,7 +105,7 @@ _ROWS = (
     _switch("feed", Group.FLAG,
             "Send values through the chief, for clusters with no shared file system."),
     _switch("compare", Group.FLAG,
-            "After the restore, compare the model with its source, and stop if they differ."),
+            "After the restore, compare the model with its source, and stop unless they agree."),
     Option("sample", Group.FLAG, Form.PATH,
            "An .npz file of real inputs to compare on, under the inputs' names."),
     Option("record", Group.FLAG, Form.PATH,

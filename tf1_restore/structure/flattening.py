@@ -56,6 +56,25 @@ def _inside(call: Node, function: int, name: str) -> str:
     return f"{call.name}//{function}/{name}"
 
 
+def calls_around(graph: Dataflow, name: str) -> tuple[list[tuple[Node, str]], str]:
+    """The calls that a flattened node lies in, outermost first, and its name in the last one.
+
+    Each call comes with the name of the function that it runs.
+    """
+    nodes, calls = graph.nodes, []
+    while "//" in name:
+        # A scope that ends in a slash puts two into a name too.
+        around = (node for node in nodes if name.startswith(f"{node.name}//"))
+        call = next((node for node in around if _callees(node, graph.functions)[0]), None)
+        if call is None:
+            break
+        number, _, name = name[len(call.name) + 2 :].partition("/")
+        function = _callees(call, graph.functions)[0][int(number)]
+        calls.append((call, function))
+        nodes = graph.functions[function].nodes
+    return calls, name
+
+
 def _callees(node: Node, functions: Mapping[str, Function]) -> tuple[list[str], Sequence[Ref]]:
     """The functions of which one runs, and what it is given."""
     if node.op in functions:

@@ -1,7 +1,8 @@
 """Compares what follows the last layers. There tensors find their counterparts by their values.
 
 One model may go further than the other: to a loss, to a new head, or from logits to probabilities.
-That is no difference. It is one if they go different ways, or if both end and one ends early.
+That is no difference. It is one if they go different ways, if both end and one ends early, or if a
+new head gets other features than the old one.
 """
 
 from __future__ import annotations
@@ -14,14 +15,14 @@ import numpy as np
 from tf1_restore.core.index import is_float
 from tf1_restore.core.results.comparison import Verdict
 from tf1_restore.runtime.compare import closeness
-from tf1_restore.runtime.compare.cuts import Place
+from tf1_restore.runtime.compare.cuts import Cut, Place
 from tf1_restore.runtime.compare.experiment import Experiment
+from tf1_restore.runtime.compare.handovers import Handover
 from tf1_restore.runtime.compare.layer_pairs import SIDES, SOURCE, TARGET, LayerPair
 from tf1_restore.runtime.compare.models.model import tensor_name
 from tf1_restore.runtime.compare.running import Run
 from tf1_restore.structure import op_kinds
 from tf1_restore.structure.dataflow import Ref
-from tf1_restore.structure.inference.training_ops import TrainingOps
 
 _READ_OUTS = op_kinds.PLUMBING | {"IdentityN", "Softmax", "LogSoftmax", "Sigmoid", "Log"}
 _HANDING_OUT = op_kinds.PLUMBING | {
@@ -88,6 +89,9 @@ class Endings:
             clash = self._early_end(layer, floats)
         elif not clash and is_last:
             clash = self._other_activation(layer)
+        heads = [] if clash else list(self._before_heads(layer, is_last))
+        clash = clash or next((e.refs for e in heads if e.verdict == Verdict.DIFFERS), None)
+        yield from () if clash else heads
         unmet = self._unmet_prediction(layer, floats) if is_last and not clash else ""
         if unmet:
             yield Ending(layer, Verdict.NOT_COMPARED, reason=unmet)
@@ -158,18 +162,89 @@ class Endings:
                 continue
             model, values = self._both.models[side], self._runs[side].values
             sizes = {self._runs[1 - side].values[ref].size for ref in ends[1 - side]}
-            training = TrainingOps(model.forward, ()).found
             predictions = [
                 ref
-                for ref, last in self._both.tails[side].tensors.items()
-                if last is layer and ref[0] not in training and self._is_usable(side, ref)
-                if values[ref].size in sizes and self._is_float(side, ref)
-                if any(user.name in training for user in model.forward.consumers.get(ref[0], ()))
+                for ref, last, _ in self._both.handovers[side].to_a_loss
+                if last is layer and ref in self._both.tails[side].tensors
+                if self._is_usable(side, ref) and values[ref].size in sizes
             ]
             if predictions and not self._reads_out(side, predictions[-1]):
                 name = tensor_name(predictions[-1])
                 return f"the loss {model.word} takes {name}, which the other model does not compute"
         return ""
+
+    def _before_heads(self, layer: LayerPair, is_last: bool) -> Iterator[Ending]:
+        """Holds what each new head takes against what the old ones took."""
+        features = self._features(layer, is_last)
+        if not all(features):
+            return
+        doubts = [d for s in SIDES for d in self._doubts(s, [e.tensor for e in features[s]])]
+        if doubts:
+            yield Ending(layer, Verdict.NOT_COMPARED, reason=doubts[0])
+            return
+        olds, news = ([e for e in features[s] if self._is_usable(s, e.tensor)] for s in SIDES)
+        for new in news if olds else ():
+            pairs = [(old.tensor, new.tensor) for old in olds]
+            same = next((pair for pair in pairs if self._error(pair)[1]), None)
+            rival = next((old for old in olds if self._are_of_a_kind(old, new)), None)
+            if same:
+                yield Ending(layer, Verdict.AGREES, same, self._error(same)[0])
+            elif any(self._one_goes_further(old, new) for old in olds):
+                continue
+            elif rival:
+                yield self._difference(layer, (rival.tensor, new.tensor))
+            elif not any(self._counterpart(s, pair[s]) for pair in pairs for s in SIDES):
+                old_name, new_name = map(tensor_name, pairs[0])
+                reason = f"it leads to {old_name} there, and in another way to {new_name} here"
+                yield Ending(layer, Verdict.NOT_COMPARED, reason=reason)
+
+    def _features(self, layer: LayerPair, is_last: bool) -> Sequence[Sequence[Handover]]:
+        """What each model's heads take from the layer. Where one has none, its outputs stand in."""
+        handovers = self._both.handovers
+        heads = [self._handed_over(s, layer, handovers[s].to_heads) for s in SIDES]
+        if all(heads) or not any(heads):
+            return heads
+        if is_last:
+            return [heads[s] or self._handed_over(s, layer, handovers[s].all) for s in SIDES]
+        # The new head may have moved here from a later layer.
+        served = {each.layer for each in handovers[TARGET].to_heads}
+        usable = (each for each in heads[TARGET] if self._is_usable(TARGET, each.tensor))
+        return [
+            [each for each in handovers[SOURCE].to_heads if each.layer not in served],
+            [each for each in usable if not self._counterpart(TARGET, each.tensor)],
+        ]
+
+    def _one_goes_further(self, old: Handover, new: Handover) -> bool:
+        """Only an output may be such a stop on the other's way. Two heads must take the same."""
+        old_heads, new_heads = (each.to_heads for each in self._both.handovers)
+        if new not in new_heads and self._reads_out(TARGET, new.tensor):
+            return True
+        return not (old in old_heads and new in new_heads) and self._reads_out(SOURCE, old.tensor)
+
+    def _handed_over(
+        self, side: int, layer: LayerPair, found: Sequence[Handover]
+    ) -> list[Handover]:
+        """What a later shared layer takes too is judged there."""
+        cuts, beyond = self._both.cuts.at[side], self._both.tails[side].tensors
+        return [
+            each
+            for each in found
+            if each.layer is layer
+            if each.tensor in beyond
+            or (each.tensor in cuts and not self._goes_on(cuts[each.tensor]))
+        ]
+
+    def _goes_on(self, cut: Cut) -> bool:
+        return any(each in self._both.in_scope for each in cut.after)
+
+    def _are_of_a_kind(self, *both: Handover) -> bool:
+        """A head for each example does not stand in for one for each position, or the reverse."""
+        values = [
+            run.values.get(each.taken_as, run.values[each.tensor])
+            for run, each in zip(self._runs, both)
+        ]
+        vectors = {value.size // value.shape[-1] for value in values}
+        return len(vectors) == 1 or values[SOURCE].size == values[TARGET].size
 
     def _other_activation(self, layer: LayerPair) -> tuple[Ref, Ref] | None:
         """Before a loss or a new head, the layer's own activation is all that must be alike."""

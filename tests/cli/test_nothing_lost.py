@@ -80,10 +80,14 @@ def test_an_output_in_a_runs_folder_does_not_become_its_latest(cli, tmp_path, co
     assert tf.train.latest_checkpoint("fresh") == "fresh/m"
 
 
-@pytest.mark.parametrize("kind", ["copied", "moved", "pointer", "subfolder", "V1 shards"])
+@pytest.mark.parametrize("kind", ["copied", "moved", "broken", "pointer", "subfolder", "V1 shards"])
 def test_other_kinds_of_run_keep_their_state_file(kind):
     if kind in ("copied", "moved"):
         (shutil.copytree if kind == "copied" else os.rename)("run", "other")
+    elif kind == "broken":
+        os.mkdir("other")
+        os.remove(save("other/m", {"w": 1.0}) + ".index")
+        Path("other/checkpoint").write_text('model_checkpoint_path: "m"\n')
     else:
         os.makedirs("other/best" if kind == "subfolder" else "other")
         named = {"pointer": "../run/m-2", "subfolder": "best/m", "V1 shards": "m-?????-of-00001"}

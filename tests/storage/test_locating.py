@@ -72,8 +72,9 @@ def test_a_copy_that_lost_its_index_does_not_read_the_original(tmp_path):
     name_latest(tmp_path / "original", write(tmp_path / "original", "m"))
     shutil.copytree(tmp_path / "original", tmp_path / "copy")
     (tmp_path / "copy" / "m.index").unlink()
-    with pytest.raises(tr.CheckpointError, match="m.index is missing"):
+    with pytest.raises(tr.CheckpointError, match="m.index is missing") as raised:
         value(tmp_path / "copy")
+    assert not isinstance(raised.value, tr.NoCheckpointError)
 
 
 @pytest.mark.parametrize(

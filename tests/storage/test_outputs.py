@@ -94,6 +94,20 @@ def test_a_url_without_a_folder_stays_off_the_local_disk(tmp_path, monkeypatch):
     assert not tr.diff(prefix, prefix + ".npz") and not os.listdir(tmp_path)
 
 
+def test_a_neighbour_that_cannot_be_read_does_not_stop_a_write(tmp_path, monkeypatch):
+    class Shared(files.FileSystem):
+        def open(self, path, mode):
+            if path.endswith("theirs"):
+                raise PermissionError
+            return super().open(path, mode)
+
+    (tmp_path / "theirs").write_text("private")
+    monkeypatch.setattr(files, "_LOCAL", Shared())
+    assert tr.write_checkpoint(tmp_path / "m", {"w": 1}) == tf.train.latest_checkpoint(
+        str(tmp_path)
+    )
+
+
 def test_a_file_url_without_a_path_is_refused():
     with pytest.raises(ValueError, match="names a host"):
         tr.rewrite({"w": 1}, "file://m.ckpt", dry_run=True)

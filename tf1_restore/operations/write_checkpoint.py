@@ -26,6 +26,8 @@ def write_checkpoint(
 ) -> str:
     """Writes arrays as a V2 checkpoint, and gives its prefix.
 
+    It becomes its directory's latest checkpoint only if the directory has no other.
+
     Args:
         prefix: The new checkpoint's prefix or directory.
         tensors: The arrays, which are stored under exactly these names.

@@ -130,8 +130,9 @@ def in_directory(directory: str, state_name: str = STATE_FILE) -> Location:
     if variables and variables.is_v2:
         return variables
     present, names = checkpoint_names(directory), files.list_dir(directory)
-    if present:
+    if named:
         _refuse_a_substitute(directory, named, present, names)
+    if present:
         location = at_prefix(files.join(directory, _highest_step(directory, present, trouble)))
         if location:
             _log.info("%s: %s. Taking %s.", directory, trouble, location.prefix)
@@ -163,20 +164,23 @@ def _refuse_a_substitute(directory: str, named: str, present: list[str], names: 
     against that one, unless there is a trace of the other. Nor does anything speak against a later
     step of the same run.
     """
-    if not named:
-        return
     name = _V1_SHARD.sub("", re.split(r"[\\/]", named)[-1])
-    if name not in present and name in (_COMPANION.sub("", each) for each in names):
-        cause = f"but {name}.index is missing. Copy that file too, or"
-    elif as_named(directory, named):
-        cause = "which lies outside it. Give that path, or"
+    if any(
+        each.startswith(f"{name}.data-") or (present and each == f"{name}.meta") for each in names
+    ):
+        cause = f"but {name}.index is missing. Copy that file too"
+    elif present and as_named(directory, named):
+        cause = "which lies outside it. Give that path"
     elif present[1:] and not any(_is_later(other, name) for other in present):
-        cause = "which is not there. Bring it back, or"
+        cause = "which is not there. Bring it back"
     else:
         return
+    if present:
+        example = files.join(directory, present[-1])
+        cause += f", or name the checkpoint that you mean, such as {example}\n{_MEND}"
     raise CheckpointError(
-        f"The state file of {directory} names {named!r}, {cause} name the checkpoint that you "
-        f"mean, such as {files.join(directory, present[-1])}\n{_MEND}"
+        f"Cannot resume or read from {directory}: its state file names {named!r}, "
+        f"{cause.rstrip('.')}."
     )
 
 

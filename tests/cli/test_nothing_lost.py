@@ -204,3 +204,16 @@ def test_nobody_else_can_read_an_output_while_it_is_written():
 def test_what_a_file_holds_besides_tensors_is_a_note(cli):
     Path("w.pkl").write_bytes(pickle.dumps({"w": np.ones(1), "day": datetime.date(2020, 1, 1)}))
     assert "note: " in succeed(cli, "ls w.pkl").err
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file to another group")
+def test_a_group_gains_no_access_that_another_group_had(cli):
+    os.chown("a.npz", -1, 4321)
+    os.chmod("a.npz", 0o640)
+    succeed(cli, "export a.npz out/w.npz")
+    assert modes("out") == {0o600}
+    os.chown("out/w.npz", 1234, 4321)
+    os.chmod("out/w.npz", 0o640)
+    succeed(cli, "export a.npz out/w.npz --overwrite")
+    status = os.stat("out/w.npz")
+    assert (modes("out"), status.st_uid, status.st_gid) == ({0o640}, 1234, 4321)

@@ -80,10 +80,14 @@ def test_an_output_in_a_runs_folder_does_not_become_its_latest(cli, tmp_path, co
     assert tf.train.latest_checkpoint("fresh") == "fresh/m"
 
 
-@pytest.mark.parametrize("kind", ["copied", "moved", "pointer", "subfolder", "V1 shards"])
+@pytest.mark.parametrize("kind", ["copied", "moved", "broken", "pointer", "subfolder", "V1 shards"])
 def test_other_kinds_of_run_keep_their_state_file(kind):
     if kind in ("copied", "moved"):
         (shutil.copytree if kind == "copied" else os.rename)("run", "other")
+    elif kind == "broken":
+        os.mkdir("other")
+        os.remove(save("other/m", {"w": 1.0}) + ".index")
+        Path("other/checkpoint").write_text('model_checkpoint_path: "m"\n')
     else:
         os.makedirs("other/best" if kind == "subfolder" else "other")
         named = {"pointer": "../run/m-2", "subfolder": "best/m", "V1 shards": "m-?????-of-00001"}
@@ -200,3 +204,16 @@ def test_nobody_else_can_read_an_output_while_it_is_written():
 def test_what_a_file_holds_besides_tensors_is_a_note(cli):
     Path("w.pkl").write_bytes(pickle.dumps({"w": np.ones(1), "day": datetime.date(2020, 1, 1)}))
     assert "note: " in succeed(cli, "ls w.pkl").err
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file to another group")
+def test_a_group_gains_no_access_that_another_group_had(cli):
+    os.chown("a.npz", -1, 4321)
+    os.chmod("a.npz", 0o640)
+    succeed(cli, "export a.npz out/w.npz")
+    assert modes("out") == {0o600}
+    os.chown("out/w.npz", 1234, 4321)
+    os.chmod("out/w.npz", 0o640)
+    succeed(cli, "export a.npz out/w.npz --overwrite")
+    status = os.stat("out/w.npz")
+    assert (modes("out"), status.st_uid, status.st_gid) == ({0o640}, 1234, 4321)

@@ -80,10 +80,31 @@ def test_a_word_that_absl_passes_over_is_named(source, tmp_path, caplog):
             from_flags(*arguments)
     from_flags(source, "--theirs", "exclude=a", "--exclude=a", "data.txt", "--exclude", "b,")
     assert not caplog.text
-    for arguments in (["--exclude=a,", "b"], ["--exclude", "a,", "b"]):
-        caplog.clear()
-        from_flags(source, *arguments)
-        assert "--exclude ends in a comma, and 'b' is not part" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "--exclude=a, b",
+        "--exclude a, b",
+        "--exclude=a ,b",
+        "--exclude a b",
+        "--restore_scopes=a b",
+        "--restore_cast false",
+        "--norestore_cast True",
+    ],
+)
+def test_a_word_that_was_meant_for_a_flag_is_refused(source, arguments):
+    with pytest.raises(tr.Error, match="is not part of|takes no separate value"):
+        from_flags(source, *arguments.split())
+
+
+@pytest.mark.parametrize(
+    "arguments", ["--exclude a train", "b --exclude=a", "--exclude=a --restore_cast data/"]
+)
+def test_a_trainers_own_argument_is_left_to_it(source, caplog, arguments):
+    assert from_flags(source, *arguments.split()).plan.restored == ("b/w", "c/w")
+    assert not caplog.text
 
 
 def test_a_clash_shows_the_way_out_and_defines_nothing(source):
@@ -147,13 +168,47 @@ def test_slims_flags_keep_their_meaning(tmp_path, graph):
     del model["net/new"]
     given = {
         "checkpoint_path": save(tmp_path / "m", {**model, **floats(other=(1,))}),
-        "checkpoint_exclude_scopes": "net/fc1, conv,n.t,",
+        "checkpoint_exclude_scopes": "net/fc1, net/AuxLogits,",
     }
     with pytest.raises(tr.PlanError, match="net/new"):
         restore_flags.from_slim_flags(legacy_flags(**given))
     restorer = restore_flags.from_slim_flags(legacy_flags(**given, ignore_missing_vars=True))
-    assert restorer.plan.restored == ("net/conv/w",) and len(restorer.plan.warnings) == 3
+    assert restorer.plan.restored == ("net/conv/w",) and len(restorer.plan.warnings) == 1
     assert not restore_flags.from_slim_flags(legacy_flags(checkpoint_path=None))
+
+
+@pytest.mark.parametrize(
+    "scopes", ["Net/logits", "Net/Logit5,Net/Aux", "Logits,Net/Aux", "Net/logits,Net/Aux", "Other"]
+)
+def test_a_slip_in_slims_scopes_is_refused(tmp_path, graph, scopes):
+    model = floats(Net__conv__w=(1,), Net__Logits__w=(1,), Net__Aux__w=(1,))
+    declare(model, collections=["variables", "model_variables"])
+    given = {"checkpoint_path": save(tmp_path / "m", model), "checkpoint_exclude_scopes": scopes}
+    with pytest.raises(tr.PlanError, match="matches nothing"):
+        restore_flags.from_slim_flags(legacy_flags(**given))
+    given["checkpoint_exclude_scopes"] = "Net/Logits,Net/AuxLogits"
+    plan = restore_flags.from_slim_flags(legacy_flags(**given), exclude=["Net/Aux"]).plan
+    assert plan.restored == ("Net/conv/w",) and not plan.warnings
+
+
+def test_berts_flag_takes_statistics_and_averages_with_their_layers(tmp_path, session):
+    values = floats(bn__gamma=(2,), bn__moving_mean=(2,))
+    gamma = tf.get_variable("bn/gamma", [2])
+    tf.get_variable("bn/moving_mean", [2], trainable=False)
+    given = legacy_flags(init_checkpoint=save(tmp_path / "m", values))
+    restorer = restore_flags.from_bert_flags(given)
+    tf.train.ExponentialMovingAverage(0.9).apply([gamma])
+    assert not restorer.restore(session).warnings
+    assert_same(live(session), {**values, "bn/gamma/ExponentialMovingAverage": values["bn/gamma"]})
+
+
+def test_berts_flag_refuses_to_restore_a_small_part_unasked(tmp_path, graph):
+    declare(floats(embeddings=(18,), encoder__w=(82,)))
+    given = legacy_flags(init_checkpoint=save(tmp_path / "m", floats(embeddings=(18,))))
+    with pytest.raises(tr.PlanError, match=r"18%.*asks for 50%"):
+        restore_flags.from_bert_flags(given)
+    for said in ({"min_coverage": 0}, {"include": "embeddings"}):
+        assert restore_flags.from_bert_flags(given, **said).plan.restored == ("embeddings",)
 
 
 def test_berts_flag_keeps_its_meaning(tmp_path, graph):
@@ -223,12 +278,12 @@ def test_our_flags_apply_to_a_binarys_own_source(slim_model, source_flag, prefix
 
 
 def test_slims_excludes_keep_their_rules_beside_our_flags(slim_model):
-    arguments = ("--checkpoint_exclude_scopes=net/a,b", "--restore_scopes=net")
+    arguments = ("--checkpoint_exclude_scopes=net/a,net/Aux", "--restore_scopes=net")
     for source_flag in ("checkpoint_path", "restore_from"):
         _, build = both_kinds("checkpoint_path", f"--{source_flag}={slim_model[0]}", *arguments)
         plan = build().plan
         assert plan.restored == ("net/b", "net/b/ExponentialMovingAverage")
-        assert [warning.message for warning in plan.warnings] == ["exclude 'b' matches nothing."]
+        assert not plan.warnings
 
 
 def test_a_second_source_that_nothing_reads_stops_the_restore(slim_model, session):

@@ -84,6 +84,29 @@ def test_selections_are_slims(graph, seed):
     )
 
 
+def test_an_exclude_in_the_wrong_case_is_refused_and_an_absent_scope_is_fine(graph, caplog):
+    declare(floats(Net__conv__w=(1,), Net__Logits__w=(1,)))
+    with pytest.raises(ValueError, match="Did you mean Net/Logits"):
+        slim.get_variables_to_restore(exclude=["Net/logits"])
+    assert len(slim.get_variables_to_restore(exclude=["Net/Logits", "Net/AuxLogits"])) == 1
+    assert not caplog.text
+
+
+@pytest.mark.parametrize(
+    "assign",
+    [
+        lambda session, *arguments: slim.assign_from_checkpoint_fn(*arguments)(session),
+        lambda session, *arguments: session.run(*slim.assign_from_checkpoint(*arguments)),
+    ],
+)
+def test_a_part_of_a_layer_is_refused(tmp_path, session, assign):
+    variables = declare(floats(fc__weights=(2, 3)))
+    with pytest.raises(ValueError, match="fc/biases"):
+        assign(
+            session, save(tmp_path / "m", floats(fc__weights=(2, 3), fc__biases=(3,))), variables
+        )
+
+
 def test_a_dead_pattern_logs_a_warning(graph, caplog):
     variables = declare(floats(net__logits__w=(1,)))
     assert len(slim.get_variables_to_restore(exclude=["logits"])) == 1

@@ -13,7 +13,6 @@ from typing import Any, Iterable, Mapping, Sequence, TypeVar
 from tf1_restore.core.argument_types import Named, Path, Variable
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.names import bare
-from tf1_restore.planning.filters.patterns import near_miss
 from tf1_restore.runtime.compat.tensorflow_v1 import tf
 from tf1_restore.runtime.restore.slim_assigning import (
     CheckpointReader as CheckpointReader,
@@ -228,8 +227,8 @@ def filter_variables(
     test = re.search if reg_search else re.match
 
     def matched(patterns: Iterable[str]) -> dict[str, set[str]]:
-        if isinstance(patterns, str) and patterns[1:]:
-            raise UsageError(f"slim would take {patterns!r} letter by letter. Put it in a list.")
+        if isinstance(patterns, str):
+            _log.warning("As in slim, %r is taken letter by letter. Put it in a list.", patterns)
         return {p: {v.name for v in variables if test(p, v.name)} for p in patterns}
 
     included = matched([""] if include_patterns is None else include_patterns)
@@ -245,9 +244,10 @@ def _without(variables: list[_Variable], matches: Mapping[str, set[str]]) -> lis
     unwanted = {name for found in matches.values() for name in found}
     kept = [variable for variable in variables if variable.name not in unwanted]
     for pattern in (pattern for pattern, found in matches.items() if pattern and not found):
-        meant = near_miss(pattern, (bare(variable.name) for variable in kept))
-        if meant:
-            raise UsageError(f"The pattern {pattern!r} excludes nothing. Did you mean {meant}?")
+        for variable in kept:
+            meant = re.match(pattern, variable.name, re.IGNORECASE)
+            if meant:
+                raise UsageError(f"{pattern!r} excludes nothing. Did you mean {meant.group()}?")
         if not unwanted:
             _log.warning("The pattern %r matches nothing, so nothing is left out.", pattern)
     return kept

@@ -98,7 +98,7 @@ def test_a_module_goes_by_its_scopes_or_else_its_attributes(ckpt):
     model = tf.Module(name="net")
     with model.name_scope:
         model.parts = [Scoped(3, 4, name="fc"), Scoped(4, 2, name="head")]
-    assert tr.restore_into(model, ckpt).restored == ("fc/kernel", "head/kernel")
+    assert tr.restore_into(model, ckpt, exclude="**/bias").restored == ("fc/kernel", "head/kernel")
 
 
 def test_inner_models_with_the_same_layer_names_go_by_their_own(keras):
@@ -150,14 +150,16 @@ def test_every_kind_of_value(tmp_path, dtype, shape):
     assert stock.bits(variable.numpy()) == stock.bits(new)
 
 
-def test_what_is_not_built_is_pointed_out(keras, ckpt):
+def test_what_is_not_built_is_refused_if_the_source_holds_it(keras, ckpt):
     model = subclassed(keras)
     with pytest.raises(tr.UsageError, match="is not built.*Call it once"):
         tr.restore_into(model, ckpt)
     model = in_a_module(keras)
     model.parts[0](tf.constant(X))
-    (warning,) = tr.restore_into(model, ckpt).warnings
-    assert "not built, so they get no weights: head" in str(warning)
+    with pytest.raises(tr.PlanError, match="not built, so they would get no weights: head"):
+        tr.restore_into(model, ckpt)
+    assert not tr.restore_into(model, ckpt, exclude="head").warnings
+    assert not tr.restore_into(model, {n: VALUES[n] for n in ("fc/kernel", "fc/bias")}).warnings
 
 
 def test_a_model_of_a_graph_is_sent_to_restore(keras, ckpt):
@@ -181,7 +183,10 @@ def test_a_plain_variable_of_a_compiled_model_counts_and_its_own_workings_do_not
     model.scale = tf.Variable(1.0, name="scale")
     plan = tr.restore_into(model, {**VALUES, "scale": np.float32(3)}, training_state=True)
     assert sorted(plan.restored) == sorted([*VALUES, "scale"]) and model.scale.numpy() == 3
-    assert ["optimizer" in warning.message for warning in plan.warnings] == [True]
+    assert not plan.warnings
+    slots = {"scale": np.float32(3), "fc/kernel/Adam": VALUES["fc/kernel"]}
+    with pytest.raises(tr.PlanError, match="optimizer's variables"):
+        tr.restore_into(model, {**VALUES, **slots}, training_state=True)
 
 
 def test_a_module_that_never_called_its_bases_constructor():

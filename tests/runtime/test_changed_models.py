@@ -88,7 +88,7 @@ def test_a_vocabulary_of_equal_size_is_still_applied_and_needs_a_clear_axis(tmp_
     )
 
 
-def test_likely_slips_in_a_vocabulary_are_named(tmp_path, session, caplog):
+def test_likely_slips_in_a_vocabulary_are_refused(tmp_path, session):
     old, new = tmp_path / "old.txt", tmp_path / "new.txt"
     old.write_text(" \na \na\nb\n")
     values, options = floats(e=(4,)), {"vocabulary": {"e": (old, new)}}
@@ -96,16 +96,17 @@ def test_likely_slips_in_a_vocabulary_are_named(tmp_path, session, caplog):
     new.write_text("a\n \na \nc\n")
     assert not tr.restore(session, values, **options).warnings
     new.write_text("a\n \na \nb \n")
-    tr.restore(session, values, **options)
-    assert "'b ' on line 4 of the new is not 'b'" in caplog.text
+    with pytest.raises(tr.PlanError, match="'b ' is not 'b'"):
+        tr.restore(session, values, **options)
+    assert tr.restore(session, values, on_unmatched="warn", **options).restored
     new.write_bytes("a\r\r\n \r\r\na \r\r\n\ufeffb\r\r\n".encode())
-    (detail,) = tr.restore(session, values, **options).warnings[0].details
-    assert detail.startswith("'\\ufeffb' on line 4")
+    with pytest.raises(tr.PlanError, match=r"'\\ufeffb' is not 'b'"):
+        tr.restore(session, values, **options)
     new.write_text("a 9\nb\t-1.5\nc 3\nd 1\n")
-    with pytest.raises(tr.PlanError, match="(?s)begin with ' ' and 'a 9'.*ends in a number"):
+    with pytest.raises(tr.PlanError, match="(?s)because of a count.*begin with ' ' and 'a 9'"):
         tr.restore(session, values, **options)
     new.write_text("a\n \na \nb\n  \n")
-    with pytest.raises(tr.PlanError, match="line 5 of the new, its last, is only spaces"):
+    with pytest.raises(tr.PlanError, match="a last line that is only spaces"):
         tr.restore(session, values, **options)
 
 

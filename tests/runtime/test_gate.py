@@ -49,8 +49,9 @@ def test_several_sources_pass_together(source):
 
 
 def test_a_list_of_variables_cannot_hide_the_rest_of_the_graph(source):
-    plan = tr.Restorer(source, variables=tf.trainable_variables("head"), min_coverage=0.9).plan
-    assert "Of the graph, 10 of 100 parameters" in str(plan.warnings[-1])
+    with pytest.raises(tr.PlanError, match="Only 10 of 100 parameters"):
+        tr.Restorer(source, variables=tf.trainable_variables("head"), min_coverage=0.9)
+    assert not tr.Restorer(source, variables=tf.trainable_variables(), min_coverage=1).plan.warnings
 
 
 @pytest.mark.parametrize("share", [90, -0.1, "0.9", True, np.nan])
@@ -94,10 +95,11 @@ def test_a_copy_within_a_session_does_not_count_what_it_reads(session):
     assert copier.plan.coverage == 0.75
 
 
-def test_a_skipped_variable_of_unknown_size_gets_a_warning(source):
+def test_a_skipped_variable_of_unknown_size_must_be_excluded(source):
     tf.Variable(tf.zeros([1000]), shape=tf.TensorShape([None]), name="open", use_resource=True)
-    (warning,) = tr.Restorer(source, exclude="open", min_coverage=1).plan.warnings
-    assert (warning.kind, warning.names) == ("coverage", ("open",))
+    with pytest.raises(tr.PlanError, match="cannot count open"):
+        tr.Restorer(source, on_missing="skip", min_coverage=1)
+    assert not tr.Restorer(source, exclude="open", min_coverage=1).plan.warnings
 
 
 def test_a_float32_share_means_what_it_prints(source):

@@ -1,4 +1,3 @@
-import logging
 from pathlib import Path
 
 import numpy as np
@@ -300,20 +299,6 @@ def test_initialize_rest_leaves_set_variables_alone(session, either_kind, finali
     np.testing.assert_allclose(values["twice"], values["head"] * 2 + [1, 2], 1e-6)
 
 
-def test_variables_made_after_the_restorer_get_a_warning(session, caplog):
-    (w,) = declare(floats(w=(2,)))
-    restorer = tr.Restorer(floats(w=(2,)))
-    tf.train.AdamOptimizer().minimize(tf.reduce_sum(w))
-    tf.get_variable("late", [1])
-    restorer.restore(session)
-    (record,) = [
-        record
-        for record in caplog.records
-        if record.levelno == logging.WARNING and record.name == "tf1_restore"
-    ]
-    assert "not restored: late." in record.getMessage()
-
-
 def test_misuse_is_explained(session):
     with pytest.raises(tr.PlanError, match="graph has no variables"):
         tr.restore(session, floats(w=(2,)))
@@ -354,14 +339,13 @@ def test_an_initializer_that_needs_a_feed_is_explained(session):
             tr.restore(session, floats(emb=(2,), w=(1,)), **options)
 
 
-def test_a_lookup_table_is_resumed_and_otherwise_warned_of(tmp_path, session):
+def test_a_lookup_table_is_resumed(tmp_path, session):
     from tensorflow.python.ops.lookup_ops import MutableHashTable
 
     declare(floats(w=(1,)))
     table = MutableHashTable(tf.string, tf.int64, -1, name="ids")
     session.run(table.insert(["a"], np.int64([1])))
     stock.save_graph(session, tmp_path / "m")
-    assert "ids-keys" in str(tr.Restorer(tmp_path).plan.warnings[0])
     with tf.Session() as other:
         tr.Restorer("gone", train_dir=tmp_path).restore(other)
         assert other.run(table.size()) == 1

@@ -82,7 +82,11 @@ def test_a_resume_fills_tables(run_with_a_table, session, when):
 
 @pytest.mark.parametrize(
     ("trouble", "message"),
-    [("absent", "lacks .* t-keys"), ("dtype", "other dtypes"), ("no op", "before the graph is")],
+    [
+        ("absent", "missing.*\\s+t-keys"),
+        ("dtype", "t-values: float32.*int64"),
+        ("no op", "before the graph is"),
+    ],
 )
 def test_a_table_that_cannot_be_resumed_is_a_problem(run_with_a_table, graph, trouble, message):
     declare(VALUES)
@@ -101,7 +105,7 @@ def test_a_damaged_table_changes_no_variable(run_with_a_table, session):
     session.run(tf.global_variables_initializer())
     before, data = live(session), run_with_a_table / "m-1.data-00000-of-00001"
     data.write_bytes(b"\x7f" + data.read_bytes()[1:])
-    with pytest.raises(tr.CheckpointError, match="t-keys.*no variable was changed"):
+    with pytest.raises(tr.CheckpointError, match="t-keys is damaged"):
         tr.Restorer("gone", train_dir=run_with_a_table).restore(session)
     assert_same(live(session), before)
 
@@ -185,16 +189,16 @@ def test_ctrl_c_waits_until_every_variable_is_set(tmp_path, graph, monkeypatch, 
     assert_same(stock.live(target), values)
 
 
-def test_a_list_of_the_trainable_variables_warns_of_what_it_leaves(session, caplog):
+def test_a_list_of_the_trainable_variables_is_refused_for_what_it_leaves(session):
     values = floats(bn__gamma=(2,), bn__moving_mean=(2,))
     tf.train.ExponentialMovingAverage(0.9).apply([tf.get_variable("bn/gamma", [2])])
     tf.get_variable("bn/moving_mean", [2], trainable=False)
-    plan = tr.restore(session, values, variables=tf.trainable_variables())
-    assert [each.names for each in plan.warnings] == [
+    with pytest.raises(tr.PlanError) as raised:
+        tr.restore(session, values, variables=tf.trainable_variables())
+    assert [each.names for each in raised.value.plan.problems] == [
         ("bn/moving_mean",),
         ("bn/gamma/ExponentialMovingAverage",),
     ]
-    assert "bn/moving_mean" in caplog.text and "(50%)" in str(plan)
 
 
 def test_a_scaffold_creates_shared_resources(graph):

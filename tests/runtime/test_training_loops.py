@@ -217,7 +217,7 @@ def test_a_local_init_op_that_would_undo_a_resume_is_refused(tmp_path, graph):
 
 @pytest.mark.parametrize("undone", [False, True])
 @pytest.mark.parametrize("own_op", [False, True], ids=["default", "as slim.learning"])
-def test_a_supervisor_that_undoes_the_restore_is_warned_of(graph, caplog, undone, own_op):
+def test_a_supervisor_that_undoes_the_restore_is_stopped(graph, undone, own_op):
     w = tf.get_variable("w", [2], use_resource=True)
     if undone:
         local_copy_that_initializes(w)
@@ -225,9 +225,13 @@ def test_a_supervisor_that_undoes_the_restore_is_warned_of(graph, caplog, undone
         tf.Variable(w.read_value(), trainable=False, collections=["local_variables"])
     arguments = {"local_init_op": tf.local_variables_initializer()} if own_op else {}
     init_fn = tr.Restorer({"w": PRETRAINED}).init_fn
-    with tf.train.Supervisor(init_fn=init_fn, **arguments).managed_session() as session:
-        assert (session.run(w).tolist() != [10, 20]) == undone
-    assert ("undo it: w" in caplog.text) == undone
+    supervisor = tf.train.Supervisor(init_fn=init_fn, **arguments)
+    if undone:
+        with pytest.raises(tr.Error, match="undo the restore: w"):
+            supervisor.prepare_or_wait_for_session()
+    else:
+        with supervisor.managed_session() as session:
+            assert session.run(w).tolist() == [10, 20]
 
 
 @pytest.mark.parametrize("way", ["initialize_rest", "scaffold", "overlap"])
@@ -250,12 +254,9 @@ def test_an_initial_value_that_runs_other_initializers_undoes_no_restore(session
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
-def test_a_state_file_that_tensorflow_fails_on_is_named(tmp_path, session, caplog, encoding):
+def test_a_state_file_that_tensorflow_fails_on_is_mended(tmp_path, session, encoding):
     stock.declare(floats(w=(2,)))
     save(tmp_path / "m-5", floats(w=(2,)))
     (tmp_path / "checkpoint").write_bytes('model_checkpoint_path: "/José/m-5"'.encode(encoding))
     tr.Restorer("gone", train_dir=tmp_path).restore(session)
-    assert ("UnicodeDecodeError" in caplog.text) == (encoding != "utf-8")
-    if encoding != "utf-8":
-        with pytest.raises(UnicodeDecodeError):
-            tf.train.get_checkpoint_state(str(tmp_path))
+    assert tf.train.latest_checkpoint(str(tmp_path)) == str(tmp_path / "m-5")

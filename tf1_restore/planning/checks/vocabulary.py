@@ -15,8 +15,12 @@ _WITH_A_COUNT = re.compile(r"(.+)[ \t,;][-+.\de]*\d")
 
 
 def check_vocabularies(rule: ShapeRule, findings: Findings) -> None:
-    old, new = _tokens(rule.old_tokens), _tokens(rule.new_tokens)
-    lost = [(old[token], line) for token, line in new.items() if old.get(token, line) != line]
+    shared = set(rule.old_tokens).intersection(rule.new_tokens)
+    old, new = (
+        {token: line for token, line in zip(_tokens(lines), lines) if line not in shared}
+        for lines in (rule.old_tokens, rule.new_tokens)
+    )
+    lost = [(old[token], line) for token, line in new.items() if token in old]
     if lost:
         findings.unmatched(
             f"In the vocabularies of {rule.pattern.text!r}, {counted(len(lost), 'token')} would "
@@ -27,10 +31,11 @@ def check_vocabularies(rule: ShapeRule, findings: Findings) -> None:
         )
 
 
-def _tokens(lines: Sequence[str]) -> dict[str, str]:
-    """Each line under its likely token. What tells two lines of a file apart is part of it."""
-    stripped = [line.strip(_UNSEEN) for line in lines]
-    counts = list(map(_WITH_A_COUNT.fullmatch, stripped))
-    uncounted = [found[1].strip(_UNSEEN) for found in counts if found] if all(counts) else []
-    tokens = next((each for each in (uncounted, stripped) if len(set(each)) == len(lines)), lines)
-    return dict(zip(tokens, lines))
+def _tokens(lines: Sequence[str]) -> list[str]:
+    """Each line's likely token. A count or a leading space that tells lines apart is part of it."""
+    tokens = [line.rstrip(_UNSEEN).lstrip("\ufeff") for line in lines]
+    counts = list(map(_WITH_A_COUNT.fullmatch, tokens))
+    uncounted = [found[1].rstrip() for found in counts if found] if all(counts) else tokens
+    for shorter in (uncounted, [token.lstrip() for token in uncounted]):
+        tokens = shorter if len(set(shorter)) == len(set(tokens)) else tokens
+    return tokens

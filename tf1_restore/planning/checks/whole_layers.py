@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from typing import Container, Iterator, Sequence
 
-from tf1_restore.core.index import OBJECT_VALUE, Shape, is_float
+from tf1_restore.core.index import OBJECT_VALUE, Shape, is_float, without_ones
 from tf1_restore.core.names import words_in
 from tf1_restore.core.plan.coverage import PARAMETERS
 from tf1_restore.core.plan.rows import Problem, ProblemKind
@@ -116,7 +116,9 @@ class _Hosts:
         if not scope or re.fullmatch(rf"({_PLAIN_LEAF})_?\d+", _leaf(name), re.IGNORECASE):
             return None  # `w_1` beside `w` is the next layer
         hosts = list(self._in_scope[scope])
-        if all(len(self._source.entries[each].shape) == 1 for each in hosts):
+        if without_ones(self._source.entries[name].shape)[1:]:  # a bias alone is no layer
+            hosts = [each for each in hosts if self._source.entries[each].shape[1:]]
+        elif all(len(self._source.entries[each].shape) == 1 for each in hosts):
             outer = (
                 self._in_scope.get(layer_scope(scope[:-1]), []) if layer_scope(scope[:-1]) else []
             )
@@ -135,7 +137,7 @@ class _Hosts:
         return None
 
     def _fits(self, vector: str, host: str) -> bool:
-        sizes = [size for size in self._source.entries[vector].shape if size != 1] or [1]
+        sizes = without_ones(self._source.entries[vector].shape) or (1,)
         return len(sizes) == 1 and sizes[0] in self._source.entries[host].shape
 
 

@@ -92,6 +92,8 @@ def _token_axis(rule: ShapeRule, old: Shape, new: Shape) -> int:
     tokens = (len(rule.old_tokens), len(rule.new_tokens))
     sizes = list(zip(old, new)) if len(old) == len(new) else []
     stated = f"the vocabularies have {tokens[0]:,} and {tokens[1]:,} tokens"
+    if not all(lines[-1].strip() for lines in (rule.old_tokens, rule.new_tokens)):
+        stated += ", with a last line that is only spaces"
     if rule.axes:
         axis = rule.axes[0] + (len(sizes) if rule.axes[0] < 0 else 0)
         if 0 <= axis < len(sizes) and all(n >= t for n, t in zip(sizes[axis], tokens)):

@@ -101,7 +101,7 @@ class Weights:
         ]
         try:
             loading = GraphLoading(
-                repaired, self._model.original, variables, "", source, options, quiet=True
+                repaired, self._model.original, variables, "", source, options, for_an_export=True
             )
         except PlanError as error:
             fix = "Give the checkpoint that belongs to this graph, or make one with rewrite."

@@ -42,9 +42,9 @@ class GraphLoading:
         scope_prefix: str,
         source: Source,
         options: Options,
-        quiet: bool = False,
+        for_an_export: bool = False,
     ) -> None:
-        """With `quiet`, the caller itself reports the variables that the source lacks."""
+        """An export gives only the variables that it needs, and itself reports those that lack."""
         self._graph, self._prefix, self._source = graph, scope_prefix, source
         scoped = model_variables(graph, variables)
         everything = {name[len(scope_prefix) :]: variable for name, variable in scoped.items()}
@@ -67,11 +67,14 @@ class GraphLoading:
         plan = plan_restore(
             {**others, **index_of(model)},
             [index_source(source, options)],
+            unlisted=index_of(model_variables(graph)) if for_an_export else None,
             structure=None if own else partial(structure_under, graph, everything),
         )
-        if quiet:
+        if for_an_export:
             plan = replace(
-                plan, warnings=tuple(w for w in plan.warnings if w.kind != ProblemKind.SKIPPED)
+                plan,
+                problems=tuple(p for p in plan.problems if p.kind != ProblemKind.UNLISTED),
+                warnings=tuple(w for w in plan.warnings if w.kind != ProblemKind.SKIPPED),
             )
         loaded = {loader.variable for loader in self._loaders}
         unsaved = {n: v for n, v in everything.items() if n not in model and n not in loaded}

@@ -151,7 +151,7 @@ class Resume(Job):
         fix = (
             "The run resumes from train_dir, so the model must match the checkpoint there. To go "
             "on from it with another model, give it as the source, with the options that say what "
-            "differs, and choose a new train_dir."
+            "differs, and choose an empty train_dir."
         )
         if problem.kind == ProblemKind.SWAPPED:
             fix = (

@@ -52,7 +52,7 @@ def test_the_typed_dicts_agree_with_the_table():
 
 def test_each_signature_lists_the_keywords_that_its_type_allows():
     for name, function in CALLS.items():
-        code = function.__code__
+        code = inspect.unwrap(function).__code__
         count = code.co_argcount + code.co_kwonlyargcount
         expected = set(code.co_varnames[:count])
         if code.co_flags & inspect.CO_VARKEYWORDS:

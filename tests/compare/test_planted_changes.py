@@ -213,7 +213,8 @@ FURTHER = {
 @pytest.mark.parametrize("change", FURTHER)
 def test_further_kinds_of_change(compared, change):
     old, new, layer, cause = FURTHER[change]
-    found = only_difference(compared(old, new))
+    dropped = "Variable*" if change == "lost layer" else None
+    found = only_difference(compared(old, new, dropped=dropped))
     assert found.layer == layer and cause in found.cause, str(found)
 
 
@@ -222,7 +223,7 @@ def test_a_scale_that_the_model_dropped_is_named(compared):
         x = keras.layers.BatchNormalization(scale=scale, name="bn")(given("x", 4, 4, 2))
         return [tf.identity(x)]
 
-    found = only_difference(compared(lambda: model(True), lambda: model(False)))
+    found = only_difference(compared(lambda: model(True), lambda: model(False), dropped="gamma"))
     assert str(found).startswith("bn: nothing here takes the source's bn/gamma")
 
 

@@ -154,4 +154,9 @@ def test_names_that_the_file_does_not_record_are_not_trusted(tmp_path):
     with h5py.File(tmp_path / "m.weights.h5", "w") as file:
         file["layers/dense/vars/0"] = file["layers/dense_1/vars/0"] = np.ones((2, 2))
     target = dict.fromkeys(["dense_1/kernel", "dense/kernel"], np.ones((2, 2)))
-    assert "records no names" in str(tr.plan_restore(tmp_path / "m.weights.h5", target).warnings)
+    (problem,) = tr.plan_restore(tmp_path / "m.weights.h5", target).problems
+    assert problem.kind == "swapped" and 'pair_by="order"' in problem.fix
+    by_order = tr.plan_restore(tmp_path / "m.weights.h5", target, pair_by="order")
+    assert by_order.origins["dense_1/kernel"] == "dense/kernel" and not by_order.problems
+    in_order = tr.plan_restore(tmp_path / "m.weights.h5", dict(sorted(target.items())))
+    assert not in_order.problems and not in_order.warnings

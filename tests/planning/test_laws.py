@@ -161,6 +161,9 @@ def test_each_offered_fix_helps_and_following_them_makes_the_plan_pass(sides):
     def troubled(result):
         return {name for problem in result.problems for name in problem.names}
 
+    def variables(result):
+        return troubled(result) & sides[0].keys()
+
     result, options = plan(*sides), {}
     assume(result.restored)
     while result.problems:
@@ -170,7 +173,8 @@ def test_each_offered_fix_helps_and_following_them_makes_the_plan_pass(sides):
         ]
         results = [plan(*sides, **trial) for trial in trials]
         for trial, after in zip(trials, results):
-            assert troubled(after) < troubled(result), trial
+            # Once no variable is missing, a tensor that its layer lacks may come to light.
+            assert troubled(after) < troubled(result) or variables(after) < variables(result), trial
             assert {problem.kind for problem in after.problems} <= {"missing", "mismatch"}, trial
         options, result = trials[0], results[0]
 

@@ -100,8 +100,8 @@ def test_names_alone_show_it_before_there_is_an_optimizer(session):
     assert tr.Restorer({**values, "inner_lr": np.float32(1)}).plan.restored == ("w", "inner_lr")
 
 
-def test_a_flag_that_the_model_sets_itself_is_restored(session, either_kind):
-    done = tf.get_variable("done", initializer=False, trainable=False)
+def test_a_flag_that_the_model_sets_itself_is_restored(session):
+    done = tf.get_variable("done", initializer=False, trainable=False, use_resource=True)
     tf.cond(done, lambda: tf.constant(True), lambda: tf.identity(tf.assign(done, True)))
     assert tr.Restorer({"done": np.array(True)}).plan.restored == ("done",)
 

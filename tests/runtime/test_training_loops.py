@@ -104,6 +104,7 @@ def estimator(source, train_dir, steps):
 def test_a_loop_starts_from_the_source_and_then_resumes_without_it(tmp_path, caplog, loop):
     (tmp_path / "pretrained").mkdir()
     source = save(tmp_path / "pretrained/m", {"net/body/w": PRETRAINED, "global_step": np.int64(9)})
+    caplog.set_level("INFO", "tf1_restore")
     for steps in (2, 5):
         caplog.clear()
         with tf.Graph().as_default():
@@ -118,6 +119,7 @@ def test_a_loop_starts_from_the_source_and_then_resumes_without_it(tmp_path, cap
 def test_without_train_dir_the_checkpoint_directory_still_wins_and_the_log_says_so(
     tmp_path, caplog
 ):
+    caplog.set_level("INFO", "tf1_restore")
     for value in (1, 2):
         with tf.Graph().as_default():
             model()

@@ -175,7 +175,7 @@ def test_shifted_numbers_pair_by_order(tmp_path, session, caplog, first):
         tr.restore(session, source)
     assert "pair_by=structure" not in str(caught.value)
     plan = tr.restore(session, source, pair_by="order")
-    assert "weak method" in caplog.text
+    assert "in the same order" in plan.notes[0] and not caplog.text
     assert [plan.origins[f"dense_{first + n}/bias"] for n in range(5)] == [
         name for name in values if name.endswith("bias")
     ]

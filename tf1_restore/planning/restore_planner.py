@@ -20,20 +20,16 @@ from tf1_restore.core.plan.rows import (
 from tf1_restore.core.roles import TRAINING_STATE, Role
 from tf1_restore.core.wording import counted, first_few
 from tf1_restore.planning.catalog import Catalog
-from tf1_restore.planning.checks.axes import scrambling_reshapes, untransposed_squares
 from tf1_restore.planning.checks.coverage import too_little_filled
-from tf1_restore.planning.checks.pytorch import open_axes, torch_problems
-from tf1_restore.planning.checks.swaps import check_for_swaps
-from tf1_restore.planning.checks.unlisted import left_behind
-from tf1_restore.planning.checks.whole_layers import layer_scope, partly_taken
+from tf1_restore.planning.checks.evidence import evidence_against
+from tf1_restore.planning.checks.pytorch import open_axes
+from tf1_restore.planning.checks.whole_layers import layer_scope
 from tf1_restore.planning.filters.include_exclude import NOT_INCLUDED, Why
 from tf1_restore.planning.fixes import advice
 from tf1_restore.planning.fixes.layouts import shapes_of
 from tf1_restore.planning.pairing.matching import IndexedSource, Matching
 from tf1_restore.planning.torch_layout.names import is_counter
 from tf1_restore.structure.layers import Structure
-
-_WITH_SETTLED_NAMES = (ProblemKind.MISMATCH, ProblemKind.LAYOUT, ProblemKind.UNLISTED)
 
 
 def plan_restore(
@@ -43,12 +39,14 @@ def plan_restore(
     unlisted: Index | None = None,
     structure: Callable[[], Structure] | None = None,
     optional: Container[str] = (),
+    checked: bool = True,
 ) -> Plan:
     """The plan that gives the variables of `index` their values. It may have problems.
 
     `unlisted` holds the model's other variables, which the caller left out of `index`.
     `structure` reads the model's graph, if the plan comes to need it.
     An `optional` variable stays fresh with no problem, if no source has a layer that fits its own.
+    Only `compare` needs no `checked` plan, as it is there to find what such a plan gets wrong.
     """
     unlisted = {name: entry for name, entry in (unlisted or {}).items() if name not in index}
     target = Catalog(index, structure=structure)
@@ -56,37 +54,19 @@ def plan_restore(
     matchings = [
         Matching(target, indexed, number) for number, indexed in enumerate(indexed_sources)
     ]
-    new_layers = _new_layers(matchings, [name for name in target.leaders if name in optional])
-    new_layers.update(
-        name
-        for name, owner in target.followers.items()
-        if name in optional and (owner in new_layers or all(name in m.missing for m in matchings))
-    )
+    new_layers = _new_layers(matchings, optional)
     claims: dict[str, list[Assignment]] = {}
     for matching in matchings:
         matching.leave_fresh(new_layers)
         for name, assignment in matching.assigned.items():
             claims.setdefault(name, []).append(assignment)
-    restored = {name: claims[name][0] for name in target.entries if name in claims}
+    assignments = tuple(claims[name][0] for name in target.entries if name in claims)
     omissions = [
         Omission(name, entry.shape, target.classified[name].role, *_reason(name, matchings))
         for name, entry in target.entries.items()
         if name not in claims
     ]
-    others = [
-        Omission(name, entry.shape, graph.classified[name].role, Reason.NOT_LISTED)
-        for name, entry in unlisted.items()
-    ]
     leftovers = (it for number, m in enumerate(matchings) for it in _leftovers(number, m, unlisted))
-    plan = Plan(
-        Action.RESTORE,
-        tuple(indexed.label for indexed in indexed_sources),
-        tuple(restored.values()),
-        tuple(omissions),
-        unused_once(leftovers, restored.values(), indexed_sources),
-        numbered([matching.findings.rules for matching in matchings]),
-    )
-
     alive = _alive_elsewhere(matchings, graph, unlisted)
     problems = _unless_alive([p for m in matchings for p in m.findings.problems], alive)
     problems += [problem for matching in matchings for problem in open_axes(matching)]
@@ -94,49 +74,63 @@ def plan_restore(
     problems += _unmet(matchings, claims)
     if not problems or not index:
         problems = [advice.nothing_restored(m, claims) for m in matchings if not m.assigned]
-    # Until names and shapes fit, most checks would only repeat that they do not.
-    verdicts = [] if problems else list(map(check_for_swaps, matchings))
-    if not problems:
-        problems += [problem for verdict in verdicts for problem in verdict.problems]
-        problems += [problem for matching in matchings for problem in torch_problems(matching)]
-        problems += left_behind(graph, matchings, restored) if unlisted else ()
-    if all(problem.kind in _WITH_SETTLED_NAMES for problem in problems):
-        problems += _incomplete_layers(plan, matchings, [*omissions, *others])
-    for check in (untransposed_squares, scrambling_reshapes):
-        problems += [problem for matching in matchings for problem in check(matching)]
+    plan = Plan(
+        Action.RESTORE,
+        tuple(indexed.label for indexed in indexed_sources),
+        assignments,
+        tuple(omissions),
+        unused_once(leftovers, assignments, indexed_sources),
+        numbered([matching.findings.rules for matching in matchings]),
+        tuple(problems),
+    )
+    further, unchecked = evidence_against(plan, matchings, graph) if checked else ([], [])
+    problems += further
     warnings = _unless_alive([w for m in matchings for w in m.findings.warnings], alive)
     if not problems:
         warnings += advice.skipped(matchings, claims)
-        least = max(m.options.settings["min_coverage"] or 0 for m in matchings)
-        whole = replace(plan, omissions=(*omissions, *others))
-        problems += too_little_filled(whole, least, matchings[0].options.spell)
-    unchecked = sorted({segment for verdict in verdicts for segment in verdict.unchecked})
+        problems += _short_of_coverage(plan, matchings, graph)
+    notes = numbered([matching.findings.notes for matching in matchings])
     return replace(
         plan,
         problems=tuple(dict.fromkeys(problems)),
         warnings=tuple(dict.fromkeys(warnings)),
-        notes=(
-            *numbered([m.findings.notes for m in matchings]),
-            *_notes(plan.assignments, matchings, unchecked),
-        ),
+        notes=(*notes, *_notes(assignments, matchings, unchecked)),
     )
 
 
-def _new_layers(matchings: Sequence[Matching], names: Sequence[str]) -> set[str]:
-    """Those of the names whose layers no source holds, or holds with another shape."""
-    held, reshaped = set(), set()
-    for matching in matchings:
-        for name in filter(matching.found.__contains__, names):
-            held.add(layer_scope(name) or name)
-            if name in matching.mismatched and len(set(shapes_of(matching, name))) > 1:
-                reshaped.add(layer_scope(name) or name)
-    classified = matchings[0].target.classified
-    return {
+def _new_layers(matchings: Sequence[Matching], optional: Container[str]) -> set[str]:
+    """The optional variables that no source has, and the layers that have another shape there."""
+    target = matchings[0].target
+    names = [name for name in target.entries if name in optional]
+    layers = {n: layer_scope(n) or n for n in names if target.classified[n].role in PARAMETERS}
+    found = [(m, name) for m in matchings for name in layers if name in m.found]
+    fitting = {layers[name] for _, name in found} - {
+        layers[name]
+        for matching, name in found
+        if name in matching.mismatched and len(set(shapes_of(matching, name))) > 1
+    }
+    new = {name for name, layer in layers.items() if layer not in fitting}
+    return new.union(
         name
         for name in names
-        if (layer_scope(name) or name) not in held - reshaped
-        or (classified[name].role in TRAINING_STATE and all(name in m.missing for m in matchings))
-    }
+        if name not in layers
+        and (target.followers.get(name) in new or all(name in m.missing for m in matchings))
+    )
+
+
+def _short_of_coverage(
+    plan: Plan, matchings: Sequence[Matching], graph: Catalog
+) -> Iterator[Problem]:
+    """The gate is on the whole graph, whichever source sets it and whatever the list has."""
+    least = max(matching.options.settings["min_coverage"] or 0 for matching in matchings)
+    unlisted = (
+        Omission(name, entry.shape, graph.classified[name].role, Reason.NOT_LISTED)
+        for name, entry in graph.entries.items()
+        if name not in matchings[0].target.entries
+    )
+    if least:
+        whole = replace(plan, omissions=(*plan.omissions, *unlisted))
+        yield from too_little_filled(whole, least, matchings[0].options.spell)
 
 
 def _alive_elsewhere(matchings: Sequence[Matching], graph: Catalog, unlisted: Index) -> set[str]:
@@ -148,18 +142,6 @@ def _alive_elsewhere(matchings: Sequence[Matching], graph: Catalog, unlisted: In
 
 def _unless_alive(problems: list[Problem], alive: set[str]) -> list[Problem]:
     return [p for p in problems if p.kind != ProblemKind.UNMATCHED or alive.isdisjoint(p.names)]
-
-
-def _incomplete_layers(
-    plan: Plan, matchings: Sequence[Matching], fresh: Sequence[Omission]
-) -> Iterator[Problem]:
-    absent = {(row.source, row.key) for row in plan.leftovers if row.reason == Reason.NOT_IN_MODEL}
-    firsts = _first_positions([matching.indexed for matching in matchings])
-    lacking = {(firsts[source], key) for source, key in absent}
-    shapes = {(layer_scope(row.name), row.shape) for row in fresh if row.role in PARAMETERS}
-    for first, matching in zip(firsts, matchings):
-        unused = [name for name, key in matching.source.keys.items() if (first, key) in lacking]
-        yield from partly_taken(matching, unused, shapes)
 
 
 def numbered(lines_by_source: Sequence[Sequence[str]]) -> tuple[str, ...]:

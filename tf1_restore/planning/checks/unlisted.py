@@ -40,6 +40,8 @@ def left_behind(
 ) -> Iterator[Problem]:
     """`graph` has all the model's variables, listed or not."""
     listed = matchings[0].target.entries
+    if len(listed) == len(graph.entries):
+        return
     names = [name for name in untrained_state(graph, restored) if name not in listed]
     for matching in matchings:
         options = matching.options

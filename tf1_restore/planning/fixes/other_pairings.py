@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Sequence
 
 from tf1_restore.core.plan.rows import ProblemKind
-from tf1_restore.planning.fixes.evidence import unfounded
+from tf1_restore.planning.fixes.likeness import unfounded
 from tf1_restore.planning.fixes.suggestions import replan, suggest_renames
 from tf1_restore.planning.pairing.automatic_names import AutomaticNames
 from tf1_restore.planning.pairing.matching import Matching

@@ -10,7 +10,7 @@ from typing import Mapping, NamedTuple, Sequence
 from tf1_restore.core.names import natural_key
 from tf1_restore.core.roles import TRAINING_STATE
 from tf1_restore.planning.filters.patterns import Pattern, exact_pattern
-from tf1_restore.planning.fixes.evidence import all_alike, unfounded
+from tf1_restore.planning.fixes.likeness import all_alike, unfounded
 from tf1_restore.planning.fixes.rename_search import RenameSearch
 from tf1_restore.planning.options import Options
 from tf1_restore.planning.pairing.matching import Matching
@@ -72,7 +72,7 @@ def _founded_readings(
     """If every reading has unfounded pairs, the search goes again without those variables."""
     wanted = list(missing)
     for _ in range(2):
-        readings, certain = _readings(matching, wanted)
+        readings, certain = _readings(matching, missing, wanted)
         faults = [
             set()
             if isinstance(rules[0], Preset)
@@ -94,7 +94,10 @@ def _founded_readings(
     ], certain
 
 
-def _readings(matching: Matching, missing: Sequence[str]) -> tuple[list[_Reading], bool]:
+def _readings(
+    matching: Matching, missing: Sequence[str], wanted: Sequence[str]
+) -> tuple[list[_Reading], bool]:
+    """Rules that are found for the `wanted`, each with all of the `missing` that it matches."""
     renames = matching.options.renames
     for preset in map(Preset, PRESETS):
         rename = preset.renamer()
@@ -104,14 +107,14 @@ def _readings(matching: Matching, missing: Sequence[str]) -> tuple[list[_Reading
             pairs = _check(matching, missing, (*renames[:at], preset, *renames[at:]))
             if len(pairs) == len(missing):
                 return [_Reading((preset,), pairs)], True
-    search = _search(matching, missing)
+    search = _search(matching, wanted)
     guesses = search.best()
     readings = [
         _Reading(rules, _check(matching, missing, renames + rules))
         for rules in guesses[:_MAX_READINGS]
     ]
     most = max((len(reading.pairs) for reading in readings), default=0)
-    if not most or most * 2 < len(missing):
+    if not most or most * 2 < len(wanted):
         return [], False
     readings = [reading for reading in readings if len(reading.pairs) == most]
     shift = _shift(matching, readings[0].rules)

@@ -78,7 +78,9 @@ def compare(
     sessions = [getattr(side.source, "session", side) for side in (old, new)]
     within_one = sessions[SOURCE] is sessions[TARGET] and bool(parsed.renames) and not named
     indexed = index_source(opened, parsed, is_target=within_one)
-    planned = partial(plan_restore, unlisted=unlisted, structure=new.catalog.structure)
+    planned = partial(
+        plan_restore, unlisted=unlisted, structure=new.catalog.structure, checked=False
+    )
     plan = planned(index, [indexed])
     constants = new.doubtful.intersection(
         e.name for e in plan.omissions if e.reason == Reason.MISSING

@@ -76,17 +76,16 @@ def mend_state_file(train_dir: Path, checkpoint: Source) -> None:
     """
     directory = files.absolute(train_dir)
     path = files.join(directory, STATE_FILE)
+    if not files.is_file(path):
+        return
     try:
-        named = named_checkpoints(path)
+        named = filter(None, named_checkpoints(path))
+        theirs = [each if files.is_url(each) else os.path.join(directory, each) for each in named]
     except CheckpointError:
-        return  # TensorFlow then finds nothing, and `init_fn` resumes
-    theirs = [
-        each if files.is_url(each) else os.path.join(directory, each) for each in named if each
-    ]
+        theirs = []  # TensorFlow then finds nothing, and `init_fn` resumes
     text = files.read_whole(path, limits.MAX_STATE_FILE_BYTES)
-    if text.decode("utf-8", "ignore").encode() == text and all(
-        _lies_in(directory, each) for each in theirs
-    ):
+    is_utf8 = text.decode("utf-8", "ignore").encode() == text  # TensorFlow fails on any other
+    if is_utf8 and all(_lies_in(directory, each) for each in theirs):
         return
     copies = (
         each if _lies_in(directory, each) else files.join(directory, files.split(each)[1])
@@ -98,7 +97,7 @@ def mend_state_file(train_dir: Path, checkpoint: Source) -> None:
             stream.write(state_naming([_relative(each, directory) for each in kept]))
     except CheckpointError as error:
         raise CheckpointError(
-            f"The state file in train_dir names {theirs[0]}, and cannot be mended. {error}"
+            f"{path} would mislead a training loop, and cannot be mended. {error}"
         ) from error
     _log.info("Mended %s, so that it names the checkpoints beside it.", path)
 
@@ -119,7 +118,9 @@ class Resume(Job):
         )
         self.refresh()
         self.resumes_from = checkpoint.saver_path or checkpoint.prefix
-        _log.info("Resuming from %s, which train_dir holds.", self.resumes_from)
+        _log.info(
+            "Resuming from %s: train_dir holds it, and it wins over the source.", self.resumes_from
+        )
 
     def run(self, session: Session, feed_option: str) -> None:
         load_tables = self._tables.loader(session, self.plan, [self._checkpoint])

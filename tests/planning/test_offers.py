@@ -75,14 +75,15 @@ def test_layers_that_could_be_paired_in_several_ways_get_no_offer():
         ("cls/kernel", "output/kernel"),
         ("cls/seq_relationship/output_weights", "output_weights"),
         ("logits/kernel", "new_logits/kernel"),
+        ("bert/cls/output_weights", "bert/output_weights"),
     ],
 )
 @pytest.mark.parametrize("scope", ["bert", "model"])
 def test_a_new_head_is_not_offered_the_old_one(old, new, scope):
     model = {name.replace("bert", scope): shape for name, shape in bert(2, 8).items()}
-    text = problem({**model, new: [2, 8]}, {**bert(2, 8), old: [2, 8]})
+    text = problem({**model, new.replace("bert", scope): [2, 8]}, {**bert(2, 8), old: [2, 8]})
     renames = [line.split("  (")[0].strip() for line in text.splitlines() if "_rename=" in line]
-    assert renames == ([] if scope == "bert" else ["--restore_rename=bert=model"])
+    assert renames == ([] if scope == "bert" else ["--restore_rename=bert=model"]), text
     assert "pair_by" not in text
 
 

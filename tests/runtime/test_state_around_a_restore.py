@@ -36,7 +36,8 @@ def test_an_imported_static_table_is_filled(tmp_path, session, scope, has_variab
 
 
 @pytest.mark.parametrize("trouble", ["vocabulary.txt", "WriteFile"])
-def test_a_table_that_cannot_be_filled_is_a_warning(tmp_path, session, caplog, trouble):
+def test_a_table_that_cannot_be_filled_is_logged(tmp_path, session, caplog, trouble):
+    caplog.set_level("INFO", "tf1_restore")
     declare(VALUES)
     path = str(tmp_path / "vocabulary.txt")
     effects = [tf.io.write_file(path, "b")] if trouble == "WriteFile" else []

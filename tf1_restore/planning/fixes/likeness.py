@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from typing import Mapping
+from typing import Container, Mapping
 
 from tf1_restore.core.names import words_in
 from tf1_restore.core.plan.coverage import PARAMETERS
@@ -32,7 +32,12 @@ def unfounded(matching: Matching, pairs: Mapping[str, str], missing: int, sure: 
     }
     moves = {name: _move(old, name) for name, old in tensors.items()}
     layers = Counter(move for move, _ in {(moves[name], _scope(name)) for name in moves})
-    alone = {name: old for name, old in tensors.items() if layers[moves[name]] < 2}
+    matched = {segment for name in matching.found for segment in name.split("/")}
+    alone = {
+        n: old
+        for n, old in tensors.items()
+        if layers[moves[n]] < 2 and not _nested(old, n, matched)
+    }
     unlike = [name for name, old in alone.items() if not _alike(old, name)]
     renamed = [n for n, old in alone.items() if n in unlike or _label(old) != _label(n)]
     others = {*matching.assigned, *tensors.keys() - set(renamed)}
@@ -75,6 +80,16 @@ def _alike(old: str, new: str) -> bool:
         first == second or any(a.startswith(b) or b.startswith(a) for a in first for b in second)
         for first, second in (scopes, leaves if all(leaves) else scopes)
     )
+
+
+def _nested(old: str, new: str, matched: Container[str]) -> bool:
+    """Whether one name has a scope more inside its layer's, as `fc/Conv/kernel` has.
+
+    A scope in which other variables are `matched` already is a network's, and no layer's.
+    """
+    outer, inner = sorted(map(_scope, (old, new)), key=len)
+    label = _leaf(outer)
+    return label not in ("", _leaf(inner)) and label in inner.split("/") and label not in matched
 
 
 def _label(name: str) -> list[str]:

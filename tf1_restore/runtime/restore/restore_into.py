@@ -62,7 +62,7 @@ def restore_into(
             names to them.
         source: A path, an opened checkpoint, a dict of arrays, a session, or a list of these and
             `Part`s.
-        compare: After the restore, compare the model with its source, and raise if they differ.
+        compare: After the restore, compare the model with its source, and raise unless they agree.
         sample: Real inputs, as `compare` takes them. A subclassed model is traced on their shapes.
 
     Example:

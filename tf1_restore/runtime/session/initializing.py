@@ -112,7 +112,7 @@ def computing_initial_values(session: Session, ops: Sequence[Any]) -> Iterator[d
 def fill_static_tables(
     session: Session, initializers: Sequence[Any], feeds: Mapping[str, str]
 ) -> None:
-    """No checkpoint holds these. The rest of a model may run without one, so a failure warns."""
+    """No checkpoint holds these. The rest of a model may run without one, and a look-up fails."""
     for item in initializers:
         op = item if isinstance(item, tf.Operation) else item.op
         stateful = (each.type for each in ancestors([op]) if each.op_def.is_stateful)
@@ -124,7 +124,7 @@ def fill_static_tables(
         except tf.errors.OpError as error:
             reason = gist(error)
         if reason:
-            _log.warning(
+            _log.info(
                 "A lookup table stays empty, because its initializer %s cannot be run: %s. Run it "
                 "yourself. To give it another vocabulary file, feed or map its input.",
                 op.name,

@@ -108,6 +108,10 @@ def test_a_restart_from_another_source_than_the_records_is_refused(tmp_path, sou
     other = save(tmp_path / "other", floats(1, body__w=(2,), logits__w=(2,)))
     with pytest.raises(tr.Error, match=r"began from .*pretrained"):
         train(run, other, **options)
+    if "train_dir" in given:
+        with pytest.raises(tr.Error, match="would resume without .*absent"):
+            train(run, tmp_path / "absent", **options)
+    (run / "predictions.json").write_text("[1]")
     (tmp_path / "pretrained").rename(tmp_path / "moved")
     assert train(run, tmp_path / "moved", **options)["global_step"] == 2
     if "train_dir" in given:

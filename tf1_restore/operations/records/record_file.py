@@ -30,6 +30,12 @@ def begins_as_json(path: str) -> bool:
     return bool(re.match(r'\s*{\s*"', head.decode(json.detect_encoding(head), "replace")))
 
 
+def begins_as_a_plan(path: str) -> bool:
+    """Without reading all of what may be a large file of some other kind."""
+    with files.File(path) as file:
+        return b"format_version" in file.read(0, min(file.size, 256)).replace(b"\0", b"")
+
+
 def read_record(path: str) -> Record:
     text = "\n".join(read_lines(path, _MAX_BYTES))
     try:

@@ -5,17 +5,17 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
-from typing import Iterator, Mapping, Sequence
+from typing import Container, Iterator, Mapping, Sequence
 
 from tf1_restore.core.argument_types import Path
 from tf1_restore.core.errors import CheckpointError, UsageError
 from tf1_restore.core.options import OPTIONS
 from tf1_restore.core.spelling import Spelling
 from tf1_restore.core.wording import first_few
-from tf1_restore.operations.records.record_file import Record, fingerprint, read_record
+from tf1_restore.operations.records.record_file import Record, begins_as_a_plan, fingerprint, read_record
 from tf1_restore.storage.fs import files
 from tf1_restore.storage.fs.identity import resolved, same_directory, same_entry
-from tf1_restore.storage.opening import Checkpoint, opener
+from tf1_restore.storage.opening import Checkpoint, open_source, opener
 from tf1_restore.storage.source import Source
 
 # A resume does what these ask for, or they only say how other options are read.
@@ -50,25 +50,33 @@ def refuse_to_resume_from_the_source(
 def require_the_recorded_start(
     sources: Sequence[object], record: Path | None, resumed: str
 ) -> None:
-    """`resumed` is the run's checkpoint. A source that is gone gives no evidence."""
+    """`resumed` is the run's checkpoint."""
     directory = files.split(files.absolute(resumed))[0]
     records = dict(_records(directory, record)) if sources else {}
     labels = [label for each in records.values() for label in each.plan.sources]
-    prints = {each for found in records.values() for each in found.fingerprints}
-    for source in sources if any(prints) else ():
-        prefix = _prefix(source)
-        if not prefix or prefix in labels or same_directory(files.split(prefix)[0], directory):
-            continue
-        # A folder whose own run has gone on since then is still the same source.
-        path = None if isinstance(source, Checkpoint) else files.absolute(source)  # type: ignore[arg-type]
-        if path and any(same_directory(path, files.split(label)[0]) for label in labels):
-            continue
-        if fingerprint(opener(source)[1]()) not in prints:  # type: ignore[arg-type]
+    prints = {each for found in records.values() for each in found.fingerprints if each}
+    paths = [files.absolute(it) for it in sources if isinstance(it, (str, bytes, os.PathLike))]
+    for path in paths if prints else ():
+        if not _is_recorded(path, directory, labels, prints):
             raise UsageError(
                 f"The run in {directory} began from {first_few(labels)}, as {next(iter(records))} "
-                f"says, and would resume without {prefix}.\nTo start from that one, choose an "
+                f"says, and would resume without {path}.\nTo start from that one, choose an "
                 "empty train_dir. To resume, give the recorded source, or none."
             )
+
+
+def _is_recorded(path: str, run: str, labels: Sequence[str], prints: Container[str]) -> bool:
+    prefix = _prefix(path)
+    if prefix is None:  # it is gone, so only its name is left to go by
+        name = os.path.splitext(files.split(path.rstrip("/"))[1])[0]
+        return any(f"/{name}" in label.replace(os.sep, "/") for label in labels)
+    return (
+        prefix in labels
+        or same_directory(files.split(prefix)[0], run)
+        # A folder whose own run has gone on since then is still the same source.
+        or any(same_directory(path, files.split(label)[0]) for label in labels)
+        or fingerprint(open_source(path)) in prints
+    )
 
 
 def _prefix(source: object) -> str | None:
@@ -90,4 +98,5 @@ def _records(directory: str, record: Path | None) -> Iterator[tuple[str, Record]
         paths = [files.join(directory, n) for n in files.list_dir(directory) if n.endswith(".json")]
     for path in paths:
         with contextlib.suppress(CheckpointError):  # some other file
-            yield path, read_record(path)
+            if begins_as_a_plan(path):
+                yield path, read_record(path)

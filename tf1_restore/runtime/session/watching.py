@@ -68,7 +68,7 @@ class _Watch:
             for op, name in initializers.items()
             if feeds.isdisjoint(tensor.name for tensor in op.inputs)
         }
-        asked_for = ancestors(wanted, feeds, stop_at=initializers)
+        asked_for = ancestors(wanted, feeds, stop_at=initializers) if resets else ()
         for unreset in list(self.unreset.values()):
             _refuse_a_loss(unreset, resets, asked_for)
         used = set() if initializers else _used(wanted, running)

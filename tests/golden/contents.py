@@ -84,6 +84,15 @@ def plan_json(name, directory):
     return PLANS[name](directory).to_json().replace(json.dumps(str(directory))[1:-1], "/data")
 
 
+def write_record(path):
+    """Of a restore from the golden checkpoint, with a rename, a step and a fresh variable."""
+    with tf.Graph().as_default(), tf.Session() as session:
+        tf.get_variable("table", [3, 5]), tf.get_variable("head", [2])
+        options = {"rename": "embedding=table", "transpose": "table", "exclude": "head"}
+        tr.restore(session, GOLDEN, record=path, **options)
+    path.write_text(path.read_text().replace(json.dumps(str(GOLDEN))[1:-1], "/data"))
+
+
 def write_all():
     with tempfile.TemporaryDirectory() as scratch:
         directory = Path(scratch).resolve()

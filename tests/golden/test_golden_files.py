@@ -1,12 +1,13 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
 
 import tf1_restore as tr
 from tests.golden.contents import PLANS, SLICED, WHOLE, plan_json
-from tests.support.places import GOLDEN
-from tests.support.stock import assert_same, live, load, tf
+from tests.support.places import GOLDEN, RECORD
+from tests.support.stock import assert_same, declare, live, load, save, tf
 
 TENSORS = {**WHOLE, **SLICED}
 WORDS = {"message", "fix", "details", "summary", "notes", "rules"}
@@ -78,3 +79,16 @@ def test_the_released_checkpoint_restores_into_other_partitions(session):
     top, bottom = np.split(SLICED["embedding"], [3])
     parts = {"embedding/part_0": top, "embedding/part_1": bottom}
     assert_same(live(session), {**parts, "net/bfloat16": WHOLE["net/bfloat16"]})
+
+
+def test_the_released_record_is_diffed_and_guards_its_run(tmp_path, graph):
+    record = tmp_path / "restore.json"
+    record.write_text(RECORD.read_text().replace("/data", json.dumps(str(GOLDEN))[1:-1]))
+    values = {"table": SLICED["embedding"].T, "head": np.ones(2, "float32")}
+    unmoved = tr.diff(record, save(tmp_path / "model.ckpt-0", values))
+    assert (unmoved.same, unmoved.fresh, bool(unmoved)) == (("table",), ("head",), False)
+    declare(values)
+    moved = shutil.copytree(GOLDEN, tmp_path / "moved")
+    assert tr.Restorer(moved, train_dir=tmp_path).plan.coverage == 1
+    with pytest.raises(tr.Error, match="began from"):
+        tr.Restorer(save(tmp_path / "moved" / "other", values), train_dir=tmp_path)

@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-RELEASE = "7d51a00"
-GOLDEN = ROOT / "tests" / "golden" / RELEASE
+# Each is named after the commit whose code wrote it.
+GOLDEN = ROOT / "tests" / "golden" / "7d51a00"
+RECORD = ROOT / "tests" / "golden" / "cc13811" / "restore.json"
 CORPUS = Path(os.environ.get("TF1_RESTORE_CORPUS") or ROOT.parent / "shared" / "corpus")
 _EXPECTED = CORPUS / "expected.json"
 EXPECTED = json.loads(_EXPECTED.read_text()) if _EXPECTED.exists() else {}

@@ -105,3 +105,17 @@ def test_importing_is_light_and_changes_nothing(statement):
     check = "assert not {'tensorflow', 'numpy'} & set(sys.modules) and not logging.root.handlers"
     code = f"import logging, sys; {statement}; {check}"
     assert subprocess.call([sys.executable, "-c", code], cwd=ROOT) == 0
+
+
+def test_a_plain_restore_imports_no_tool():
+    code = """
+import sys, numpy as np, tensorflow.compat.v1 as tf, tf1_restore as tr
+with tf.Graph().as_default(), tf.Session() as session:
+    tf.get_variable("w", [2])
+    tr.restore(session, {"w": np.ones(2, "float32")})
+print(*(name for name in sys.modules if name.startswith("tf1_restore")))
+"""
+    modules = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
+    tools = re.compile(r"\.(compare|convert|editing|export|inference|pictures|as_html)\b")
+    assert "tf1_restore.runtime.restore.restorer" in modules
+    assert list(filter(tools.search, modules)) == []

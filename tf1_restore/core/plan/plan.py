@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from tf1_restore.core.errors import Error
-from tf1_restore.core.plan.as_html import rows_to_html
 from tf1_restore.core.plan.as_json import rows_from_json, rows_to_json
 from tf1_restore.core.plan.as_mapping import rows_to_mapping
 from tf1_restore.core.plan.as_text import report
@@ -87,6 +86,8 @@ class Plan(PlanRows):
         return "\n".join(line.text for line in report(self))
 
     def _repr_html_(self) -> str:
+        from tf1_restore.core.plan.as_html import rows_to_html  # a restore does without it
+
         return rows_to_html(self)
 
     def __repr__(self) -> str:

@@ -51,11 +51,9 @@ class ComparisonGate:
                     f"Mend the model. If the change is meant, leave out {spell('compare')}"
                 )
             if result.agrees is None:
-                way_out = f"If that is as you expect, leave out {spell('compare')}"
-                if "give a sample" in str(result):
-                    way_out = f"Give the sample with {spell('sample', 'inputs.npz')}"
                 raise Error(
                     f"The restored model could not be shown to compute what {source.label} did.\n"
-                    f"{result}\n{way_out}"
+                    f"{result}\nWhere real inputs would settle it, add "
+                    f"{spell('sample', 'inputs.npz')}\nTo go on unchecked, leave out {spell('compare')}"
                 )
             _log.info("Compared with %s:\n%s", source.label, result)

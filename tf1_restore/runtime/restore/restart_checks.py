@@ -12,7 +12,12 @@ from tf1_restore.core.errors import CheckpointError, UsageError
 from tf1_restore.core.options import OPTIONS
 from tf1_restore.core.spelling import Spelling
 from tf1_restore.core.wording import first_few
-from tf1_restore.operations.records.record_file import Record, begins_as_a_plan, fingerprint, read_record
+from tf1_restore.operations.records.record_file import (
+    Record,
+    begins_as_a_plan,
+    fingerprint,
+    read_record,
+)
 from tf1_restore.storage.fs import files
 from tf1_restore.storage.fs.identity import resolved, same_directory, same_entry
 from tf1_restore.storage.opening import Checkpoint, open_source, opener

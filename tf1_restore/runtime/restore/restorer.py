@@ -16,7 +16,6 @@ from tf1_restore.operations.arguments.parts import Sources, parts_of
 from tf1_restore.operations.records.recording import Recorder
 from tf1_restore.runtime.compat.tensorflow_v1 import tf
 from tf1_restore.runtime.restore.chief import is_chief
-from tf1_restore.runtime.restore.comparison_gate import ComparisonGate
 from tf1_restore.runtime.restore.from_sources import FromSources
 from tf1_restore.runtime.restore.job import Job
 from tf1_restore.runtime.restore.restart_checks import (
@@ -47,6 +46,7 @@ if TYPE_CHECKING:
 
     from tf1_restore.core.options import RestoreKeywords
     from tf1_restore.core.signatures import RestoreCallKeywords, ScaffoldKeywords
+    from tf1_restore.runtime.restore.comparison_gate import ComparisonGate
 
 _log = logging.getLogger("tf1_restore")
 
@@ -153,7 +153,11 @@ class Restorer:
         if isinstance(job, FromSources) and job.plan is not self._prepared_for:
             sources = job.require_transfer().sources
             if self._compare:
-                self._gate = ComparisonGate(job.plan, sources, self._sample, self._spell)
+                from tf1_restore.runtime.restore import comparison_gate  # it is large
+
+                self._gate = comparison_gate.ComparisonGate(
+                    job.plan, sources, self._sample, self._spell
+                )
             if self._record_path and is_chief(job.restored()):
                 self._recorder = Recorder(self._record_path, job.plan, job.parts, tf.__version__)
             self._prepared_for = job.plan

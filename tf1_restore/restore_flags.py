@@ -229,7 +229,11 @@ def _legacy_restorer(
     flag_values: flags.FlagValues, source_flag: str, collection: str, arguments: dict[str, Any]
 ) -> Restorer:
     """A set of our flags without a source of its own adds its options to the binary's source."""
-    from tf1_restore.runtime.variables.model import graph_or_default, with_their_state
+    from tf1_restore.runtime.variables.model import (
+        graph_or_default,
+        in_collection,
+        with_training_state,
+    )
 
     source = _legacy(flag_values, source_flag, required=True)
     argv = arguments.pop("argv", None)
@@ -246,7 +250,8 @@ def _legacy_restorer(
         options = {"match": "auto", **options}
         arguments = _with_patterns_parsed(arguments)
     graph = graph_or_default(arguments.get("graph"))
-    choose = partial(with_their_state, graph, collection, options.get("training_state", False))
+    collect = with_training_state if options.get("training_state") else in_collection
+    choose = partial(collect, graph, collection)
     if source and not graph.get_collection(collection):
         raise UsageError(
             f"The collection {collection!r}, which these flags restore, is empty. {BUILD_A_GRAPH}"

@@ -6,6 +6,7 @@ import tf1_restore as tr
 from tests.support.models import dense, given, save_model
 from tests.support.planning import plan, problem, taken
 from tests.support.shapes import bert
+from tests.support.stock import floats, tf
 
 
 def test_gpt2_is_led_to_keep_its_axes_and_is_never_offered_a_reshape_of_a_transpose():
@@ -107,3 +108,37 @@ def test_the_graphs_vouch_for_an_inner_layer_and_not_for_a_head(tmp_path, graph,
     with pytest.raises(tr.PlanError) as raised:
         tr.Restorer(tmp_path / "m")
     assert ("rename" in str(raised.value), "pair_by" in str(raised.value)) == (is_offered,) * 2
+
+
+def test_an_order_of_axes_is_offered_plainly_only_if_no_other_fits():
+    ours, theirs = (
+        {"a/w": [3, 3, 3, 8], "b/w": [3, 3, 8, 5]},
+        {"a/w": [8, 3, 3, 3], "b/w": [5, 3, 3, 8]},
+    )
+    text = problem(ours, theirs)
+    assert "a/w=1,2,3,0" in text and "2,3,1,0" not in text and "if you know" not in text
+    assert problem({"a/w": ours["a/w"]}, theirs).count("if you know that the source stores") == 2
+
+
+def convolution(name, transposed, channels):
+    x, kernel = given("x", 4, 4, 8), [3, 3, 8, channels]
+    if not transposed:
+        return [tf.nn.conv2d(x, tf.get_variable(name, kernel), 1, "SAME")]
+    kernel = tf.get_variable(name, [3, 3, channels, 8])
+    return [tf.nn.conv2d_transpose(x, kernel, [1, 4, 4, channels], 1)]
+
+
+@pytest.mark.parametrize(("name", "channels"), [("up/conv/w", 3), ("up/conv_transpose/w", 8)])
+def test_a_convolution_is_not_offered_to_a_transposed_one(tmp_path, graph, name, channels):
+    save_model(tmp_path / "m", lambda: convolution("up/conv/w", False, channels))
+    convolution(name, True, channels)
+    with pytest.raises(tr.PlanError) as raised:
+        tr.Restorer(tmp_path / "m")
+    assert "_transpose=" not in str(raised.value) and "rename" not in str(raised.value)
+
+
+def test_outputs_that_the_graph_splits_are_not_offered_an_overlap(graph):
+    tf.split(given("x", 4) @ tf.get_variable("fc/w", [4, 8]), 2, 1)
+    with pytest.raises(tr.PlanError) as raised:
+        tr.Restorer(floats(fc__w=(4, 6)))
+    assert "overlap" not in str(raised.value)

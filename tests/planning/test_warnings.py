@@ -142,7 +142,10 @@ def test_a_square_matrix_goes_by_its_nearest_neighbours():
     ("ours", "theirs"),
     [
         (OURS, THEIRS),
-        ({"conv/w": [3, 3, 8, 8]}, {"conv/w": [8, 8, 3, 3]}),
+        (
+            {"a/w": [3, 3, 2, 8], "conv/w": [3, 3, 8, 8]},
+            {"a/w": [8, 2, 3, 3], "conv/w": [8, 8, 3, 3]},
+        ),
         (bert(6, 8), {n: s[::-1] if "kernel" in n else s for n, s in bert(6, 8).items()}),
     ],
 )

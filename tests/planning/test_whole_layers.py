@@ -71,6 +71,8 @@ def test_a_layer_may_come_from_two_sources():
 
 def network(extra=None):
     x = tf.placeholder(tf.float32, [None, 3])
+    if extra == "before the first layer":
+        x = x - tf.get_variable("centre", [3])
     kernel = tf.get_variable("first", KERNEL)
     if extra == "on the kernel":
         kernel = kernel + tf.get_variable("down", [3, 1]) @ tf.get_variable("up", [1, 4])
@@ -78,6 +80,12 @@ def network(extra=None):
     if extra == "between layers":
         x = tf.maximum(x, x * tf.get_variable("slope", VECTOR))
     y = x @ tf.get_variable("second/w", [4, 4])
+    if extra == "a norm after the last layer":
+        y * tf.rsqrt(tf.get_variable("spread", VECTOR))
+    if extra == "in the loss":
+        tf.reduce_sum(
+            (y - tf.gather(tf.get_variable("second/centres", [9, 4]), tf.argmax(y, 1))) ** 2
+        )
     if extra == "a head":
         y @ tf.get_variable("third", [4, 2]) + tf.get_variable("other", [2])
     if extra == "outside the forward pass":
@@ -89,6 +97,9 @@ def network(extra=None):
     [
         ("on the kernel", ["down", "up"]),
         ("between layers", ["slope"]),
+        ("before the first layer", ["centre"]),
+        ("a norm after the last layer", ["spread"]),
+        ("in the loss", []),
         ("a head", []),
         ("outside the forward pass", []),
     ],

@@ -113,3 +113,33 @@ def test_a_model_that_was_built_eagerly_is_told_so(options):
     with pytest.raises(tr.PlanError, match="eager mode") as raised:
         tr.Restorer(VALUES, **options)
     assert len(raised.value.plan.problems) == 1
+
+
+def test_a_trained_scalar_is_a_weight_whatever_its_name(graph):
+    y = (
+        tf.placeholder(tf.float32, [1, 2])
+        * tf.get_variable("lr", [])
+        @ tf.get_variable("w", [2, 2])
+    )
+    tf.train.AdamOptimizer().minimize(tf.reduce_sum(y))
+    assert tr.Restorer(floats(lr=(), w=(2, 2))).plan.restored == ("lr", "w")
+
+
+def test_a_momentum_that_is_written_by_hand_is_training_state(graph, either_kind):
+    weight, shadow, velocity = (tf.get_variable(n, [2], trainable=n == "w") for n in "wsv")
+    new = 0.9 * velocity + tf.gradients(tf.reduce_sum(weight**2), weight)[0]
+    velocity.assign(new), weight.assign_sub(0.1 * new)
+    shadow.assign(0.9 * shadow + 0.1 * weight), weight.assign(shadow)
+    assert tr.Restorer(floats(w=(2,), s=(2,))).plan.restored == ("w", "s")
+
+
+def test_a_list_that_leaves_a_frozen_layer_behind(graph):
+    values = floats(input__mean=(2,), body__w=(2, 2), head__w=(2, 2))
+    x = tf.placeholder(tf.float32, [1, 2]) - tf.get_variable("input/mean", [2], trainable=False)
+    x @ tf.get_variable("body/w", [2, 2]) @ tf.get_variable("head/w", [2, 2])
+    with pytest.raises(tr.PlanError, match="leaves out 1 statistic.*input/mean"):
+        tr.Restorer(values, variables=tf.trainable_variables())
+    assert not tr.Restorer(
+        values, variables=tf.trainable_variables(), exclude="input"
+    ).plan.warnings
+    assert not tr.Restorer(values, variables=tf.trainable_variables("head")).plan.warnings

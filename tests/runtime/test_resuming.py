@@ -84,7 +84,7 @@ def test_a_train_dir_that_only_points_elsewhere_is_refused(tmp_path, source):
         train(tmp_path / "copy", source, train_dir=tmp_path / "copy")
 
 
-@pytest.mark.parametrize("option", [{"exclude": "logits"}, {"ema": True}, {"rename": "a=b"}])
+@pytest.mark.parametrize("option", [{"exclude": "logits"}, {"ema": True}, {"include": "body"}])
 def test_the_source_is_not_resumed_from_under_an_option(tmp_path, source, caplog, option):
     run = tmp_path / "run"
     train(run, source)
@@ -92,8 +92,11 @@ def test_the_source_is_not_resumed_from_under_an_option(tmp_path, source, caplog
     for same in (tr.Part(run, **option), tr.Part(tmp_path / "link" / "model-2", **option)):
         with pytest.raises(tr.Error, match="both the source and"):
             train(run, same, train_dir=run)
+    for same in (run, run / "model-1"):
+        with pytest.raises(tr.Error, match="both the source and"):
+            train(run, same, train_dir=run, **option)
     with pytest.raises(tr.Error, match="both the source and"):
-        train(run, run, train_dir=run, **option)
+        train(run, run, **option)
     assert train(run, run, train_dir=run)["global_step"] == 2
     assert train(run, source, train_dir=run, **option)["global_step"] == 4
     assert not warnings_in(caplog)

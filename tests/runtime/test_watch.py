@@ -113,3 +113,13 @@ def test_the_watch_does_not_keep_a_session_alive(source):
         assert found() is None
     finally:
         gc.enable()
+
+
+def test_the_save_of_step_0_is_no_use(tmp_path, source):
+    tf.train.get_or_create_global_step()
+    again, scaffold = tf.global_variables_initializer(), tr.Restorer(source).scaffold()
+    run = str(tmp_path / "run")
+    with tf.train.MonitoredTrainingSession(checkpoint_dir=run, scaffold=scaffold) as session:
+        assert tf.train.latest_checkpoint(run)
+        with pytest.raises(tr.Error, match="undo the restore"):
+            session.run(again)

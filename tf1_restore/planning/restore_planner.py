@@ -50,7 +50,7 @@ def plan_restore(
     """
     unlisted = {name: entry for name, entry in (unlisted or {}).items() if name not in index}
     target = Catalog(index, structure=structure)
-    graph = Catalog({**unlisted, **index}) if unlisted else target
+    graph = Catalog({**unlisted, **index}, structure=target.structure) if unlisted else target
     matchings = [
         Matching(target, indexed, number) for number, indexed in enumerate(indexed_sources)
     ]

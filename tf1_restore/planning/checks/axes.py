@@ -12,7 +12,6 @@ from tf1_restore.core.wording import counted, first_few
 from tf1_restore.planning.fixes.layouts import (
     Axes,
     axes_text,
-    permutation,
     shapes_of,
     transposable,
     transpose_option,
@@ -105,7 +104,8 @@ def _scrambles(row: Assignment, shape: Shape) -> bool:
     for step in row.steps:
         if step.kind == StepKind.TRANSPOSE and list(step.axes) == sorted(step.axes):
             return False
-        if step.kind == StepKind.RESHAPE and permutation(*map(without_ones, (shape, step.shape))):
+        old, new = without_ones(shape), without_ones(step.shape)
+        if step.kind == StepKind.RESHAPE and old != new and sorted(old) == sorted(new):
             return True
         shape = step.shape
     return False

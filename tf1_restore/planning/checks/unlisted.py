@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Container, Iterator, Mapping, Sequence
 
 from tf1_restore.core.names import scopes_around
+from tf1_restore.core.plan.coverage import PARAMETERS
 from tf1_restore.core.plan.rows import Assignment, Problem, ProblemKind
 from tf1_restore.core.roles import Role
 from tf1_restore.core.wording import counted, first_few
@@ -32,7 +33,27 @@ def untrained_state(graph: Catalog, chosen: Container[str]) -> list[str]:
         )
         return untrained and name.rpartition("/")[0] in layers
 
-    return [name for name in graph.entries if name not in chosen and belongs(name)]
+    others = [name for name in graph.entries if name not in chosen]
+    frozen = {
+        name
+        for name in others
+        if graph.entries[name].hints.trainable is False
+        and graph.classified[name].role in PARAMETERS
+    }
+    frozen = frozen if all(map(belongs, frozen)) else _feeding(graph, frozen, chosen)
+    return [name for name in others if name in frozen or belongs(name)]
+
+
+def _feeding(graph: Catalog, frozen: set[str], chosen: Container[str]) -> set[str]:
+    """Those of the frozen variables whose layers are wholly frozen, and feed a chosen layer."""
+    places = (graph.place(name) for name in graph.leaders if name in chosen)
+    waiting = list({place[0] for place in places if place})
+    seen = set(waiting)
+    for layer in waiting:
+        earlier = [each for each in layer.before if frozen.issuperset(m.name for m in each.members)]
+        waiting += [each for each in earlier if each not in seen]
+        seen.update(earlier)
+    return frozen.intersection(member.name for layer in seen for member in layer.members)
 
 
 def left_behind(
@@ -63,21 +84,22 @@ def left_behind(
             return owner in restored and listed[owner].hints.alias != name
         return (last_word(name), graph.entries[name].shape) in spare
 
-    for role, noun, harm in (
-        (Role.STATISTIC, "statistic", "With fresh statistics those layers compute something else"),
-        (Role.MOVING_AVERAGE, "moving average", "They would go on from the random weights"),
+    lost = list(filter(matters, names))
+    statistics = [name for name in lost if name not in graph.followers]
+    averages = [name for name in lost if name in graph.followers]
+    for group, noun, harm in (
+        (statistics, "statistic", "With fresh statistics those layers compute something else"),
+        (averages, "moving average", "They would go on from the random weights"),
     ):
-        is_average = role == Role.MOVING_AVERAGE
-        lost = [n for n in names if (n in graph.followers) == is_average and matters(n)]
-        if lost:
+        is_by_role = all(graph.classified[name].role != Role.WEIGHT for name in group)
+        kept = "weight" if statistics else "weight,statistic"
+        if group:
             yield Problem(
                 ProblemKind.UNLISTED,
-                f"The list of variables leaves out {counted(len(lost), noun)} of layers that it "
-                f"restores: {first_few(lost)}.",
+                f"The list of variables leaves out {counted(len(group), noun)} of layers that it "
+                f"restores: {first_few(group)}.",
                 f"{harm}. Add them to the list, or give no list and choose with include and "
-                "exclude.\nTo leave them fresh, exclude them or add "
-                + matchings[0].options.spell(
-                    "roles", "weight,statistic" if is_average else "weight"
-                ),
-                tuple(lost),
+                "exclude.\nTo leave them fresh, exclude them"
+                + (f" or add {matchings[0].options.spell('roles', kept)}" if is_by_role else "."),
+                tuple(group),
             )

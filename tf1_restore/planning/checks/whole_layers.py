@@ -27,6 +27,7 @@ _PLAIN_LEAF = (
     rf"{_VECTOR_WORDS}|w|(\w+_)?kernel|(depthwise_|pointwise_)?weights?|embeddings"
     r"|(moving|running)_\w+|weight_(ih|hh)\w*"
 )
+_TRAINING_ONLY = re.compile(r"/(renorm_\w+|moving_stddev)$")  # of batch renormalization
 _MAX_PATTERNS = 4
 
 
@@ -46,6 +47,7 @@ def partly_taken(
         if source.classified[name].role in roles
         and is_float(source.entries[name].dtype)
         and matching.renaming.new[name].name not in excluded
+        and not _TRAINING_ONLY.search(name)
         and not owner_of(name, source.entries)  # the slot of an optimizer that we do not know
     ]
     takers = {
@@ -101,10 +103,14 @@ class _Hosts:
             self._first_taken([member.name for each in layers for member in each.members])
             for layers in ([layer], layer.before, layer.after)
         )
-        is_a_step_between = before and after and layer.members[0].use not in KERNEL_USES
-        scope = layer_scope(name)
-        neighbour = self._first_taken(self._in_scope[scope]) if scope and after else None
-        return mate or by_name or (before if is_a_step_between else neighbour)
+        if layer.members[0].use in KERNEL_USES:  # one that feeds nothing restored is a head
+            neighbour = self._first_taken(self._in_scope[layer_scope(name)])
+            return mate or (after and (by_name or (layer_scope(name) and neighbour))) or None
+        is_on_the_way = after and (before or not layer.before)
+        is_direct = not any(link.ops for links in layer.before.values() for link in links)
+        if is_on_the_way or (layer.normalizes and is_direct):
+            return mate or by_name or before or after
+        return mate or by_name
 
     def _first_taken(self, names: Sequence[str]) -> str | None:
         known = (self._names.get(name, name) for name in names)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from dataclasses import replace
 from typing import Sequence, Tuple
 
@@ -14,22 +15,32 @@ from tf1_restore.planning.pairing.matching import Matching
 from tf1_restore.planning.torch_layout.arrangements import across_a_flatten
 from tf1_restore.planning.torch_layout.axes import Order, Orders, order_by_name
 from tf1_restore.planning.torch_layout.names import looks_like_torch
+from tf1_restore.structure.forward_pass import ForwardPass
+from tf1_restore.structure.layers import Layer
+from tf1_restore.structure.op_kinds import SPLITS
 from tf1_restore.structure.uses import KERNEL_USES, Use
 
 Axes = Tuple[int, ...]
 
 _MAX_PATTERNS = 4
+_MATRICES = {Use.MATRIX, Use.TRANSPOSED_MATRIX}
 _FUSED = re.compile(
     r"lstm|(?<![a-z])gru(?!n)|rnn|_cell|recurrent|qkv|in_proj|c_attn", re.IGNORECASE
 )
 
 
-def permutation(old: Shape, new: Shape) -> Axes | None:
-    """The axes that turn `old` into `new`. Where several do, PyTorch's order comes first."""
-    if old == new or sorted(old) != sorted(new):
-        return None
-    free = [*range(2, len(old)), 1, 0]
-    return tuple(free.pop([old[axis] for axis in free].index(size)) for size in new)
+def _known_orders(old: Shape, new: Shape) -> list[Axes]:
+    """Of the orders in which frameworks store a kernel, those that turn `old` into `new`."""
+    rank = len(old)
+    window = tuple(range(2, rank))
+    orders = (
+        (*window, 1, 0),  # out, in, window
+        (*range(1, rank), 0),  # out, window, in
+        (*range(rank - 2), rank - 1, rank - 2),  # window, out, in
+        (*window, 0, 1),  # in, out, window
+    )
+    fitting = [axes for axes in orders if rank > 1 and tuple(old[a] for a in axes) == new != old]
+    return list(dict.fromkeys(fitting))
 
 
 def offer_layout(matching: Matching, unmet: Sequence[str]) -> str:
@@ -55,15 +66,21 @@ def transposable(matching: Matching) -> dict[Axes, list[str]]:
     names = [name for name in names if name not in matching.target.followers]
     # Where the bias differs too, the layer has other widths, which only happen to be the same two.
     widened = {n.rpartition("/")[0] for n in names if _is_resized(*shapes_of(matching, n))}
-    groups: dict[Axes, list[str]] = {}
+    orders: dict[str, list[Axes]] = {}
     for name in names:
         old, new = shapes_of(matching, name)
-        axes = permutation(old, new)
         is_as_stored = without_ones(old) == without_ones(new)
         if matching.torch and is_as_stored and matching.shapes.get(name, old) != old:
-            axes = tuple(range(len(old)))  # it was in TensorFlow's order all along
-        if axes and name.rpartition("/")[0] not in widened and not _used_alike(matching, name):
-            groups.setdefault(axes, []).append(name)
+            orders[name] = [tuple(range(len(old)))]  # it was in TensorFlow's order all along
+        elif name.rpartition("/")[0] not in widened and _uses(matching, name) in (set(), _MATRICES):
+            orders[name] = _known_orders(old, new)
+    # One source stores its kernels in one way, so those that fit only one order settle the others.
+    votes = Counter(axes for each in orders.values() for axes in each)
+    groups: dict[Axes, list[str]] = {}
+    for name, each in orders.items():
+        for axes in each:
+            if votes[axes] == max(map(votes.__getitem__, each)):
+                groups.setdefault(axes, []).append(name)
     return groups
 
 
@@ -71,10 +88,13 @@ def _is_resized(old: Shape, new: Shape) -> bool:
     return sorted(without_ones(old)) != sorted(without_ones(new))
 
 
-def _used_alike(matching: Matching, name: str) -> bool:
+def _uses(matching: Matching, name: str) -> set[Use]:
+    """What the two graphs use a kernel as; nothing unless both show it plainly."""
     old = matching.source.place(matching.found[name])
     new = old and matching.target.place(name)
-    return bool(old and new and old[1].use in KERNEL_USES and old[1][2:] == new[1][2:])
+    members = (old[1], new[1]) if old and new else ()
+    is_plain = all(each.use in KERNEL_USES and not each.route.permuted for each in members)
+    return {each.use for each in members if is_plain}
 
 
 def offer_transposes(matching: Matching) -> list[str]:
@@ -93,6 +113,10 @@ def offer_transposes(matching: Matching) -> list[str]:
         lead = (
             f"keep the axes of {count} as they are" if is_kept else f"transpose {count} into shape"
         )
+        if any(other != axes and set(names) & set(groups[other]) for other in groups):
+            sizes = [*(["window"] * (len(axes) - 2)), "in", "out"]
+            stored = ", ".join(dict.fromkeys(sizes[axes.index(n)] for n in range(len(axes))))
+            lead += f", if you know that the source stores ({stored})"
         lines += [f"To {lead}, add {transpose_option(matching, names, axes)}"] if names else []
     return lines
 
@@ -116,11 +140,14 @@ def _ways_to_carry(matching: Matching, name: str, changed: Sequence[str]) -> lis
     target = matching.target
     old, new = matching.shapes.get(name, shapes_of(matching, name)[0]), target.entries[name].shape
     if without_ones(old) == without_ones(new):
-        return ["reshape"]
+        uses = _uses(matching, name)
+        return [] if len(uses) > 1 and Use.TRANSPOSED_MATRIX in uses else ["reshape"]
     axes = [axis - len(old) for axis, sizes in enumerate(zip(old, new)) if len(set(sizes)) > 1]
     if len(old) != len(new) or len(axes) != 1 or _FUSED.search(f"{name} {matching.found[name]}"):
         return []
     scope, place = name.rpartition("/")[0], target.place(name)
+    if place and _is_split(place[0], target.structure().forward):
+        return []  # each part of its outputs would move
     if len(new) == 1:  # alone, a longer bias is not one of more outputs
         layer = [n for n in target.leaders if n.rpartition("/")[0] == scope]
         kernels = [n for n in layer if target.entries[n].shape[1:] and n in matching.found]
@@ -134,6 +161,10 @@ def _ways_to_carry(matching: Matching, name: str, changed: Sequence[str]) -> lis
     if axes == [-2] and is_window:
         return ["overlap", "input_channels"]
     return ["overlap", "vocabulary"] if grows and (axes == [-1] or not is_window) else []
+
+
+def _is_split(layer: Layer, forward: ForwardPass) -> bool:
+    return any(user.op in SPLITS for n in layer.nodes for user in forward.users(forward.nodes[n]))
 
 
 def transpose_option(matching: Matching, names: Sequence[str], axes: Axes) -> str:

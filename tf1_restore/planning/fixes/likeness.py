@@ -10,6 +10,7 @@ from tf1_restore.core.names import words_in
 from tf1_restore.core.plan.coverage import PARAMETERS
 from tf1_restore.planning.pairing.by_order import keeps_its_order, kind_of
 from tf1_restore.planning.pairing.matching import Matching
+from tf1_restore.structure.uses import KERNEL_USES
 
 # These say what kind of thing a tensor or a layer is, and not which.
 _COMMON_WORD = re.compile(
@@ -42,13 +43,21 @@ def unfounded(matching: Matching, pairs: Mapping[str, str], missing: int, sure: 
     renamed = [n for n, old in alone.items() if n in unlike or _label(old) != _label(n)]
     others = {*matching.assigned, *tensors.keys() - set(renamed)}
     heads = _heads(matching, renamed, others) if others else []
-    leaves = [n for n, old in tensors.items() if len({kind_of(n), kind_of(old)} - {None}) > 1]
+    other_kinds = [n for n, old in tensors.items() if _differ_in_kind(matching, pairs[n], old, n)]
     source, taken = matching.source, {*matching.found.values(), *pairs.values()}
     has_spares = any(
         n not in taken and source.classified[n].role in PARAMETERS for n in source.leaders
     )
     is_the_rest = len(pairs) == missing and not (has_spares and matching.found)
-    return {*heads, *leaves, *(() if sure or is_the_rest else unlike)}
+    return {*heads, *other_kinds, *(() if sure or is_the_rest else unlike)}
+
+
+def _differ_in_kind(matching: Matching, tensor: str, new_name: str, variable: str) -> bool:
+    """As a scale and an offset do by their names, or two kinds of convolution by their graphs."""
+    old = matching.source.place(tensor)
+    new = old and matching.target.place(variable)
+    uses = {old[1].use, new[1].use} & KERNEL_USES if old and new else set()
+    return len(uses) > 1 or len({kind_of(new_name), kind_of(variable)} - {None}) > 1
 
 
 def all_alike(matching: Matching, pairs: Mapping[str, str]) -> bool:

@@ -11,6 +11,7 @@ from tf1_restore.structure.op_kinds import ASSIGNMENT, GRADIENT, KERNELS, OPTIMI
 
 _GRADIENT_SCOPE = re.compile(r"(^|/)(gradients(_\d+)?|gradient_tape)/")
 _CALL = re.compile(r"(Stateless)?(If|While|Case)$|\w*PartitionedCall$")
+_PLAIN_ASSIGNMENTS = ("Assign", "AssignVariableOp")
 _TO_A_PREDICATE = ("Identity", "ReadVariableOp", "Squeeze", "LogicalNot", "LogicalAnd", "LogicalOr")
 
 
@@ -52,41 +53,49 @@ class GraphRoles(abc.ABC):
                 return Role.MOVING_AVERAGE
             if kind == "If" and self._made_as_slot(variable):
                 return Role.OPTIMIZER
-        if scalar and dtype == "bool" and self._is_a_mode(variable):
-            return Role.OPTIMIZER
-        accumulates = any(
-            re.match(r"AssignAdd|\w*ScatterAdd", kind) and self.first_input(op) == taken
-            for op, kind, taken in uses
-        )
-        is_plain = not trainable  # a weight may be copied onto another, as onto a target network
-        steers = (scalar or accumulates) and self._only_updates(variable, is_plain)
+        if scalar and dtype == "bool":
+            return Role.OPTIMIZER if self._is_a_mode(variable) else None
+        if trainable and not scalar:
+            return None
+        changed = self._changed_by(variable)
+        if changed is None:
+            return Role.WEIGHT if trainable else None
+        weights = [kind for name in changed if name in self.trainable for kind in changed[name]]
+        if trainable:  # a weight may be copied onto another, as onto a target network
+            steers = any(map(OPTIMIZER_STEP.match, weights))
+        elif scalar:
+            steers = bool(weights)
+        else:  # it must add to itself, and not just take a weight's place as an average may
+            steers = variable in changed and any(k not in _PLAIN_ASSIGNMENTS for k in weights)
         return Role.OPTIMIZER if steers else None
 
-    def _only_updates(self, variable: str, by_assignment: bool) -> bool:
-        """Whether the value goes into updates of other weights, and into no layer or gradient."""
-        came_from, waiting, updates = {variable: ""}, [variable], False
+    def _changed_by(self, variable: str) -> dict[str, set[str]] | None:
+        """The variables whose updates the value goes into, each with the types of those ops.
+
+        None if it also goes into a layer or a gradient, or if an optimizer trains it.
+        """
+        came_from, waiting = {variable: ""}, [variable]
+        changed: dict[str, set[str]] = {}
         while waiting:
             node = waiting.pop()
             for op, kind in self.consumers(node):
-                is_step = bool(OPTIMIZER_STEP.match(kind)) and "Apply" in kind
-                if (
-                    op in self._feeds_the_model
-                    or _is_in_the_model(op, kind)
-                    or (is_step and self._variable_behind(op) == variable)
-                ):
-                    while node and not is_step:
+                if op in self._feeds_the_model or _is_in_the_model(op, kind):
+                    while node:
                         self._feeds_the_model.add(node)
                         node = came_from[node]
-                    return False
-                if is_step:
-                    updates = True
-                elif op not in came_from:
+                    return None
+                is_step = bool(OPTIMIZER_STEP.match(kind))
+                if is_step or ASSIGNMENT.match(kind) or "Scatter" in kind:
+                    target = self._variable_behind(op)
+                    if is_step and target == variable:
+                        return None
+                    is_set = node == target and kind in _PLAIN_ASSIGNMENTS  # as by a Saver
+                    if op != f"{target}/Assign" and not is_set:
+                        changed.setdefault(target, set()).add(kind)
+                if op not in came_from and not is_step:
                     came_from[op] = node
                     waiting.append(op)
-                    if by_assignment and (ASSIGNMENT.match(kind) or "Scatter" in kind):
-                        weight = self._variable_behind(op)
-                        updates |= weight in self.trainable and op != f"{weight}/Assign"
-        return updates
+        return changed
 
     def _variable_behind(self, update: str) -> str:
         """The variable that an op changes, which may come to it through the switches of a cond."""

@@ -18,7 +18,7 @@ OTHER_SHADOWS = (
 _GLOBAL_STEP = re.compile(r"global_step(_\d+)?")
 _STEERING = re.compile(
     r"(?P<front>\w+_)??(learning_rate|lr|is_train(ing)?|training|phase_train|train(ing)?_phase"
-    r"|keep_prob|dropout_rate|weight_decay)(_var(iable)?)?(_\d+)?",
+    r"|keep_prob|dropout_rate|weight_decay|l[12]_reg|(kl|loss)_weight|bn_(momentum|decay))(_var(iable)?)?(_\d+)?",
     re.IGNORECASE,
 )
 _STATISTIC = re.compile(
@@ -92,7 +92,7 @@ def _own_role(name: str, entry: Entry, state: OptimizerState) -> Role:
         return Role.STEP
     if hints.role in TRAINING_STATE:
         return hints.role or Role.OPTIMIZER
-    steering = _STEERING.fullmatch(leaf) if scalar else None
+    steering = _STEERING.fullmatch(leaf) if scalar and hints.role != Role.WEIGHT else None
     # A trained `inner_lr` is a weight, and a plain `learning_rate` is trainable by oversight.
     if state.is_unowned_state(name) or (steering and not (hints.trainable and steering["front"])):
         return Role.OPTIMIZER

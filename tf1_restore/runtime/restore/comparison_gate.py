@@ -54,6 +54,7 @@ class ComparisonGate:
                 raise Error(
                     f"The restored model could not be shown to compute what {source.label} did.\n"
                     f"{result}\nWhere real inputs would settle it, add "
-                    f"{spell('sample', 'inputs.npz')}\nTo go on unchecked, leave out {spell('compare')}"
+                    f"{spell('sample', 'inputs.npz')}\n"
+                    f"To go on unchecked, leave out {spell('compare')}"
                 )
             _log.info("Compared with %s:\n%s", source.label, result)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Callable, Container, Mapping
 
 from tf1_restore.core.argument_types import Graph, Session, VarList
@@ -11,6 +11,8 @@ from tf1_restore.core.errors import UsageError
 from tf1_restore.core.names import bare
 from tf1_restore.operations.arguments.accepting import accept
 from tf1_restore.operations.arguments.parts import Sources, index_source, open_parts
+from tf1_restore.planning.catalog import Catalog
+from tf1_restore.planning.checks.unlisted import untrained_state
 from tf1_restore.planning.restore_planner import plan_restore
 from tf1_restore.planning.torch_layout.names import last_word
 from tf1_restore.runtime.restore.job import Job
@@ -34,7 +36,8 @@ class FromSources(Job):
     ) -> None:
         """`target_session`, where it is known, may be a source too.
 
-        A function in place of `variables` chooses them anew when the graph has grown.
+        A function in place of `variables` chooses them anew when the graph has grown, and their
+        layers' statistics and moving averages come along.
         """
         super().__init__(graph)
         self._variables, self._feed = variables, feed
@@ -60,13 +63,20 @@ class FromSources(Job):
             )
         if self._first_variables is None:
             self._first_variables = set(model)
+        optional = {name for name in model if name not in self._first_variables}
+        everything = {} if chosen is None else model_variables(graph)
+        structure = lru_cache(maxsize=None)(partial(live_structure, graph))
+        if callable(self._variables):
+            state = untrained_state(Catalog(index_of(everything), structure=structure), model)
+            model.update({name: everything[name] for name in state})
+            optional.update(state)
         tables = self._tables = SaveableLoading(graph, self._offered_tables())
         plan = plan_restore(
             {**index_of(model), **tables.index()},
             self._indexed,
-            unlisted={} if chosen is None else index_of(model_variables(graph)),
-            structure=partial(live_structure, graph),
-            optional={name for name in model if name not in self._first_variables},
+            unlisted=index_of(everything),
+            structure=structure,
+            optional=optional,
         )
         plan = replace(plan, problems=plan.problems or tuple(tables.problems(plan.restored)))
         # A warning that an earlier plan gave is not given again.

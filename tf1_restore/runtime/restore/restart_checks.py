@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
+import re
 from typing import Container, Iterator, Mapping, Sequence
 
 from tf1_restore.core.argument_types import Path
@@ -18,17 +19,17 @@ from tf1_restore.operations.records.record_file import (
     fingerprint,
     read_record,
 )
+from tf1_restore.storage.checkpoint.state_file import STATE_FILE, named_checkpoints
 from tf1_restore.storage.fs import files
 from tf1_restore.storage.fs.identity import resolved, same_directory, same_entry
 from tf1_restore.storage.opening import Checkpoint, open_source, opener
-from tf1_restore.storage.source import Source
 
 # A resume does what these ask for, or they only say how other options are read.
 _HARMLESS = ("match", "on_unmatched", "training_state", "min_coverage")
 
 
 def refuse_to_resume_from_the_source(
-    checkpoint: Source,
+    resumed: str,
     parts: Sequence[tuple[object, Mapping[str, object]]],
     shared: Mapping[str, object],
     spell: Spelling,
@@ -41,15 +42,24 @@ def refuse_to_resume_from_the_source(
         if value and name not in (*_HARMLESS, "_spell")
         if name not in OPTIONS or value != OPTIONS[name].default
     ]
-    prefixes = (_prefix(source) for source, _ in parts if given)
-    if any(
-        prefix and same_entry(resolved(prefix), resolved(checkpoint.prefix)) for prefix in prefixes
-    ):
-        raise UsageError(
-            f"{checkpoint.prefix} is both the source and the checkpoint in train_dir. A resume "
-            f"would ignore {first_few(given)}, and later saves could delete it.\nTo fine-tune, "
-            "choose another train_dir. To resume, leave out the source and its options."
-        )
+    directory, latest = files.split(files.absolute(resumed))
+    own = [latest, *_in_the_state_file(directory)] if given else []
+    for prefix in filter(None, (_prefix(source) for source, _ in parts if given)):
+        if any(same_entry(resolved(prefix), resolved(files.join(directory, n))) for n in own):
+            raise UsageError(
+                f"{prefix} is both the source and a checkpoint of the training directory. A resume "
+                f"would ignore {first_few(given)}, and later saves could delete it.\nTo fine-tune, "
+                "choose another train_dir. To resume, leave out the source and its options."
+            )
+
+
+def _in_the_state_file(directory: str) -> list[str]:
+    try:
+        return [
+            re.split(r"[\\/]", n)[-1] for n in named_checkpoints(files.join(directory, STATE_FILE))
+        ]
+    except CheckpointError:
+        return []
 
 
 def require_the_recorded_start(

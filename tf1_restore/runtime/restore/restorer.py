@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-from functools import partial
 from typing import TYPE_CHECKING, Any, Callable, Mapping
 
 from tf1_restore.core.argument_types import Graph, Path, Sample, Session, VarList
@@ -108,16 +107,20 @@ class Restorer:
         choose = keywords.pop("_choose_variables", None)
         is_a_dry_run = keywords.pop("_dry_run", False)
         parts = [] if source is None or source is NO_SOURCE else parts_of(source)
-        self._check_resume = partial(require_the_recorded_start, [it for it, _ in parts], record)
+        shared = {**keywords, "variables": variables}
+        if choose:  # slim's and BERT's flags skip what is missing as a matter of course
+            shared.pop("on_missing", None)
+
+        def check_resume(resumed: str) -> None:
+            refuse_to_resume_from_the_source(resumed, parts, shared, spell)
+            require_the_recorded_start([each for each, _ in parts], record, resumed)
+
+        self._check_resume = check_resume
         checkpoint = checkpoint_in(train_dir)
         parse_options(dict.fromkeys(keywords))  # a misspelling is an error even where unused
         self._job: Job
         if train_dir is not None and checkpoint:
-            shared = {**keywords, "variables": variables}
-            if choose:  # slim's and BERT's flags skip what is missing as a matter of course
-                shared.pop("on_missing", None)
-            refuse_to_resume_from_the_source(checkpoint, parts, shared, spell)
-            self._check_resume(checkpoint.prefix)
+            check_resume(checkpoint.prefix)
             pairings = (each.get("pair_by") for each in (keywords, *(own for _, own in parts)))
             self._job = Resume(graph, checkpoint, spell, feed=feed, by_names="names" in pairings)
             if is_chief(self._job.restored()) and not is_a_dry_run:

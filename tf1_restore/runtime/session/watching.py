@@ -19,6 +19,7 @@ from tf1_restore.runtime.variables.model import global_and_local
 from tf1_restore.runtime.variables.replicas import all_copies
 
 _PROBES = ("IsVariableInitialized", "VarIsInitializedOp")
+_SAVES = ("Save", "SaveV2", "SaveSlices")
 
 _watches: weakref.WeakKeyDictionary[Session, _Watch] = weakref.WeakKeyDictionary()
 
@@ -71,7 +72,9 @@ class _Watch:
         asked_for = ancestors(wanted, feeds, stop_at=initializers) if resets else ()
         for unreset in list(self.unreset.values()):
             _refuse_a_loss(unreset, resets, asked_for)
-        used = set() if initializers else _used(wanted, running)
+        # A training loop saves step 0 before anything has been computed from it.
+        saves = any(op.type in _SAVES for op in running)
+        used = set() if initializers or saves else _used(wanted, running)
         for names, unreset in list(self.unreset.items()):
             unreset.difference_update(resets.values())
             if not used.isdisjoint(unreset):

@@ -10,7 +10,6 @@ from tf1_restore.core.errors import UsageError
 from tf1_restore.core.index import ANY_SHAPE, Entry, Shape
 from tf1_restore.core.roles import TRAINING_STATE
 from tf1_restore.planning.catalog import Catalog
-from tf1_restore.planning.checks.unlisted import untrained_state
 from tf1_restore.runtime.compat import internals
 from tf1_restore.runtime.compat.tensorflow_v1 import BaseVariable, tf
 from tf1_restore.runtime.variables.graph_hints import GraphHints
@@ -108,17 +107,16 @@ def model_variables(graph: Graph, chosen: VarList | None = None) -> dict[str, Mo
     return model
 
 
-def with_their_state(graph: Graph, collection: str, training_state: bool) -> list[Variable]:
-    """A collection, with its layers' statistics and averages; on request, training state too."""
+def with_training_state(graph: Graph, collection: str) -> list[Variable]:
+    """A collection, with its variables' slots, the optimizer's other state and the step."""
     chosen = in_collection(graph, collection)
     names, model = set(map(full_name, chosen)), model_variables(graph)
-    catalog = Catalog(index_of(model))
-    more = untrained_state(catalog, names) + [
+    state = (
         name
-        for name, (role, owner, _) in catalog.classified.items()
-        if training_state and role in TRAINING_STATE and (owner is None or owner in names)
-    ]
-    return chosen and [*chosen, *(part for name in more for part, _ in model[name].parts)]
+        for name, (role, owner, _) in Catalog(index_of(model)).classified.items()
+        if role in TRAINING_STATE and (owner is None or owner in names)
+    )
+    return [*chosen, *(part for name in state for part, _ in model[name].parts)]
 
 
 def index_of(model: Mapping[str, ModelVariable]) -> dict[str, Entry]:

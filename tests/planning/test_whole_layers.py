@@ -86,6 +86,8 @@ def network(extra=None):
         tf.reduce_sum(
             (y - tf.gather(tf.get_variable("second/centres", [9, 4]), tf.argmax(y, 1))) ** 2
         )
+    if extra == "a further block":
+        (x + y) * tf.rsqrt(tf.get_variable("spread", VECTOR)) @ tf.get_variable("third", [4, 4])
     if extra == "a head":
         y @ tf.get_variable("third", [4, 2]) + tf.get_variable("other", [2])
     if extra == "outside the forward pass":
@@ -100,6 +102,7 @@ def network(extra=None):
         ("before the first layer", ["centre"]),
         ("a norm after the last layer", ["spread"]),
         ("in the loss", []),
+        ("a further block", []),
         ("a head", []),
         ("outside the forward pass", []),
     ],

@@ -19,6 +19,7 @@ from tf1_restore.planning.filters.patterns import Pattern, exact_pattern
 from tf1_restore.planning.pairing.matching import Matching
 from tf1_restore.planning.roles.optimizer_state import owner_of
 from tf1_restore.planning.torch_layout.names import last_word
+from tf1_restore.structure.layers import Layer
 from tf1_restore.structure.uses import KERNEL_USES
 
 _VECTOR_WORDS = "b|bias|biases|g|gamma|beta|scale|offset|shift|gain|alpha"
@@ -107,10 +108,18 @@ class _Hosts:
             neighbour = self._first_taken(self._in_scope[layer_scope(name)])
             return mate or (after and (by_name or (layer_scope(name) and neighbour))) or None
         is_on_the_way = after and (before or not layer.before)
-        is_direct = not any(link.ops for links in layer.before.values() for link in links)
-        if is_on_the_way or (layer.normalizes and is_direct):
+        if is_on_the_way or self._acts_on_a_taken_output(layer):
             return mate or by_name or before or after
         return mate or by_name
+
+    def _acts_on_a_taken_output(self, layer: Layer) -> bool:
+        """With no op between. A policy's spread goes through `exp`, and only shapes its noise."""
+        forward = self._source.structure().forward
+        operands = {name for site in layer.nodes for name, _ in forward.nodes[site].inputs}
+        return not layer.members[0].route.activation and any(
+            operands.intersection(each.nodes) and self._first_taken([each.name])
+            for each in layer.before
+        )
 
     def _first_taken(self, names: Sequence[str]) -> str | None:
         known = (self._names.get(name, name) for name in names)

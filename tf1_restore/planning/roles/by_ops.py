@@ -106,8 +106,8 @@ class GraphRoles(abc.ABC):
         return node
 
     def _is_a_mode(self, variable: str) -> bool:
-        """It chooses a branch, as `is_training` does. A flag that a branch sets is the model's."""
-        if any(
+        """It chooses a branch, as `is_training` does. An `initialized` flag is the model's own."""
+        if "init" in variable.rpartition("/")[2].lower() or any(
             kind == "If" or (kind.startswith("Assign") and taken != variable)
             for op, kind, taken in self._uses(variable)
             if kind != "If" or self.first_input(op) != taken

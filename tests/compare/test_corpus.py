@@ -74,3 +74,8 @@ def test_a_model_that_needs_real_records_says_so():
 def test_a_graph_that_was_frozen_before_its_last_bias_differs():
     result = tr.compare(corpus("cifar_with_frozen"), corpus("cifar_with_frozen/frozen_model.pb"))
     assert blamed(result) == {"W1": "nothing here takes the source's b1"}
+
+
+def test_what_the_gradient_of_a_cond_leaves_is_no_output():
+    result = tr.compare(corpus("phasenet_unet"), corpus("phasenet_unet"))
+    assert result.agrees and not [name for name in result.outputs if "gradients" in name]

@@ -32,8 +32,9 @@ def test_variables_that_are_made_after_the_restorer(tmp_path, graph, caplog, way
 
 
 def table(scope):
-    make = tf.compat.v2.lookup.experimental.DenseHashTable
-    made = make(tf.int64, tf.float32, 0.0, -1, -2, 8, f"{scope}/ids")
+    from tensorflow.python.ops.lookup_ops import DenseHashTable
+
+    made = DenseHashTable(tf.int64, tf.float32, 0.0, -1, -2, 8, f"{scope}/ids")
     tf.get_variable("w", [2])
     return made, made.lookup(tf.constant([7], tf.int64))
 

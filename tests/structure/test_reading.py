@@ -10,7 +10,8 @@ from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.pairing.by_structure import pair_by_structure
 from tf1_restore.planning.pairing.pairs import Request
 from tf1_restore.runtime.variables.live_structure import live_structure
-from tf1_restore.structure.dataflow import Dataflow, Node, Variable
+from tf1_restore.storage.graphs.dataflow import dataflow_of
+from tf1_restore.structure.dataflow import Dataflow, GraphVariable, Node
 from tf1_restore.structure.tracing import read_structure
 
 
@@ -61,7 +62,7 @@ def test_depth_needs_no_recursion():
     def deep(prefix):
         nodes, variables = [Node("x0", "Placeholder", ())], {}
         for n in range(5000):
-            variables[f"w{n}"] = Variable(f"{prefix}{n}", (2, 2))
+            variables[f"w{n}"] = GraphVariable(f"{prefix}{n}", (2, 2))
             nodes += [
                 Node(f"w{n}", "VariableV2", ()),
                 Node(f"y{n}", "MatMul", ((f"x{n}", 0), (f"w{n}", 0))),
@@ -73,3 +74,14 @@ def test_depth_needs_no_recursion():
     (source, old), (target, new) = deep("a"), deep("b")
     pairs = pair_by_structure(Request(source, target, target.entries, {}), old, new)
     assert pairs.origins == {f"b{n}": f"a{n}" for n in range(5000)}
+
+
+def test_inside_a_function_each_output_of_an_op_is_its_own(graph):
+    @tf.function
+    def places(ids):
+        return tf.unique(ids).idx, tf.unique(ids).y
+
+    places(given("ids", dtype=tf.int32))
+    (function,) = dataflow_of(graph.as_graph_def(), {}).functions.values()
+    inputs = [node.inputs[0] for node in function.nodes if node.op == "Identity"]
+    assert inputs == [("Unique", 1), ("Unique_1", 0)]

@@ -6,14 +6,14 @@ import cramjam
 
 from tf1_restore.storage.checkpoint.messages import MESSAGES
 from tf1_restore.storage.encoding import checksum, varint
-from tf1_restore.storage.encoding.table import MAGIC, Table
+from tf1_restore.storage.encoding.table import MAGIC, SortedTable
 from tf1_restore.storage.encoding.table_writer import build_table
 from tf1_restore.storage.fs import files
 
 
 def read_rows(path):
     with files.File(str(path)) as file:
-        return Table(file, 1 << 30).read_all(file)
+        return SortedTable(file, 1 << 30).read_all(file)
 
 
 def edit_row(path, key, kind, edit):

@@ -46,7 +46,7 @@ _WRITING = {
 COMMANDS = {**_READING, **_WRITING}
 
 
-class _Remarks(logging.Handler):
+class _LogToStderr(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if record.name == NOTES.name or record.levelno >= logging.WARNING:
             kind = "note" if record.name == NOTES.name else "warning"
@@ -64,7 +64,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: list[str]) -> int:
-    log, handler = logging.getLogger("tf1_restore"), _Remarks()
+    log, handler = logging.getLogger("tf1_restore"), _LogToStderr()
     propagate, log.propagate = log.propagate, False
     log.addHandler(handler)
     level = NOTES.level

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
         def _repr_html_(self) -> str: ...
 
 
-class Output:
+class OutputFile:
     """Refuses its path before the work begins. Without a path, it writes nothing."""
 
     def __init__(self, args: Arguments, given: str | None, example: str) -> None:
@@ -36,7 +36,7 @@ class Output:
                 stream.write(text.encode())
 
 
-class Html(Output):
+class Html(OutputFile):
     def __init__(self, args: Arguments) -> None:
         super().__init__(args, args.html, "report.html")
 

@@ -7,6 +7,7 @@ import re
 from typing import Iterable, Iterator
 
 _DIGITS = re.compile(r"([0-9]{1,100})")
+_REPLICA = re.compile(r"(.+)/replica_[1-9][0-9]*")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
 
 
@@ -74,3 +75,9 @@ def scopes_around(name: str) -> Iterator[str]:
 def words_in(name: str) -> list[str]:
     """`attnOut_2/W` has attn, out, 2 and w."""
     return [word.lower() for word in _WORD.findall(name)]
+
+
+def primary_of(node: str) -> str | None:
+    """Under a strategy, `w/replica_1` is a copy of `w`. None for a name that is no copy's."""
+    found = _REPLICA.fullmatch(node)
+    return found[1] if found else None

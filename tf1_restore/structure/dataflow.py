@@ -35,7 +35,7 @@ class Function(NamedTuple):
     results: Sequence[Ref]
 
 
-class Variable(NamedTuple):
+class GraphVariable(NamedTuple):
     """The parts of a partitioned variable, and the replicas of a distributed one, are one."""
 
     name: str
@@ -45,7 +45,7 @@ class Variable(NamedTuple):
 class Dataflow(NamedTuple):
     nodes: Sequence[Node]
     functions: Mapping[str, Function]
-    variables: Mapping[str, Variable]  # by node; in a frozen graph, its constants
+    variables: Mapping[str, GraphVariable]  # by node; in a frozen graph, its constants
 
 
 def numbers_in(node: Node | None) -> tuple[float, ...] | None:

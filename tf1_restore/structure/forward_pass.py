@@ -10,7 +10,7 @@ from typing import Callable, Iterable, Iterator
 
 from tf1_restore.core.index import Shape
 from tf1_restore.structure import op_kinds
-from tf1_restore.structure.dataflow import Dataflow, Node, Ref, Variable, numbers_in
+from tf1_restore.structure.dataflow import Dataflow, GraphVariable, Node, Ref, numbers_in
 from tf1_restore.structure.flattening import LOOP_STATE, flatten
 
 
@@ -20,7 +20,7 @@ class ForwardPass:
     def __init__(self, graph: Dataflow) -> None:
         self.nodes: dict[str, Node] = {}
         self.consumers: dict[str, list[Node]] = {}
-        self.variables: dict[str, Variable] = {}  # by node
+        self.variables: dict[str, GraphVariable] = {}  # by node
         self.inputs: list[str] = []
         self.activations: set[str] = set()  # what depends on the data
         self.weights: set[str] = set()  # variables, and what is made from them and constants
@@ -83,7 +83,7 @@ class ForwardPass:
         values = (numbers_in(self.nodes.get(name)) for name, _ in inputs)
         return list(values) == [(), (1.0,)]
 
-    def _add(self, node: Node, inputs: tuple[Ref, ...], variable: Variable | None) -> None:
+    def _add(self, node: Node, inputs: tuple[Ref, ...], variable: GraphVariable | None) -> None:
         name, op = node.name, node.op
         if op in op_kinds.BLIND or _has_side_effect(op):
             if op_kinds.ASSIGNMENT.match(op) and len(inputs) == 2:

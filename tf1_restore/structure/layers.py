@@ -22,7 +22,7 @@ class Member(NamedTuple):
     route: Route
 
 
-class Input(NamedTuple):
+class DataInput(NamedTuple):
     tensor: str
     dtype: str | None  # None for a queue or an iterator
     shape: Shape | None
@@ -47,7 +47,7 @@ class Layer:
     # Only the nearest: in x + f(x), the layer that made x comes before f and not after it.
     before: dict[Layer, set[Link]] = field(default_factory=dict, repr=False)
     after: dict[Layer, set[Link]] = field(default_factory=dict, repr=False)
-    inputs: dict[Input, set[Link]] = field(default_factory=dict)
+    inputs: dict[DataInput, set[Link]] = field(default_factory=dict)
     # What happens to its output, also where no layer follows.
     paths: set[Path] = field(default_factory=set)
     activations: set[str] = field(default_factory=set)
@@ -67,7 +67,7 @@ COPY = "copy"  # the kind of a moving average, and of a target network's variabl
 
 class Structure(NamedTuple):
     layers: tuple[Layer, ...]  # in the order in which the data first reaches them
-    inputs: tuple[Input, ...]  # those that reach a layer
+    inputs: tuple[DataInput, ...]  # those that reach a layer
     outputs: tuple[str, ...]  # the nodes in which the forward pass ends
     companions: Mapping[str, Companion]
     forward: ForwardPass  # the nodes that the layers name

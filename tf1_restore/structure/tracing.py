@@ -10,7 +10,7 @@ from tf1_restore.structure.companions import find_companions
 from tf1_restore.structure.dataflow import Dataflow, Node, Ref, listed, numbers_in
 from tf1_restore.structure.forward_pass import ForwardPass
 from tf1_restore.structure.grouping import group_into_layers
-from tf1_restore.structure.layers import COPY, Companion, Input, Layer, Link, Member, Structure
+from tf1_restore.structure.layers import COPY, Companion, DataInput, Layer, Link, Member, Structure
 from tf1_restore.structure.operand_order import operand_places, path_behind
 from tf1_restore.structure.uses import Usage, Use, usages
 
@@ -59,7 +59,7 @@ class _Tracer:
         for layer in layers:
             for name in layer.nodes:
                 self._layers_at.setdefault(name, []).append(layer)
-        self._places: list[Layer | Input | Node] = []  # a node is a loop's state
+        self._places: list[Layer | DataInput | Node] = []  # a node is a loop's state
         self._earlier: list[int] = []  # for each place, a bit for each place that leads to it
         self._flows: dict[str, _Flow] = {}
         self._recurrences: list[tuple[Node, Layer]] = []
@@ -101,7 +101,7 @@ class _Tracer:
     def _is_layer(self, place: int) -> bool:
         return isinstance(self._places[place], Layer)
 
-    def _new_place(self, place: Layer | Input | Node, earlier: int) -> int:
+    def _new_place(self, place: Layer | DataInput | Node, earlier: int) -> int:
         self._places.append(place)
         self._earlier.append(earlier)
         return len(self._places) - 1
@@ -124,7 +124,7 @@ class _Tracer:
             earlier |= self._earlier[place] | 1 << place
             source = self._places[place]
             for layer in layers:
-                if isinstance(source, Input):
+                if isinstance(source, DataInput):
                     layer.inputs.setdefault(source, set()).add(link)
                 elif isinstance(source, Node):
                     self._recurrences.append((source, layer))
@@ -206,10 +206,10 @@ def _common(links: list[Link]) -> Link:
     return Link(links[0].path[:shared], max(link.ops for link in links))
 
 
-def _input(node: Node, output: int) -> Input:
+def _input(node: Node, output: int) -> DataInput:
     dtype, shape = node.attribute("dtype"), node.attribute("shape")
     known = isinstance(shape, tuple) and shape != ANY_SHAPE
-    return Input(
+    return DataInput(
         f"{node.name}:{output}",
         dtype if isinstance(dtype, str) else None,
         tuple(map(int, shape)) if known and isinstance(shape, tuple) else None,

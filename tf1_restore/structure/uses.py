@@ -6,7 +6,7 @@ from typing import Mapping, NamedTuple
 
 from tf1_restore.core.string_enum import StringEnum
 from tf1_restore.structure import op_kinds
-from tf1_restore.structure.dataflow import Node, Variable, numbers_in
+from tf1_restore.structure.dataflow import GraphVariable, Node, numbers_in
 from tf1_restore.structure.forward_pass import ForwardPass
 
 # A penalty on all the weights says nothing about any one, and following it would be quadratic.
@@ -47,7 +47,7 @@ class Route(NamedTuple):
 
 
 class Usage(NamedTuple):
-    variable: Variable
+    variable: GraphVariable
     use: Use
     route: Route
     sites: tuple[Node, ...]
@@ -55,8 +55,8 @@ class Usage(NamedTuple):
 
 def usages(forward: ForwardPass) -> list[Usage]:
     """One for each variable that the forward pass uses."""
-    carried: dict[str, dict[Variable, Route]] = {}
-    meetings: dict[Variable, list[tuple[Use, Route, Node]]] = {}
+    carried: dict[str, dict[GraphVariable, Route]] = {}
+    meetings: dict[GraphVariable, list[tuple[Use, Route, Node]]] = {}
     for name, node in forward.nodes.items():
         if name in forward.variables:
             carried[name] = {forward.variables[name]: Route()}
@@ -78,11 +78,11 @@ def usages(forward: ForwardPass) -> list[Usage]:
 
 
 def _carry(
-    node: Node, carried: Mapping[str, Mapping[Variable, Route]], forward: ForwardPass
-) -> dict[Variable, Route]:
+    node: Node, carried: Mapping[str, Mapping[GraphVariable, Route]], forward: ForwardPass
+) -> dict[GraphVariable, Route]:
     operands = [carried.get(name, {}) for name, _ in node.inputs]
     count = len({variable for operand in operands for variable in operand})
-    routes: dict[Variable, Route] = {}
+    routes: dict[GraphVariable, Route] = {}
     flips = node.op == "Transpose" and swaps_last_axes(node, forward)
     for position, operand in enumerate(operands if count <= _MAX_MIXED else ()):
         ordered = count > 1 and node.op in op_kinds.ORDERED

@@ -32,7 +32,7 @@ def chart(points: Sequence[Point]) -> str:
     step = -(-len(points) // _MAX_ROWS)
     worst = [max(points[at : at + step], key=_badness) for at in range(0, len(points), step)]
     axis = '<span class="axis"><span>1e-8</span><span>1e-4</span><span>1</span></span>'
-    note = [f"Each row is the worst of {step:,} neighbouring layers."] * (step > 1)
+    note = [f"Each row is the worst of {step:,} neighbouring layers."] if step > 1 else []
     rows = "".join(map(_row, worst))
     return f'{paragraphs(note)}<div class="chart">{row("", axis, "", "")}{rows}</div>'
 
@@ -45,5 +45,5 @@ def _row(point: Point) -> str:
     name, value, look, remark = point
     number = "" if value is None or math.isinf(value) else f"{value:.2g}"
     return row(
-        name, bar([(look, length_of(value))] * bool(value)), number, f"{look.value} {remark}"
+        name, bar([(look, length_of(value))] if value else []), number, f"{look.value} {remark}"
     )

@@ -115,12 +115,12 @@ def _node(node: _Node, total: int) -> str:
     cells = bar((each.look, sizes[each] / total) for each in outcomes), f"{sum(sizes.values()):,}"
     if not node.leaves[1:]:
         _, _, (word, look), remark = node.leaves[0]
-        return row(node.label, *cells, f"{look.value} {word}{': ' * bool(remark)}{remark}")
+        return row(node.label, *cells, f"{look.value} {word}" + (f": {remark}" if remark else ""))
     tally = "  ".join(f"{each.look.value} {node.counts[each]:,} {each.word}" for each in outcomes)
     if not node.children:
         return row(node.label, *cells, tally)
     return (
-        f"<details{' open' * node.is_open}>{row(node.label, *cells, tally, 'summary')}"
+        f"<details{' open' if node.is_open else ''}>{row(node.label, *cells, tally, 'summary')}"
         f"<div>{_children(node)}</div></details>"
     )
 

@@ -53,9 +53,11 @@ def rows_to_html(plan: PlanRows) -> str:
 
 
 def _taken(plan: PlanRows, row: Assignment) -> Leaf:
-    origin = [f"source {row.source + 1}"] * (len(plan.sources) > 1)
-    origin += [bare(row.key)] * (bare(row.key) != row.name)
-    remarks = [f"from {', '.join(origin)}"] * bool(origin) + list(changes(row))
+    origin = [f"source {row.source + 1}"] if len(plan.sources) > 1 else []
+    if bare(row.key) != row.name:
+        origin.append(bare(row.key))
+    remarks = [f"from {', '.join(origin)}"] if origin else []
+    remarks += changes(row)
     word = "written" if plan.action == Action.WRITE else "matched" if plan.problems else "restored"
     outcome = Outcome(word, Look.GOOD) if row.verbatim else Outcome("converted", Look.ALTERED)
     return Leaf(row.name, element_count(row.shape), outcome, "; ".join(remarks))

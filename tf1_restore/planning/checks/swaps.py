@@ -15,15 +15,15 @@ from tf1_restore.planning.pairing.matching import Matching
 from tf1_restore.planning.pairing.pairs import Request
 
 
-class Verdict(NamedTuple):
+class SwapCheck(NamedTuple):
     problems: list[Problem]
     unchecked: list[str]  # automatic segments on whose numbers the plan rests
 
 
-def check_for_swaps(matching: Matching) -> Verdict:
+def check_for_swaps(matching: Matching) -> SwapCheck:
     method = matching.options.given.get("pair_by")
     if method == "names" or matching.indexed.is_target:
-        return Verdict([], [])
+        return SwapCheck([], [])
     if method == "order":
         pairs = matching.pairs.origins
         by_order = {n: old for n, old in pairs.items() if n in matching.assigned and n != old}
@@ -32,13 +32,13 @@ def check_for_swaps(matching: Matching) -> Verdict:
             name: origins[name] for name, old in by_order.items() if origins.get(name, old) != old
         }
         if swapped:
-            return Verdict(
+            return SwapCheck(
                 [_problem(matching, swapped, "The order and the graphs", "structure")], []
             )
     return _check_numbered_names(matching)
 
 
-def _check_numbered_names(matching: Matching) -> Verdict:
+def _check_numbered_names(matching: Matching) -> SwapCheck:
     source, target = matching.source, matching.target
     automatic = AutomaticNames((*source.leaders, *target.leaders))
     is_by_order = matching.options.settings["pair_by"] == "order"
@@ -69,7 +69,7 @@ def _check_numbered_names(matching: Matching) -> Verdict:
         and automatic.unnumbered(origins[name]) == automatic.unnumbered(old)
     }
     unchecked = (s for name in numbered if name not in origins for s in automatic.segments(name))
-    return Verdict(
+    return SwapCheck(
         [_problem(matching, swapped, sides, method)] if swapped else [],
         sorted({segment for segment in unchecked if segment[-1].isdigit()}),
     )
@@ -98,7 +98,12 @@ def _by_structure(matching: Matching) -> dict[str, str]:
     except Error:  # with no graph there is no evidence
         return {}
     unlike = {name for layer in pairs.unlike for name in layer}
-    return {name: old for name, old in pairs.origins.items() if name not in unlike}
+    return {
+        name: old
+        for name, old in pairs.origins.items()
+        if name in matching.found and old in source.entries and name not in unlike
+        if source.entries[old].shape == source.entries[matching.found[name]].shape
+    }
 
 
 def _problem(matching: Matching, swapped: dict[str, str], sides: str, method: str) -> Problem:

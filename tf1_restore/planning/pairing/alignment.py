@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from typing import Callable, Hashable, Iterable, Iterator, Mapping, NamedTuple, Sequence
 
-from tf1_restore.planning.pairing.telling_apart import Clue, Features, Group, narrow
+from tf1_restore.planning.pairing.telling_apart import Candidates, Clue, Features, narrow
 from tf1_restore.structure.layers import Layer, Link
 from tf1_restore.structure.uses import KERNEL_USES, Use
 
@@ -52,7 +52,7 @@ class Alignment:
         self._backward: deque[Layer] = deque()
         self._held: set[Layer] = set()
         self.pairs: dict[Layer, Pair] = {}
-        self.ties: list[Group] = []
+        self.ties: list[Candidates] = []
         self._anchors = anchors
         for target, pair in anchors.items():
             self._record(target, pair)
@@ -89,10 +89,10 @@ class Alignment:
         by_path = [(each, link.path) for each in identities for link in links]
         return [*identities, *by_path, *from_inputs]
 
-    def _groups(self, sources: Iterable[Layer], targets: Iterable[Layer]) -> list[Group]:
-        groups: dict[Hashable, Group] = {}
+    def _groups(self, sources: Iterable[Layer], targets: Iterable[Layer]) -> list[Candidates]:
+        groups: dict[Hashable, Candidates] = {}
         for layer in filter(self._is_free, targets):
-            groups.setdefault(self._key(layer), Group([], [])).targets.append(layer)
+            groups.setdefault(self._key(layer), Candidates([], [])).targets.append(layer)
         for layer in filter(self._is_free, sources):
             if self._key(layer) in groups:
                 groups[self._key(layer)].sources.append(layer)
@@ -132,7 +132,7 @@ class Alignment:
                 self._spread(onward_first=onward_first)
         return len(self.pairs) > count
 
-    def _accept(self, group: Group, why: str) -> None:
+    def _accept(self, group: Candidates, why: str) -> None:
         (source,), (target,) = group.sources, group.targets
         for upstream in (True, False):
             old, new = (set(self._nearest_pairs(layer, upstream)) for layer in (source, target))

@@ -8,7 +8,7 @@ from typing import Callable, Hashable, Iterable, Iterator, Mapping, NamedTuple, 
 from tf1_restore.planning.pairing.alignment import Alignment, Pair
 from tf1_restore.planning.pairing.automatic_names import AutomaticNames
 from tf1_restore.planning.pairing.pairs import Pairs, Request, Tie
-from tf1_restore.planning.pairing.telling_apart import OPERAND_ORDER, Group, weaker_clues
+from tf1_restore.planning.pairing.telling_apart import OPERAND_ORDER, Candidates, weaker_clues
 from tf1_restore.structure.layers import Companion, Layer, Member, Structure
 
 _MEMBER_KEYS: Sequence[Callable[[Member], Hashable]] = (
@@ -20,7 +20,7 @@ _MEMBER_KEYS: Sequence[Callable[[Member], Hashable]] = (
 
 class _Outcome(NamedTuple):
     pairs: Mapping[Layer, Pair]
-    ties: Sequence[Group]
+    ties: Sequence[Candidates]
 
 
 def pair_by_structure(request: Request, source: Structure, target: Structure) -> Pairs:
@@ -97,7 +97,7 @@ def _align(request: Request, sources: Sequence[Layer], targets: Sequence[Layer])
     if namesakes:
         anchors.update(namesakes)
         alignment, disputed = both_ways()
-    ties = [*alignment.ties, *(Group(each, [target]) for target, each in disputed.items())]
+    ties = [*alignment.ties, *(Candidates(each, [target]) for target, each in disputed.items())]
     alignment.pair_unlike(held=(x for tie in ties for x in (*tie.sources, *tie.targets)))
     return _Outcome({t: pair for t, pair in alignment.pairs.items() if t not in disputed}, ties)
 

@@ -14,7 +14,7 @@ from tf1_restore.structure.layers import Layer, Link
 Features = Iterable[Hashable]
 
 
-class Group(NamedTuple):
+class Candidates(NamedTuple):
     sources: list[Layer]
     targets: list[Layer]
     told_by: str = ""  # the last clue that narrowed it
@@ -72,7 +72,7 @@ def weaker_clues(
     ]
 
 
-def narrow(group: Group, clues: Iterable[Clue], reach: int) -> list[Group]:
+def narrow(group: Candidates, clues: Iterable[Clue], reach: int) -> list[Candidates]:
     """Each clue is tried on the layers, then on what comes before them, then on what follows."""
     groups = [group]
     for clue in clues:
@@ -83,9 +83,9 @@ def narrow(group: Group, clues: Iterable[Clue], reach: int) -> list[Group]:
     return groups
 
 
-def _by_walking(group: Group, clue: Clue, upstream: bool, reach: int) -> list[Group]:
+def _by_walking(group: Candidates, clue: Clue, upstream: bool, reach: int) -> list[Candidates]:
     walks = {layer: _rings(layer, upstream) for layer in (*group.sources, *group.targets)}
-    finished: list[Group] = []
+    finished: list[Candidates] = []
     pending = [group]
     for _ in range(reach + 1):
         current, pending = pending, []
@@ -125,16 +125,18 @@ def _described(ring: Mapping[Layer, list[Link]], clue: Clue) -> frozenset[Hashab
     return frozenset((each, n) for each, count in counts.items() for n in range(count))
 
 
-def _split(group: Group, features: Mapping[Layer, frozenset[Hashable]], clue: Clue) -> list[Group]:
+def _split(
+    group: Candidates, features: Mapping[Layer, frozenset[Hashable]], clue: Clue
+) -> list[Candidates]:
     sides = (group.sources, group.targets)
     old, new = (frozenset().union(*(features[layer] for layer in side)) for side in sides)
     if clue.fragile and not (old <= new or new <= old):
         return [group]
     shared = old & new
-    parts: dict[frozenset[Hashable], Group] = {}
+    parts: dict[frozenset[Hashable], Candidates] = {}
     for number, side in enumerate(sides):
         for layer in side:
-            part = parts.setdefault(features[layer] & shared, Group([], [], clue.name))
+            part = parts.setdefault(features[layer] & shared, Candidates([], [], clue.name))
             (part.targets if number else part.sources).append(layer)
     on_both_sides = [part for part in parts.values() if part.sources and part.targets]
     return on_both_sides if len(parts) > 1 and on_both_sides else [group]

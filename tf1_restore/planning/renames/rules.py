@@ -39,7 +39,7 @@ class Replace:
             return lambda name: f"{new}/{name}"
         start = "^" if self.old.startswith("/") else ""
         first, *rest = words_of(old) if self.dotted else (old,)
-        joined = "".join(f"[./{'_' * word.isdigit()}]{re.escape(word)}" for word in rest)
+        joined = "".join(("[./_]" if word.isdigit() else "[./]") + re.escape(word) for word in rest)
         cut = "[./]" if self.dotted else "/"
         regex = re.compile(f"{start}{cut}{re.escape(first)}{joined}(?={cut}|\\Z)")
         template = f"/{new}".replace("\\", "\\\\") if new else ""

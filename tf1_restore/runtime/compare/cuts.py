@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Sequence
 
 from tf1_restore.runtime.compare.layer_pairs import SIDES, SOURCE, TARGET, LayerPair, Layers, Models
-from tf1_restore.runtime.compare.models.boundaries import Entry, applications
+from tf1_restore.runtime.compare.models.boundaries import LayerEntry, applications
 from tf1_restore.runtime.compare.models.model import Region
 from tf1_restore.structure.dataflow import Ref
 
@@ -33,7 +33,7 @@ class Cut:
 class Cuts:
     def __init__(self, models: Models, layers: Layers) -> None:
         self.at: tuple[dict[Ref, Cut], dict[Ref, Cut]] = ({}, {})
-        entries: list[tuple[LayerPair, Entry, Entry]] = []
+        entries: list[tuple[LayerPair, LayerEntry, LayerEntry]] = []
         for layer in layers.pairs:
             if not layer.usages[SOURCE]:
                 continue
@@ -60,7 +60,9 @@ class Cuts:
             cut = self.at[TARGET][refs[TARGET]] = Cut(layer, place, refs)
             self.at[SOURCE].setdefault(refs[SOURCE], cut)
 
-    def _add_entries(self, models: Models, entries: list[tuple[LayerPair, Entry, Entry]]) -> None:
+    def _add_entries(
+        self, models: Models, entries: list[tuple[LayerPair, LayerEntry, LayerEntry]]
+    ) -> None:
         """A tensor with two counterparts is told apart by who reads it."""
         exits = {cut.refs for cut in self.at[TARGET].values()}
         pairs = exits | {(old.tensor, new.tensor) for _, old, new in entries}

@@ -18,7 +18,7 @@ from tf1_restore.runtime.compare.models import making_up
 from tf1_restore.runtime.compare.models.model import Region
 from tf1_restore.runtime.compare.models.probing import Watcher
 from tf1_restore.runtime.compare.running import Run, Runner
-from tf1_restore.runtime.compare.sizing import Trial, find_trial
+from tf1_restore.runtime.compare.sizing import SizeTrial, find_trial
 from tf1_restore.structure import op_kinds
 from tf1_restore.structure.dataflow import Ref
 
@@ -135,13 +135,13 @@ class Experiment:
         rivals = (closeness.match(other, own, limit) for other in others if found.error > limit)
         return next((each for each in rivals if each.error <= limit), found)
 
-    def _attempt(self, side: int, trial: Trial, feeds: Feeds) -> Run:
+    def _attempt(self, side: int, trial: SizeTrial, feeds: Feeds) -> Run:
         if side == SOURCE:
             return self._run_source(trial, feeds, persist=False)
         withheld = self._out_of_scope()
         return self._runners[TARGET].run(feeds[TARGET], withheld=withheld, persist=False)
 
-    def _run_source(self, trial: Trial, feeds: Feeds, persist: bool = True) -> Run:
+    def _run_source(self, trial: SizeTrial, feeds: Feeds, persist: bool = True) -> Run:
         model = self.both.models[SOURCE]
 
         def made_up(ref: Ref) -> np.ndarray | None:

@@ -8,7 +8,7 @@ from typing import Container, Iterator, NamedTuple
 from tf1_restore.core.index import is_float
 from tf1_restore.runtime.compare.layer_pairs import LayerPair, Layers
 from tf1_restore.runtime.compare.models.boundaries import applications
-from tf1_restore.runtime.compare.models.model import Model
+from tf1_restore.runtime.compare.models.model import PreparedModel
 from tf1_restore.structure import op_kinds
 from tf1_restore.structure.dataflow import Node, Ref
 from tf1_restore.structure.inference.training_ops import TrainingOps
@@ -28,7 +28,9 @@ class Handover(NamedTuple):
 class Handovers:
     """Of one model. A head is any layer that the other model lacks."""
 
-    def __init__(self, model: Model, side: int, layers: Layers, cuts: Container[Ref]) -> None:
+    def __init__(
+        self, model: PreparedModel, side: int, layers: Layers, cuts: Container[Ref]
+    ) -> None:
         self._model, self._cuts = model, cuts
         self._before, self._foreign = layers.before[side], layers.foreign[side]
         self.to_heads = [

@@ -25,14 +25,14 @@ _AUTOMATIC = re.compile(r"(Placeholder|input|IteratorGetNext)\w*?(_\d+)?$")
 
 
 @dataclass(eq=False)
-class Input:
+class FedInput:
     """Of both models, or of one alone."""
 
     refs: dict[int, Ref]  # by side
     shapes: dict[int, Shape | None]
     ids: int | None  # the rows of the table that it picks from
     given: np.ndarray | None = None
-    meets: dict[Input, None] = field(default_factory=dict)  # the others that lead to its layers
+    meets: dict[FedInput, None] = field(default_factory=dict)  # the others that lead to its layers
 
 
 class Inputs:
@@ -102,7 +102,7 @@ class Inputs:
                 feeds[side][ref] = _fitted(value, each.shapes[side])
         return feeds
 
-    def _make_up(self, each: Input, shape: Shape, sizes: Sizes, seed: int) -> np.ndarray:
+    def _make_up(self, each: FedInput, shape: Shape, sizes: Sizes, seed: int) -> np.ndarray:
         side = min(each.refs, key=lambda s: self._takes_any_number(s, each.refs[s]))
         model, ref = self._models[side], each.refs[side]
         if len(each.refs) == 1 and making_up.is_a_first_state(model, ref):
@@ -113,12 +113,12 @@ class Inputs:
         model = self._models[side]
         return is_float(model.dtype(ref)) and not making_up.is_a_mask(model, ref)
 
-    def _input(self, refs: dict[int, Ref]) -> Input:
+    def _input(self, refs: dict[int, Ref]) -> FedInput:
         shapes = {side: making_up.shape_for(self._models[side], ref) for side, ref in refs.items()}
         limits = (making_up.id_limit(self._models[side], ref) for side, ref in refs.items())
-        return Input(refs, shapes, min(filter(None, limits), default=None))
+        return FedInput(refs, shapes, min(filter(None, limits), default=None))
 
-    def _check(self, name: str, each: Input, value: np.ndarray) -> None:
+    def _check(self, name: str, each: FedInput, value: np.ndarray) -> None:
         shapes = [self._models[side].declared_shape(ref) for side, ref in each.refs.items()]
         dtypes = [self._models[side].dtype(ref) for side, ref in each.refs.items()]
         if not value.size:
@@ -160,7 +160,7 @@ def _pair_unique(
     pairs.update((old[0], new[0]) for old, new in groups.values() if len(old) == len(new) == 1)
 
 
-def _shared_shape(each: Input, leader: int) -> Shape | None:
+def _shared_shape(each: FedInput, leader: int) -> Shape | None:
     if each.given is not None:
         return each.given.shape
     shapes = [each.shapes[side] for side in (leader, 1 - leader) if side in each.shapes]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Container, Iterable, Mapping, Sequence, Tuple
 
-from tf1_restore.runtime.compare.models.model import Model
+from tf1_restore.runtime.compare.models.model import PreparedModel
 from tf1_restore.structure import op_kinds
 from tf1_restore.structure.forward_pass import ForwardPass
 from tf1_restore.structure.grouping import Grouped, group_into_layers
@@ -15,7 +15,7 @@ from tf1_restore.structure.uses import KERNEL_USES, Usage, Use, usages
 
 # Whatever both models have comes as a tuple in this order.
 SOURCE, TARGET = SIDES = (0, 1)
-Models = Tuple[Model, Model]
+Models = Tuple[PreparedModel, PreparedModel]
 
 _USE_ORDER = list(Use)
 
@@ -100,7 +100,7 @@ class Layers:
         # For each side: the last layer before each node, or the node's own.
         self.before = [self._last_layers(models[side], side) for side in (TARGET, SOURCE)][::-1]
 
-    def _last_layers(self, model: Model, side: int) -> dict[str, LayerPair]:
+    def _last_layers(self, model: PreparedModel, side: int) -> dict[str, LayerPair]:
         """The target's pass also ranks the layers, so that both sides choose alike at a join."""
         last: dict[str, LayerPair] = {}
         for name, node in model.nodes.items():

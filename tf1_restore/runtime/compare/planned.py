@@ -18,7 +18,7 @@ from tf1_restore.runtime.compare.findings.doubts import Doubts
 from tf1_restore.runtime.compare.findings.verdicts import Judge
 from tf1_restore.runtime.compare.findings.weights import changed_weights
 from tf1_restore.runtime.compare.layer_pairs import SIDES, SOURCE, TARGET
-from tf1_restore.runtime.compare.models.model import Model
+from tf1_restore.runtime.compare.models.model import PreparedModel
 from tf1_restore.runtime.compare.models.sides import Side
 from tf1_restore.runtime.compare.running import Runner
 
@@ -38,7 +38,7 @@ def compare_planned(
     origins = _origins(old, rows)
     old.keep_doubtful(origins.values())
     new.keep_doubtful([*plan.restored, *plan.skipped])
-    models = (Model(old, "in the source", sample), Model(new, "here", sample))
+    models = (PreparedModel(old, "in the source", sample), PreparedModel(new, "here", sample))
     both = Correspondence(models, origins, reshaped, sample)
     with contextlib.ExitStack() as stack:
         runners, values = [], []

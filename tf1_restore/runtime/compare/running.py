@@ -6,7 +6,7 @@ from typing import Callable, Container, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
-from tf1_restore.runtime.compare.models.model import Model, tensor_name
+from tf1_restore.runtime.compare.models.model import PreparedModel, tensor_name
 from tf1_restore.runtime.compare.models.probing import Failure, ProbedModel, Watcher
 from tf1_restore.structure.dataflow import Ref
 
@@ -20,7 +20,7 @@ class Run(NamedTuple):
 
 
 class Runner:
-    def __init__(self, model: Model, watched: Sequence[Ref], inputs: Sequence[Ref]) -> None:
+    def __init__(self, model: PreparedModel, watched: Sequence[Ref], inputs: Sequence[Ref]) -> None:
         self.model = model
         starts = set(watched)
         ordered = sorted(starts, key=lambda ref: (model.positions[ref[0]], ref))

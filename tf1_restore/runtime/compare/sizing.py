@@ -19,16 +19,16 @@ _SWEEP = [Sizes(2, side) for side in range(2, 129)]
 SIZE_BOUND_OPS = ("MatMul", "Reshape")
 
 
-class Trial(NamedTuple):
+class SizeTrial(NamedTuple):
     sizes: Sizes
     leader: int  # the side whose shapes count where they conflict
 
 
 def find_trial(
-    inputs: Inputs, attempt: Callable[[int, Trial, Feeds], Run]
-) -> tuple[Trial, list[Run | None]]:
+    inputs: Inputs, attempt: Callable[[int, SizeTrial, Feeds], Run]
+) -> tuple[SizeTrial, list[Run | None]]:
     """With each side's run, if it did not fail. At worst, the first that suits the source."""
-    fallback: tuple[Trial, list[Run | None]] | None = None
+    fallback: tuple[SizeTrial, list[Run | None]] | None = None
     complaints: set[str] = set()
     first = SOURCE  # the side that failed last runs first
     for trial, feeds in trials(inputs, complaints):
@@ -44,10 +44,10 @@ def find_trial(
             return trial, runs
         if runs[SOURCE] and not fallback:
             fallback = trial, runs
-    return fallback or (Trial(_USUAL[0], SOURCE), [None, None])
+    return fallback or (SizeTrial(_USUAL[0], SOURCE), [None, None])
 
 
-def trials(inputs: Inputs, complaints: Sized) -> Iterator[tuple[Trial, Feeds]]:
+def trials(inputs: Inputs, complaints: Sized) -> Iterator[tuple[SizeTrial, Feeds]]:
     """No two alike. `complaints` grows meanwhile, by the messages of failures that sizes cause."""
     seen = set()
     for trial in _candidates(complaints):
@@ -58,7 +58,7 @@ def trials(inputs: Inputs, complaints: Sized) -> Iterator[tuple[Trial, Feeds]]:
             yield trial, feeds
 
 
-def _candidates(complaints: Sized) -> Iterator[Trial]:
-    yield from (Trial(sizes, leader) for sizes in _USUAL for leader in SIDES)
+def _candidates(complaints: Sized) -> Iterator[SizeTrial]:
+    yield from (SizeTrial(sizes, leader) for sizes in _USUAL for leader in SIDES)
     if len(complaints) > 1:  # they depend on the size
-        yield from (Trial(sizes, SOURCE) for sizes in _SWEEP)
+        yield from (SizeTrial(sizes, SOURCE) for sizes in _SWEEP)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Container, Mapping
 
 from tf1_restore.runtime.compare.layer_pairs import LayerPair
-from tf1_restore.runtime.compare.models.model import Model
+from tf1_restore.runtime.compare.models.model import PreparedModel
 from tf1_restore.structure import op_kinds
 from tf1_restore.structure.dataflow import Ref
 
@@ -13,7 +13,7 @@ from tf1_restore.structure.dataflow import Ref
 class Tail:
     def __init__(
         self,
-        model: Model,
+        model: PreparedModel,
         cuts: Container[Ref],
         between_cuts: Container[str],
         before: Mapping[str, LayerPair],

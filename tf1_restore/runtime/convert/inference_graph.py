@@ -78,7 +78,7 @@ class InferenceGraph:
 
     def roots(self, graph_def: Any) -> list[str]:
         has_tables = any(node.name == TABLE_INITIALIZER for node in graph_def.node)
-        return [*self.outputs, *[TABLE_INITIALIZER] * has_tables]
+        return [*self.outputs, TABLE_INITIALIZER] if has_tables else list(self.outputs)
 
     def files_read(self) -> dict[str, str]:
         """The constants that hold the paths of files which the graph reads, each with its path."""
@@ -118,7 +118,8 @@ class InferenceGraph:
         for node in graph_def.node:
             if node.name == TABLE_INITIALIZER:
                 node.input[:] = [f"^{name}" for name in self._table_initializers()]
-        prune(graph_def, [*self.outputs, *[TABLE_INITIALIZER] * bool(self._table_initializers())])
+        tables = [TABLE_INITIALIZER] if self._table_initializers() else []
+        prune(graph_def, [*self.outputs, *tables])
         for node in graph_def.node:
             self._require_whole(node)
 
@@ -149,7 +150,8 @@ class InferenceGraph:
             self.constants[tensor.name] = _array(tensor.name, dtype, tensor.shape, value)
             become_constant(stand_in, self.constants[tensor.name], dtype.as_datatype_enum)
             stand_ins[tensor.name] = stand_in
-            asked += [[tensor.name]] * (name in constants)
+            if name in constants:
+                asked.append([tensor.name])
         if stand_ins.keys() & set(self.outputs):
             raise UsageError("An output cannot be an input or a constant too.")
         names = substitute(self.graph_def, stand_ins, [*self.outputs, *self._table_initializers()])

@@ -48,7 +48,7 @@ def from_values(values: Mapping[str, np.ndarray]) -> Starter:
             feeds = {fed: values[name] for name, (_, fed) in loaders.items()}
             session.run([load for load, _ in loaders.values()], feeds)
             try:
-                session.run([TABLE_INITIALIZER] * has_tables)
+                session.run([TABLE_INITIALIZER] if has_tables else [])
             except tf.errors.NotFoundError as error:
                 raise Error(
                     f"Cannot fill the tables: {gist(error)}. If the file has moved, give its path "

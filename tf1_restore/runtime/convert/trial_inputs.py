@@ -12,7 +12,7 @@ from tf1_restore.core.wording import first_few
 from tf1_restore.operations.arguments.parts import catalog_of
 from tf1_restore.runtime.compare.inputs import Inputs
 from tf1_restore.runtime.compare.layer_pairs import SOURCE
-from tf1_restore.runtime.compare.models.model import Model, ref_of, tensor_name
+from tf1_restore.runtime.compare.models.model import PreparedModel, ref_of, tensor_name
 from tf1_restore.runtime.compare.models.sides import Side
 from tf1_restore.runtime.compare.samples import LONE_ARRAY, read_sample
 from tf1_restore.runtime.compare.sizing import trials
@@ -30,11 +30,11 @@ if TYPE_CHECKING:
 
 def with_switches_set(
     graph_def: Message, given: Mapping[str, np.ndarray], kept: Iterable[str]
-) -> Model:
+) -> PreparedModel:
     """A copy of the graph, in which a switch that is not given has its value for inference."""
     copy, nothing = copy_of(graph_def), open_source({})
     side = Side(nothing, catalog_of(nothing), copy, dict(dataflow_of(copy, {}).variables))
-    return Model(side, "", given, kept, keeps_dropout=True)
+    return PreparedModel(side, "", given, kept, keeps_dropout=True)
 
 
 class TrialInputs:

@@ -112,7 +112,8 @@ class Copier:
         assert isinstance(source, SessionSource)
         reasons = {row.name: obstacle(row, source.model, target) for row in rows}
         obstacles = [f"{name} {reason}" for name, reason in reasons.items() if reason]
-        obstacles += ["the graph is finalized"] * session.graph.finalized
+        if session.graph.finalized:
+            obstacles.append("the graph is finalized")
         if obstacles:
             _log.warning(
                 "The copy cannot be one op, so its %s will go through this process, which is "

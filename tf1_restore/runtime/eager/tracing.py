@@ -15,14 +15,14 @@ from tf1_restore.runtime.eager.naming import is_layer, is_model, name_of
 from tf1_restore.runtime.editing.graph_editing import become, become_constant
 from tf1_restore.runtime.editing.variable_uses import turn_into_constants
 from tf1_restore.storage.graphs.graph_nodes import by_name
-from tf1_restore.structure.dataflow import Variable
+from tf1_restore.structure.dataflow import GraphVariable
 
 _SWITCHES = ("training", "is_training")
 
 
 class Trace(NamedTuple):
     graph_def: Any
-    variables: dict[str, Variable]  # by node
+    variables: dict[str, GraphVariable]  # by node
 
 
 def trace(model: Any, variables: Mapping[str, Any], sample: Mapping[str, np.ndarray]) -> Trace:
@@ -78,7 +78,8 @@ def _sampled(sample: Mapping[str, np.ndarray], parameters: Mapping[str, Any]) ->
     if set(names) == specs.keys():
         return [[specs[name] for name in names]]
     in_order = list(specs.values())
-    return [*[in_order] * (len(names) == len(specs)), [specs], [in_order]]
+    as_one_argument: list[list[Any]] = [[specs], [in_order]]
+    return [in_order, *as_one_argument] if len(names) == len(specs) else as_one_argument
 
 
 def _spec(value: np.ndarray, name: str) -> Any:
@@ -100,7 +101,7 @@ def _with_variables(graph: Any, variables: Mapping[str, Any]) -> Trace:
             continue
         if id(outer) in names:
             variable = variables[names[id(outer)]]
-            known[node.name] = Variable(names[id(outer)], tuple(variable.shape.as_list()))
+            known[node.name] = GraphVariable(names[id(outer)], tuple(variable.shape.as_list()))
         elif variable is None:
             raise Error("The model uses a lookup table, which a trace cannot hold.")
         else:

@@ -127,7 +127,9 @@ def _settle_switches(graph_def: Any, switches: Mapping[str, bool]) -> set[str]:
         # In a loop, it may be the condition alone that stops the arm after the last round.
         around = (nodes[name] for name in graph_nodes.ancestors(nodes, node.input[1:2]))
         is_bound = any(each.op == "Enter" or control_inputs(each) for each in around)
-        waits = {*control_inputs(node), *[f"^{node_name(node.input[1])}"] * is_bound}
+        waits = set(control_inputs(node))
+        if is_bound:
+            waits.add(f"^{node_name(node.input[1])}")
         inputs = [node.input[0], *sorted(waits)]
         become(node, node.op.replace("Switch", "Identity"), inputs, T=node.attr["T"].type)
     redirect(graph_def, {f"{name}:1": name for name in switches})

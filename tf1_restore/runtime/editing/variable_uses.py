@@ -47,12 +47,12 @@ class _Held(NamedTuple):
 _ByPosition = Dict[int, _Held]
 
 
-class Edits(NamedTuple):
+class RemovedUpdates(NamedTuple):
     updated: list[str]  # the variables whose updates were taken out
     asked: list[str]  # those of which the graph asked whether they are initialized
 
 
-def remove_updates(graph_def: Any, variables: Container[str]) -> Edits:
+def remove_updates(graph_def: Any, variables: Container[str]) -> RemovedUpdates:
     """Afterwards these variables are only read."""
     return _Editor(graph_def, as_values=False).edit(variables)
 
@@ -86,9 +86,9 @@ class _Editor:
         self._graph_def, self._as_values = graph_def, as_values
         self._functions = functions_of(graph_def)
         self._copies: dict[object, tuple[str, _ByPosition]] = {}
-        self._edits = Edits([], [])
+        self._edits = RemovedUpdates([], [])
 
-    def edit(self, variables: Container[str]) -> Edits:
+    def edit(self, variables: Container[str]) -> RemovedUpdates:
         held = {
             (node.name, 0): _Held(node.name, node.attr["dtype"].type, node.op == "VarHandleOp")
             for node in self._graph_def.node
@@ -96,7 +96,7 @@ class _Editor:
         }
         if held:
             self._follow(self._graph_def.node, dataflow_of(self._graph_def, {}).nodes, held)
-        return Edits(*(list(dict.fromkeys(names)) for names in self._edits))
+        return RemovedUpdates(*(list(dict.fromkeys(names)) for names in self._edits))
 
     def _follow(self, raw: Any, nodes: Sequence[Node], held: dict[Ref, _Held]) -> set[str]:
         """Adds to `held`, and gives the nodes that became other ops."""

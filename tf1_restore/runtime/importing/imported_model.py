@@ -197,7 +197,7 @@ class ImportedModel:
             self._session.close()
 
     def __repr__(self) -> str:
-        return f"<ImportedModel {self._repaired.label}{': closed' * self._closed}>"
+        return f"<ImportedModel {self._repaired.label}{': closed' if self._closed else ''}>"
 
     def __enter__(self) -> ImportedModel:
         return self

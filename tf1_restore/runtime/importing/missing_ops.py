@@ -84,7 +84,7 @@ def argument_types(node: Any, definition: Any, arguments: Iterable[Any]) -> list
         else:
             count = value(argument.number_attr).i if argument.number_attr else 1
             types = [argument.type or value(argument.type_attr).type] * count
-        groups.append([number + REF_OFFSET * argument.is_ref for number in types])
+        groups.append([number + REF_OFFSET if argument.is_ref else number for number in types])
     return groups
 
 

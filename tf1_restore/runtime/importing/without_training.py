@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Iterable, Mapping
 
+from tf1_restore.core.names import primary_of
 from tf1_restore.core.roles import Role
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.storage.graphs import graph_nodes
@@ -24,7 +25,7 @@ def training_nodes(meta: Any, label: str, loaders: Iterable[Loader]) -> dict[str
     classified = Catalog(variables.index()).classified if variables.has_collections else {}
     state = {name for name, each in classified.items() if each.role == Role.OPTIMIZER}
     slots = [name for name in variables.nodes("variables") if variables.full_name(name) in state]
-    primaries = {name: name.rpartition("/replica_")[0] for name in ops if ops[name] in VARIABLE_OPS}
+    primaries = {name: primary_of(name) for name in ops if ops[name] in VARIABLE_OPS}
     slots += [name for name, primary in primaries.items() if primary in state]
     # On TensorFlow 1, only the saver's ops show that a variable is the sum of its replicas.
     replicated = any(primaries.values())

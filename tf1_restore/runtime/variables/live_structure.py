@@ -8,7 +8,7 @@ from tf1_restore.core.errors import Error
 from tf1_restore.runtime.variables.model import ModelVariable, global_and_local, model_variables
 from tf1_restore.runtime.variables.replicas import all_copies
 from tf1_restore.storage.graphs.dataflow import graph_structure
-from tf1_restore.structure.dataflow import Variable
+from tf1_restore.structure.dataflow import GraphVariable
 from tf1_restore.structure.layers import Structure
 
 
@@ -19,7 +19,7 @@ def live_structure(graph: Any) -> Structure:
 def structure_under(graph: Any, model: Mapping[str, ModelVariable]) -> Structure:
     """With the variables under the names that `model` gives them."""
     known = {
-        copy.op.name: Variable(name, entry.shape)
+        copy.op.name: GraphVariable(name, entry.shape)
         for name, (entry, parts) in model.items()
         for copy in all_copies(part for part, _ in parts)
     }

@@ -12,7 +12,7 @@ from tf1_restore.core.wording import printable
 from tf1_restore.storage.checkpoint.live_saver import await_index, await_rest_of_index
 from tf1_restore.storage.checkpoint.messages import MESSAGES
 from tf1_restore.storage.checkpoint.object_graph import with_object_hints
-from tf1_restore.storage.encoding.table import Table
+from tf1_restore.storage.encoding.table import SortedTable
 from tf1_restore.storage.fs import files, limits, read_ahead
 from tf1_restore.storage.fs.impostors import reject_impostor
 from tf1_restore.storage.source import Piece, Source
@@ -52,7 +52,7 @@ class BundleIndex(Source):
         with files.File(path) as file:
             limits.check("its size in bytes", file.size, limits.MAX_INDEX_BYTES, path)
             try:
-                self._rows = Table(file, limits.MAX_INDEX_BYTES).read_all(file)
+                self._rows = SortedTable(file, limits.MAX_INDEX_BYTES).read_all(file)
             except CheckpointError:
                 await_rest_of_index(prefix, file)
                 raise

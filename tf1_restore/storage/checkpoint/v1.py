@@ -9,7 +9,7 @@ from tf1_restore.core.index import Entry, Hints, element_count
 from tf1_restore.core.wording import printable
 from tf1_restore.storage.checkpoint.bundle_index import require_known_version
 from tf1_restore.storage.checkpoint.messages import MESSAGES
-from tf1_restore.storage.encoding.table import Table
+from tf1_restore.storage.encoding.table import SortedTable
 from tf1_restore.storage.fs import files, limits, read_ahead
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.dtypes import dtype_name, raw_code
@@ -36,7 +36,7 @@ _OWN_FIELD = ("string", "int64", "bool", "float16")
 class _Shard(NamedTuple):
     path: str
     identity: object
-    table: Table
+    table: SortedTable
 
 
 class V1Checkpoint(Source):
@@ -63,7 +63,7 @@ class V1Checkpoint(Source):
 
     def _add_shard(self, path: str, entries: dict[str, Entry]) -> None:
         with files.File(path) as file:
-            shard = _Shard(path, file.identity, Table(file, limits.MAX_V1_BLOCK_BYTES))
+            shard = _Shard(path, file.identity, SortedTable(file, limits.MAX_V1_BLOCK_BYTES))
             listing = shard.table.look_up(file, b"") or b""
         limits.check("the size of its listing", len(listing), limits.MAX_INDEX_BYTES, path)
         if listing[:1] != b"\x0a":

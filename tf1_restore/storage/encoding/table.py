@@ -33,7 +33,7 @@ def is_table(file: File) -> bool:
     return file.size >= FOOTER_BYTES and file.read(file.size - len(MAGIC), len(MAGIC)) == MAGIC
 
 
-class Table:
+class SortedTable:
     """Knows where the blocks are. Each read takes the file, so none is held open."""
 
     def __init__(self, file: File, block_limit: int) -> None:

@@ -39,14 +39,14 @@ _PARTS = {
 _SWITCHED_BY = {"gamma": "scale", "beta": "center"}
 
 
-class Named(NamedTuple):
+class NamedDataset(NamedTuple):
     place: str
     hints: Hints = Hints()
 
 
 def named_datasets(
     objects: Mapping[str, Any], datasets: Mapping[str, Any], config: object, path: str
-) -> dict[str, Named]:
+) -> dict[str, NamedDataset]:
     """`config` is the model's, which only a `.keras` file has."""
     top = "model_weights" if "model_weights" in objects else ""
     if _listed(objects[top], "layer_names"):
@@ -55,7 +55,7 @@ def named_datasets(
         found = list(_numbered_by_layer(objects, datasets, config))
     found = [(name, each) for name, each in found if each.place in datasets]
     placed = {each.place for _, each in found}
-    found += [(bare(place), Named(place)) for place in datasets if place not in placed]
+    found += [(bare(place), NamedDataset(place)) for place in datasets if place not in placed]
     counts = Counter(name for name, _ in found)
     named = {name if counts[name] == 1 else bare(each.place): each for name, each in found}
     if len(named) < len(found):
@@ -64,7 +64,7 @@ def named_datasets(
     return named
 
 
-def _listed_by_layer(objects: Mapping[str, Any], top: str) -> Iterator[tuple[str, Named]]:
+def _listed_by_layer(objects: Mapping[str, Any], top: str) -> Iterator[tuple[str, NamedDataset]]:
     for layer in (*_listed(objects[top], "layer_names"), "top_level_model_weights"):
         group = f"{top}/{layer}".lstrip("/")
         for weight in _listed(objects[group], "weight_names") if group in objects else ():
@@ -72,10 +72,13 @@ def _listed_by_layer(objects: Mapping[str, Any], top: str) -> Iterator[tuple[str
             name = own if layer == "top_level_model_weights" else within_owners([layer], own)
             # A model inside the model is one layer here, and its weights do not bear its name.
             hints = Hints(alias=own if name is None and "/" in own else None)
-            yield name or f"{layer}/{own}", Named(f"{group}/{weight}", hints)
+            yield name or f"{layer}/{own}", NamedDataset(f"{group}/{weight}", hints)
     if "optimizer_weights" in objects:
         for weight in _listed(objects["optimizer_weights"], "weight_names"):
-            yield f"optimizer_weights/{bare(weight)}", Named(f"optimizer_weights/{weight}", _STATE)
+            yield (
+                f"optimizer_weights/{bare(weight)}",
+                NamedDataset(f"optimizer_weights/{weight}", _STATE),
+            )
 
 
 def _listed(group: Any, key: str) -> list[str]:
@@ -91,7 +94,7 @@ def _text(value: object) -> str:
 
 def _numbered_by_layer(
     objects: Mapping[str, Any], datasets: Mapping[str, Any], config: object
-) -> Iterator[tuple[str, Named]]:
+) -> Iterator[tuple[str, NamedDataset]]:
     owners: dict[str, list[str]] = {}
     for place in datasets:
         numbered = re.fullmatch(r"(?:(.*)/)?vars/(\d{1,9})", place)
@@ -102,7 +105,7 @@ def _numbered_by_layer(
     for owner in _in_order_of_making(owners, datasets):
         places = owners[owner]
         if re.match(r"_?(optimizer|(compile_)?metrics|loss_tracker)(/|$)", owner):
-            yield from ((place, Named(place, _STATE)) for place in places)
+            yield from ((place, NamedDataset(place, _STATE)) for place in places)
             continue
         layers, settings, made_up = _layers(objects, owner, config)
         ranks = [len(datasets[place].shape or ()) for place in places]
@@ -111,7 +114,7 @@ def _numbered_by_layer(
             inner = [*_without_models(owner, layers), leaf]
             alias = "/".join(inner) if len(inner) <= len(layers) else None
             hints = Hints(alias=alias, layer_class=_kind(kinds[0])[0], made_up=made_up)
-            yield "/".join([*layers, leaf]), Named(place, hints)
+            yield "/".join([*layers, leaf]), NamedDataset(place, hints)
 
 
 def _in_order_of_making(owners: Mapping[str, list[str]], datasets: Mapping[str, Any]) -> list[str]:

@@ -30,7 +30,7 @@ _MALFORMED = (
 )
 
 
-class _Member(NamedTuple):
+class _StoredArray(NamedTuple):
     info: zipfile.ZipInfo
     header_bytes: int
     dtype: np.dtype
@@ -40,7 +40,7 @@ class _Member(NamedTuple):
 class NpzFile(Source):
     def __init__(self, path: str) -> None:
         self.prefix, self.paths = path, [path]
-        self._members: dict[str, _Member] = {}
+        self._members: dict[str, _StoredArray] = {}
         index = {}
         with files.File(path) as file, self._explained(file), zipfile.ZipFile(
             file.handle
@@ -60,7 +60,7 @@ class NpzFile(Source):
     def _describe(self, name: str, info: zipfile.ZipInfo, stream: IO[bytes]) -> Entry:
         sizes, column_major, dtype = read_header(stream)
         shape = limits.checked_shape(sizes, name, self.prefix)
-        self._members[name] = _Member(info, stream.tell(), dtype, column_major)
+        self._members[name] = _StoredArray(info, stream.tell(), dtype, column_major)
         if dtype.hasobject:
             return Entry(shape, "pickle")
         expected = stream.tell() + element_count(shape) * dtype.itemsize

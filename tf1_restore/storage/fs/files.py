@@ -122,13 +122,14 @@ def split(path: str) -> tuple[str, str]:
     if not is_url(path):
         return os.path.split(path)
     directory, _, name = path.rpartition("/")
-    return directory + "/" * (not is_url(directory) or directory.endswith("://")), name
+    is_the_root = not is_url(directory) or directory.endswith("://")
+    return directory + "/" if is_the_root else directory, name
 
 
 def join(directory: str, *names: str) -> str:
     if not is_url(directory):
         return os.path.join(directory, *names)
-    return directory + "/" * (not directory.endswith("/")) + "/".join(names)
+    return (directory if directory.endswith("/") else directory + "/") + "/".join(names)
 
 
 @contextlib.contextmanager

@@ -10,10 +10,11 @@ from typing import Any, Iterator, Mapping
 
 from tf1_restore.core.errors import CheckpointError, Error
 from tf1_restore.core.index import ANY_SHAPE, element_count, is_float
+from tf1_restore.core.names import primary_of
 from tf1_restore.storage.collector import collector_paused
 from tf1_restore.storage.graphs.graph_nodes import VARIABLE_OPS, attribute, entries, shape_of
 from tf1_restore.storage.tensors.dtypes import dtype_name
-from tf1_restore.structure.dataflow import Constant, Dataflow, Function, Node, Ref, Variable
+from tf1_restore.structure.dataflow import Constant, Dataflow, Function, GraphVariable, Node, Ref
 from tf1_restore.structure.layers import Structure
 from tf1_restore.structure.tracing import read_structure
 
@@ -24,14 +25,27 @@ _NUMBERS = {
     "int32": ("int_val", "i"),
     "int64": ("int64_val", "q"),
 }
-_REPLICA = re.compile(r"/replica_\d+$")
 # Inside a function an output goes by its name. Any other op has one output, or one list of them.
-_OUTPUT_NUMBERS = {"batch_mean": 1, "batch_variance": 2, "backprop": 1, "indices": 1}
+_OUTPUT_NAMES = {
+    "FusedBatchNorm": "y batch_mean batch_variance reserve_space_1 reserve_space_2 reserve_space_3",
+    "SoftmaxCrossEntropyWithLogits": "loss backprop",
+    "SparseSoftmaxCrossEntropyWithLogits": "loss backprop",
+    "TopK": "values indices",
+    "Unique": "y idx",
+    "UniqueWithCounts": "y idx count",
+    "MaxPoolWithArgmax": "output argmax",
+    "Switch": "output_false output_true",
+    "SparseFillEmptyRows": "output_indices output_values empty_row_indicator reverse_index_map",
+    "LSTMBlockCell": "i cs f o ci co h",
+    "BlockLSTM": "i cs f o ci co h",
+    "GRUBlockCell": "r u c h",
+    "CudnnRNN": "output output_h output_c reserve_space",
+}
 # Before TensorFlow 1.1, a placeholder of any open shape said that it was a scalar.
 _FIRST_VERSION_WITH_SCALARS = 22
 
 
-def graph_structure(graph_def: Any, known: Mapping[str, Variable], label: str) -> Structure:
+def graph_structure(graph_def: Any, known: Mapping[str, GraphVariable], label: str) -> Structure:
     """`known` has the nodes whose variables go by another name or shape than their own."""
     with reading_a_model(label):
         return read_structure(dataflow_of(graph_def, known))
@@ -55,7 +69,7 @@ def controls_of(graph_def: Any) -> dict[str, list[str]]:
     }
 
 
-def dataflow_of(graph_def: Any, known: Mapping[str, Variable]) -> Dataflow:
+def dataflow_of(graph_def: Any, known: Mapping[str, GraphVariable]) -> Dataflow:
     functions = {each.signature.name: each for each in graph_def.library.function}
     old = 0 < graph_def.versions.producer < _FIRST_VERSION_WITH_SCALARS
     read = _old_attribute if old else _attribute
@@ -80,10 +94,13 @@ def function_of(function: Any, functions: Mapping[str, Any]) -> Function:
 
     def ref(reference: str) -> Ref:
         name, output, number = (*reference.split(":"), "", "")[:3]
-        if ops.get(name) in functions:
-            names = [each.name for each in functions[ops[name]].signature.output_arg]
-            return name, names.index(output) if output in names else 0
-        return name, _OUTPUT_NUMBERS.get(output) or (int(number) if number.isdecimal() else 0)
+        op = ops.get(name, "")
+        if op in functions:
+            names = [each.name for each in functions[op].signature.output_arg]
+        else:
+            names = _OUTPUT_NAMES.get(re.sub(r"V[0-9]$", "", op), "").split()
+        first = names.index(output) if output in names else 0
+        return name, first + (int(number) if number.isdecimal() else 0)
 
     results = entries(function.ret)
     return Function(
@@ -101,26 +118,26 @@ def function_of(function: Any, functions: Mapping[str, Any]) -> Function:
     )
 
 
-def _variables(nodes: list[Node], known: Mapping[str, Variable]) -> dict[str, Variable]:
+def _variables(nodes: list[Node], known: Mapping[str, GraphVariable]) -> dict[str, GraphVariable]:
     own = {}
     for node in nodes:
         if node.op in VARIABLE_OPS:
             shape = node.attribute("shape")
             sizes = tuple(map(int, shape)) if isinstance(shape, tuple) else ANY_SHAPE
-            own[node.name] = Variable(node.name, sizes)
-    primaries = {name: _REPLICA.sub("", name) for name in own if name not in known}
+            own[node.name] = GraphVariable(node.name, sizes)
+    primaries = {name: primary_of(name) or name for name in own if name not in known}
     return {
         name: known.get(name) or known.get(primaries[name]) or variable
         for name, variable in own.items()
     }
 
 
-def _constants(nodes: list[Node]) -> dict[str, Variable]:
+def _constants(nodes: list[Node]) -> dict[str, GraphVariable]:
     """A frozen graph's weights. A lone number is one only if it is read as a variable is."""
     read = {node.inputs[0][0] for node in nodes if node.op == "Identity" and node.inputs}
     values = ((node.name, node.attribute("value")) for node in nodes if node.op == "Const")
     return {
-        name: Variable(name, value.shape)
+        name: GraphVariable(name, value.shape)
         for name, value in values
         if isinstance(value, Constant) and is_float(value.dtype)
         if name in read or (value.shape and element_count(value.shape))

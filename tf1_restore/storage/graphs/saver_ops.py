@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any, Mapping, NamedTuple
 
+from tf1_restore.core.names import primary_of
 from tf1_restore.storage.graphs.graph_nodes import (
     VARIABLE_OPS,
     ancestors,
@@ -18,7 +18,6 @@ from tf1_restore.storage.tensors.dtypes import dtype_name
 
 RESTORE_OPS = ("RestoreV2", "RestoreSlice", "Restore")
 SAVE_OPS = ("SaveV2", "SaveSlices", "Save")
-_REPLICA = re.compile(r"(.+)/replica_[1-9]\d*")
 
 
 class Stored(NamedTuple):
@@ -71,9 +70,10 @@ def saver_keys(meta: Any) -> SaverKeys:
 
 def _without_replicas(found: SaverKeys, assigned: Mapping[str, str]) -> SaverKeys:
     """A distributed variable is its primary alone, also where the saver splits a sum."""
-    matches = filter(None, map(_REPLICA.fullmatch, assigned))
     primaries = {
-        m.group(): m.group(1) for m in matches if assigned.get(m.group(1)) == assigned[m.group()]
+        node: primary
+        for node, primary in zip(assigned, map(primary_of, assigned))
+        if primary and assigned.get(primary) == assigned[node]
     }
     distributed = {*primaries, *primaries.values()}
     split = {each.variable or "": each.inputs[0].key for each in found.loaders}

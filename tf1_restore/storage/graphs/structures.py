@@ -10,7 +10,7 @@ from tf1_restore.storage.graphs.dataflow import controls_of, dataflow_of, graph_
 from tf1_restore.storage.graphs.graph_files import graph_beside, read_graph
 from tf1_restore.storage.graphs.variables import GraphVariables
 from tf1_restore.storage.source import Source
-from tf1_restore.structure.dataflow import Variable
+from tf1_restore.structure.dataflow import GraphVariable
 from tf1_restore.structure.inference.serving import Serving
 from tf1_restore.structure.layers import Structure
 
@@ -19,7 +19,9 @@ def saved_structure(meta: Any, path: str, *, by_key: bool) -> Structure:
     variables = GraphVariables(meta, path)
     keys = variables.keys() if by_key else {}
     known = {
-        node: Variable(bare(keys.get(node) or variables.full_name(node)), variables.shape(node))
+        node: GraphVariable(
+            bare(keys.get(node) or variables.full_name(node)), variables.shape(node)
+        )
         for node in (*variables.nodes("variables"), *keys)
     }
     return graph_structure(meta.graph_def, known, path)
@@ -28,7 +30,9 @@ def saved_structure(meta: Any, path: str, *, by_key: bool) -> Structure:
 def serving_of(meta: Any, path: str) -> Serving:
     variables = GraphVariables(meta, path)
     nodes = variables.nodes("variables")
-    known = {node: Variable(variables.full_name(node), variables.shape(node)) for node in nodes}
+    known = {
+        node: GraphVariable(variables.full_name(node), variables.shape(node)) for node in nodes
+    }
     unsaved = set(nodes) - variables.keys().keys()
     return Serving(dataflow_of(meta.graph_def, known), controls_of(meta.graph_def), unsaved)
 

@@ -6,7 +6,7 @@ import re
 from typing import Any, Callable, Mapping
 
 from tf1_restore.core.errors import Error
-from tf1_restore.core.names import bare
+from tf1_restore.core.names import bare, primary_of
 from tf1_restore.storage.graphs import graph_nodes
 from tf1_restore.storage.graphs.graph_nodes import attribute, node_name
 from tf1_restore.storage.graphs.messages import COLLECTION_MESSAGES, MESSAGES
@@ -105,7 +105,7 @@ def _new_node_names(
         owners = [name[: found.start()] for found in _COMPANION.finditer(name)]
         owner = next((owner for owner in reversed(owners) if owner in names), None)
         is_variable = nodes[name].op in graph_nodes.VARIABLE_OPS
-        if owner and (not is_variable or ("/replica_" in name and name not in listed)):
+        if owner and (not is_variable or (primary_of(name) and name not in listed)):
             companions[name] = names[owner] + name[len(owner) :]
     staying = nodes.keys() - names.keys() - companions.keys()
     if not staying.isdisjoint(companions.values()):

@@ -42,8 +42,8 @@ def _masks(
 ) -> Iterator[tuple[Node, float]]:
     """The masks that are made of a number from `low` to `high`, each with the share it keeps."""
     for user in _users(forward, draw):
-        if user.op == "Floor":  # floor(keep + uniform)
-            yield from [(user, low)] * math.isclose(high - low, 1)
+        if user.op == "Floor" and math.isclose(high - low, 1):  # floor(keep + uniform)
+            yield user, low
         if len(user.inputs) != 2 or not low < high:
             continue
         comes_first = user.inputs[0][0] == draw.name
@@ -67,7 +67,8 @@ def _steps(forward: ForwardPass, mask: Node, keep: float) -> Iterator[tuple[str,
             continue
         # A division that something else reads too is no part of the dropout.
         data = forward.operands(user)[position]
-        beside = [*[data] * (len(_users(forward, data)) == 1), *_users(forward, user)]
+        beside = [data] if len(_users(forward, data)) == 1 else []
+        beside += _users(forward, user)
         scalings = [(each.name, _rescaled(forward, each, keep)) for each in beside]
         found = [(name, at) for name, at in scalings if at is not None][:1]
         if found or keep == 1:

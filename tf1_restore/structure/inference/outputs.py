@@ -92,7 +92,8 @@ class Outputs:
                 self._kind(node): self._last_layer[node.name],
             }
             is_a_copy = [firsts.setdefault(each, mark) != mark for each, mark in marks.items()]
-            score -= _FOR_A_SECOND_COPY * any(is_a_copy)
+            if any(is_a_copy):
+                score -= _FOR_A_SECOND_COPY
             outputs += [Output(each, score, node.name in self._noisy) for each in tensors]
         return sorted(outputs, key=lambda each: -each.score)
 

@@ -97,7 +97,7 @@ def _print_tree(tensors: Sequence[Tensor], depth: int | None) -> None:
         if not screen.on_terminal():
             screen.print_fields(separator.join(path), count, values, size, f"{size / total:.1%}")
             continue
-        name = "  " * (len(path) - 1) + path[-1] + separator * is_scope
+        name = "  " * (len(path) - 1) + path[-1] + (separator if is_scope else "")
         rows.append(
             (name, f"{count:,}", size_text(size), f"{size / total:.1%}", screen.bar(size / total))
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tf1_restore.cli.outputs import Html, Output
+from tf1_restore.cli.outputs import Html, OutputFile
 from tf1_restore.cli.plan_output import print_plan
 from tf1_restore.core.options import RESTORE_OPTIONS
 from tf1_restore.core.plan.plan import Plan
@@ -25,7 +25,7 @@ def add_arguments(parser: Parser) -> None:
 def run(args: Arguments) -> int:
     options: dict[str, Any] = {"_spell": COMMAND}
     sources = sources_of(args, args.paths[:1], RESTORE_OPTIONS)
-    mapping, html = Output(args, args.write_mapping, "mapping.csv"), Html(args)
+    mapping, html = OutputFile(args, args.write_mapping, "mapping.csv"), Html(args)
 
     def work(_: Progress) -> Plan:
         plan = plan_restore(sources, args.paths[1], **options)

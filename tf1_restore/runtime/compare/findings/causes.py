@@ -31,6 +31,7 @@ class Cause(NamedTuple):
     layer: LayerPair
     text: str
     topic: Topic | None = None
+    ops: frozenset[str] = frozenset()  # the types of the ops that differ, on either side
 
 
 class Causes:
@@ -199,9 +200,10 @@ def _contrast(topic: Topic, owned: Sequence[Sequence[tuple[LayerPair, Fact]]]) -
         return None
     layer = min((owner for each in surplus for owner, _ in each), key=lambda each: each.rank)
     old, new = (_words(topic, (f for owner, f in each if owner is layer)) for each in surplus)
+    ops = frozenset(fact.op for each in surplus for owner, fact in each if owner is layer)
     if topic in _NAME_THEMSELVES:
-        return Cause(layer, f"{old} there, {new} here", topic)
-    return Cause(layer, f"{topic} is {old} in the source and {new} here", topic)
+        return Cause(layer, f"{old} there, {new} here", topic, ops)
+    return Cause(layer, f"{topic} is {old} in the source and {new} here", topic, ops)
 
 
 def _words(topic: Topic, facts: Iterable[Fact]) -> str:

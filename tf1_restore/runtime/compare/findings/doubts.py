@@ -8,7 +8,7 @@ from tf1_restore.core.index import is_float
 from tf1_restore.core.wording import first_few
 from tf1_restore.runtime.compare.correspondence import Correspondence
 from tf1_restore.runtime.compare.layer_pairs import SIDES, TARGET, LayerPair
-from tf1_restore.runtime.compare.models.model import Model, Region, tensor_name
+from tf1_restore.runtime.compare.models.model import PreparedModel, Region, tensor_name
 from tf1_restore.structure import op_kinds
 from tf1_restore.structure.dataflow import Ref
 from tf1_restore.structure.uses import Usage, Use
@@ -72,14 +72,14 @@ class Doubts:
             yield from ((layer, _lacking(model, ref)) for ref in inputs if ref in further)
 
 
-def _lacking(model: Model, ref: Ref) -> str:
+def _lacking(model: PreparedModel, ref: Ref) -> str:
     return (
         f"{tensor_name(ref)} {model.word} is an input that the other model lacks: give a sample "
         "with the value at which it has no effect"
     )
 
 
-def _may_be_preprocessed(model: Model, ref: Ref, region: Region) -> bool:
+def _may_be_preprocessed(model: PreparedModel, ref: Ref, region: Region) -> bool:
     untouched = all(
         n.op in op_kinds.PLUMBING or not model.is_data((n.name, 0)) for n in region.nodes
     )

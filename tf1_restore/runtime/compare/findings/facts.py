@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Iterable, Iterator, NamedTuple
 
 from tf1_restore.core.string_enum import StringEnum
-from tf1_restore.runtime.compare.models.model import Model
+from tf1_restore.runtime.compare.models.model import PreparedModel
 from tf1_restore.structure import op_kinds
 from tf1_restore.structure.dataflow import Node, Ref, listed, numbers_in
 
@@ -33,13 +33,16 @@ class Fact(NamedTuple):
     key: str  # equal for two spellings of one thing
     text: str
     node: str
+    op: str  # the node's type
 
 
+MAX_POOLING, AVERAGE_POOLING = "max pooling", "average pooling"
 _POOLS = {
-    **dict.fromkeys(("MaxPool", "MaxPoolV2", "MaxPool3D"), "max pooling"),
-    **dict.fromkeys(("AvgPool", "AvgPool3D"), "average pooling"),
+    **dict.fromkeys(("MaxPool", "MaxPoolV2", "MaxPool3D"), MAX_POOLING),
+    **dict.fromkeys(("AvgPool", "AvgPool3D"), AVERAGE_POOLING),
 }
-_GLOBAL_POOLS = {"Max": "max pooling", "Mean": "average pooling", "Sum": "sum pooling"}
+_GLOBAL_POOLS = {"Max": MAX_POOLING, "Mean": AVERAGE_POOLING, "Sum": "sum pooling"}
+POOLINGS = {**_POOLS, **_GLOBAL_POOLS}
 _VERBS = {
     "Mul": "multiplied by",
     "RealDiv": "divided by",
@@ -54,15 +57,15 @@ _VERBS = {
 }
 
 
-def facts_of(model: Model, nodes: Iterable[Node], in_a_norm: bool) -> Iterator[Fact]:
+def facts_of(model: PreparedModel, nodes: Iterable[Node], in_a_norm: bool) -> Iterator[Fact]:
     """With `in_a_norm`, a mean is no pooling."""
     for each in nodes:
         node = model.forward.nodes.get(each.name)
         for topic, key, *text in _facts(model, node, in_a_norm) if node else ():
-            yield Fact(Topic(topic), key, text[0] if text else key, each.name)
+            yield Fact(Topic(topic), key, text[0] if text else key, each.name, each.op)
 
 
-def _facts(model: Model, node: Node, in_a_norm: bool) -> Iterator[tuple[str, ...]]:
+def _facts(model: PreparedModel, node: Node, in_a_norm: bool) -> Iterator[tuple[str, ...]]:
     op = node.op
     if op in op_kinds.FUSED_NORMS:
         yield Topic.EPSILON, f"{node.attribute('epsilon') or 1e-4:.3g}"
@@ -95,7 +98,7 @@ def _facts(model: Model, node: Node, in_a_norm: bool) -> Iterator[tuple[str, ...
         yield Topic.TRANSPOSE, str([int(axis) for axis in order])
 
 
-def _arithmetic(model: Model, node: Node) -> Iterator[tuple[str, ...]]:
+def _arithmetic(model: PreparedModel, node: Node) -> Iterator[tuple[str, ...]]:
     forward, op = model.forward, node.op
     constants = [_numbers(model, ref) for ref in node.inputs]
     if len(constants) != 2 or sum(each is not None for each in constants) != 1:
@@ -125,7 +128,7 @@ def _arithmetic(model: Model, node: Node) -> Iterator[tuple[str, ...]]:
     yield Topic.CONSTANT, key, f"{_VERBS[op]} {number}"
 
 
-def _window(model: Model, node: Node) -> Iterator[tuple[str, ...]]:
+def _window(model: PreparedModel, node: Node) -> Iterator[tuple[str, ...]]:
     first = str(node.attribute("data_format")).startswith("NC")
 
     def spatial(values: Iterable[object]) -> list[object]:
@@ -150,7 +153,7 @@ def _window(model: Model, node: Node) -> Iterator[tuple[str, ...]]:
     yield Topic.PADDING, f"{explicit} {mode.replace('EXPLICIT', '').strip()}".strip() or "explicit"
 
 
-def _numbers(model: Model, ref: Ref) -> tuple[float, ...] | None:
+def _numbers(model: PreparedModel, ref: Ref) -> tuple[float, ...] | None:
     node = model.forward.nodes.get(ref[0])
     if node is None or node.name in model.forward.variables:
         return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Iterator, Sequence
 
 from tf1_restore.runtime.compare.layer_pairs import Models
-from tf1_restore.runtime.compare.models.model import Model, Region
+from tf1_restore.runtime.compare.models.model import PreparedModel, Region
 from tf1_restore.structure.dataflow import Node, numbers_in
 
 
@@ -22,7 +22,7 @@ def other_setting(models: Models, regions: Sequence[Region]) -> str:
     return ""
 
 
-def _settings(model: Model, node: Node) -> Iterator[tuple[str, str]]:
+def _settings(model: PreparedModel, node: Node) -> Iterator[tuple[str, str]]:
     for position, ref in enumerate(node.inputs):
         values = numbers_in(model.nodes.get(model.forward.origin(ref)[0]))
         if values is not None:

@@ -15,7 +15,7 @@ from tf1_restore.runtime.compare.experiment import Experiment
 from tf1_restore.runtime.compare.findings.causes import Cause, Causes, covered_layers
 from tf1_restore.runtime.compare.findings.doubts import Doubts
 from tf1_restore.runtime.compare.findings.endings import Endings
-from tf1_restore.runtime.compare.findings.facts import Topic
+from tf1_restore.runtime.compare.findings.facts import AVERAGE_POOLING, MAX_POOLING, POOLINGS, Topic
 from tf1_restore.runtime.compare.findings.spellings import mismatches, settle
 from tf1_restore.runtime.compare.findings.weights import ChangedWeight
 from tf1_restore.runtime.compare.layer_pairs import SIDES, SOURCE, TARGET, LayerPair
@@ -25,7 +25,7 @@ from tf1_restore.runtime.compare.models.model import tensor_name
 _STRETCH = 1000.0
 
 
-class Finding(NamedTuple):
+class Observation(NamedTuple):
     verdict: Verdict
     error: float | None = None
     text: str = ""
@@ -37,7 +37,9 @@ class Judge:
     ) -> None:
         self._experiment, self._both, self._doubts = experiment, experiment.both, doubts
         self._changed = {each.name: each for each in changed}
-        self._findings: dict[LayerPair, list[Finding]] = {p: [] for p in self._both.layers.pairs}
+        self._findings: dict[LayerPair, list[Observation]] = {
+            p: [] for p in self._both.layers.pairs
+        }
         measured = experiment.measure()
         values = (experiment.source.values, measured.run.values)
         self._random = [experiment.random_tensors(side, values[side]) for side in SIDES]
@@ -54,16 +56,18 @@ class Judge:
         ]
         for ending in self._endings.found:
             if ending.refs is None:
-                self._findings[ending.layer].append(Finding(ending.verdict, None, ending.reason))
+                self._findings[ending.layer].append(
+                    Observation(ending.verdict, None, ending.reason)
+                )
                 continue
             cut = Cut(ending.layer, Place.END, ending.refs)
             if ending.verdict == Verdict.AGREES:
-                self._record(cut, Finding(Verdict.AGREES, ending.error))
+                self._record(cut, Observation(Verdict.AGREES, ending.error))
                 agreeing.append(cut)
             else:
                 self._record_mismatch(cut, ending.error or math.inf)
         for layer, doubt in self._doubts.further_inputs():
-            self._findings[layer].append(Finding(Verdict.NOT_COMPARED, None, doubt))
+            self._findings[layer].append(Observation(Verdict.NOT_COMPARED, None, doubt))
         outputs = self._outputs()
         self._try_large_values(agreeing)
         rows = [
@@ -97,7 +101,7 @@ class Judge:
         if reason or found is None:
             lead = "what leads to it: " if cut.place == Place.ENTRY else ""
             text = lead + (reason or "it lies in a branch that these inputs do not take")
-            self._record(cut, Finding(Verdict.NOT_COMPARED, None, text))
+            self._record(cut, Observation(Verdict.NOT_COMPARED, None, text))
             return False
         if found.error > self._experiment.limits[cut]:
             self._record_mismatch(cut, found.error)
@@ -106,9 +110,9 @@ class Judge:
         if not value.size or np.isnan(value).any():
             gives = "NaN" if value.size else "nothing"
             text = f"the source gives {gives} on these inputs: give a sample"
-            self._record(cut, Finding(Verdict.NOT_COMPARED, None, text))
+            self._record(cut, Observation(Verdict.NOT_COMPARED, None, text))
             return False
-        self._record(cut, Finding(Verdict.AGREES, found.error))
+        self._record(cut, Observation(Verdict.AGREES, found.error))
         return True
 
     def _not_compared(self, cut: Cut) -> str:
@@ -120,7 +124,7 @@ class Judge:
                 return f"{self._random[side][ref]} {word} is random"
         return ""
 
-    def _record(self, cut: Cut, finding: Finding, but: Container[LayerPair] = ()) -> None:
+    def _record(self, cut: Cut, finding: Observation, but: Container[LayerPair] = ()) -> None:
         """For each layer that the cut tests. An agreeing entry does not test its own layer."""
         layers = covered_layers(self._both, self._causes.regions(cut))
         if cut.layer not in layers and finding.verdict != Verdict.AGREES:
@@ -147,11 +151,11 @@ class Judge:
             cause = self._causes.name(cut, rearranged)
             doubt = self._doubts.about(regions, covered)
             if doubt and cause.topic not in (Topic.EPSILON, Topic.FORGET_BIAS):
-                self._record(cut, Finding(Verdict.NOT_COMPARED, None, doubt))
+                self._record(cut, Observation(Verdict.NOT_COMPARED, None, doubt))
                 return
         text = cause.text + (self._shapes(cut) if math.isinf(error) and cause.text else "")
-        self._findings[cause.layer].append(Finding(Verdict.DIFFERS, error, text))
-        joint = Finding(
+        self._findings[cause.layer].append(Observation(Verdict.DIFFERS, error, text))
+        joint = Observation(
             Verdict.NOT_COMPARED, None, f"it cannot be run apart from {cause.layer.name}"
         )
         for layer in covered:
@@ -167,18 +171,14 @@ class Judge:
         doubtful = {}
         for cut in agreeing:
             cause = self._causes.in_the_ops(cut)
-            if cause and (
-                cause.topic == Topic.ACTIVATION
-                or "at least" in cause.text
-                or "at most" in cause.text
-            ):
+            if cause is None:
+                continue
+            pools = {POOLINGS.get(op) for op in cause.ops}
+            if cause.topic == Topic.ACTIVATION or cause.ops & {"Maximum", "Minimum"}:
                 doubtful[cut] = cause
-            elif cause and (
-                cause.topic == Topic.DILATION
-                or ("max pooling" in cause.text and "average pooling" in cause.text)
-            ):
+            elif cause.topic == Topic.DILATION or pools >= {MAX_POOLING, AVERAGE_POOLING}:
                 text = f"{cause.text}, which these inputs are too short to show: give a sample"
-                self._findings[cause.layer].append(Finding(Verdict.NOT_COMPARED, None, text))
+                self._findings[cause.layer].append(Observation(Verdict.NOT_COMPARED, None, text))
         if not doubtful or any(each.given is not None for each in self._both.inputs.all):
             return
         self._experiment.stretch_inputs(_STRETCH)
@@ -193,7 +193,7 @@ class Judge:
             if found and finite and found.error > closeness.COARSEST:
                 cause = self._causes.name(cut)
                 text = f"{cause.text}; it shows on large values"
-                self._findings[cause.layer].append(Finding(Verdict.DIFFERS, found.error, text))
+                self._findings[cause.layer].append(Observation(Verdict.DIFFERS, found.error, text))
 
     def _outputs(self) -> dict[str, float]:
         pairs, source = self._endings.outputs, self._experiment.source
@@ -218,7 +218,7 @@ class Judge:
                     f"every layer agrees, but rounding grows to {error:.2g} by {tensor_name(new)}"
                 )
                 self._findings[self._both.tails[TARGET].ends[new]].append(
-                    Finding(Verdict.NOT_COMPARED, None, text)
+                    Observation(Verdict.NOT_COMPARED, None, text)
                 )
         return outputs
 
@@ -241,13 +241,13 @@ class Judge:
         if changed:
             measured = (f.error for f in findings if f.verdict == Verdict.DIFFERS and not f.text)
             error = next(measured, max(each.error for each in changed))
-            findings.insert(0, Finding(Verdict.DIFFERS, error, _weights_differ(changed)))
+            findings.insert(0, Observation(Verdict.DIFFERS, error, _weights_differ(changed)))
         if not layer.usages[SOURCE]:
             findings.append(
-                Finding(Verdict.NOT_COMPARED, None, "the source's forward pass does not use it")
+                Observation(Verdict.NOT_COMPARED, None, "the source's forward pass does not use it")
             )
         findings = findings or [
-            Finding(Verdict.NOT_COMPARED, None, "nothing that both models compute comes of it")
+            Observation(Verdict.NOT_COMPARED, None, "nothing that both models compute comes of it")
         ]
         order = (Verdict.DIFFERS, Verdict.NOT_COMPARED, Verdict.AGREES)
         worst = min(findings, key=lambda each: order.index(each.verdict))

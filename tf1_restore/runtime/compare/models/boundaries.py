@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple, Sequence
 
 from tf1_restore.core.index import is_float
-from tf1_restore.runtime.compare.models.model import Model
+from tf1_restore.runtime.compare.models.model import PreparedModel
 from tf1_restore.structure import op_kinds
 from tf1_restore.structure.dataflow import Ref
 from tf1_restore.structure.uses import Usage, Use
@@ -16,7 +16,7 @@ _IN_A_NORM = op_kinds.SUMS | op_kinds.PRODUCTS | op_kinds.PLUMBING
 _MAX_STEPS = 40
 
 
-class Entry(NamedTuple):
+class LayerEntry(NamedTuple):
     tensor: Ref
     readers: set[str]  # the layer's own
 
@@ -24,12 +24,14 @@ class Entry(NamedTuple):
 class Application(NamedTuple):
     """One place at which a layer is applied. Some have no one entry, or no one exit."""
 
-    entry: Entry | None
+    entry: LayerEntry | None
     exit: Ref | None
     is_recurrent: bool = False
 
 
-def applications(model: Model, usages: Sequence[Usage], normalizes: bool) -> list[Application]:
+def applications(
+    model: PreparedModel, usages: Sequence[Usage], normalizes: bool
+) -> list[Application]:
     """In the order of the graph. The first usage is that of the kernel, if there is one."""
     sites = [
         sorted((n.name for n in each.sites), key=model.positions.__getitem__) for each in usages
@@ -61,13 +63,13 @@ def applications(model: Model, usages: Sequence[Usage], normalizes: bool) -> lis
     return found
 
 
-def _part_count(model: Model, usage: Usage) -> int:
+def _part_count(model: PreparedModel, usage: Usage) -> int:
     side = model.side
     own = (node for node in side.boxes if side.variables.get(node) == usage.variable)
     return len({side.boxes[node] for node in own}) or 1
 
 
-def _first_meeting(model: Model, sites: Sequence[str]) -> str | None:
+def _first_meeting(model: PreparedModel, sites: Sequence[str]) -> str | None:
     """The first node that comes after all the sites, or is the last of them."""
     reached = [{name} for name in sites]
     for _ in range(_MAX_STEPS // 4):
@@ -78,7 +80,7 @@ def _first_meeting(model: Model, sites: Sequence[str]) -> str | None:
     return None
 
 
-def _meeting_of_all_paths(model: Model, sites: Sequence[str]) -> str | None:
+def _meeting_of_all_paths(model: PreparedModel, sites: Sequence[str]) -> str | None:
     """In `x * scale + (offset - mean * scale)`, the last sum lies beyond every variable."""
     frontier = set(sites)
     for _ in range(_MAX_STEPS):
@@ -90,14 +92,14 @@ def _meeting_of_all_paths(model: Model, sites: Sequence[str]) -> str | None:
     return frontier.pop() if len(frontier) == 1 else None
 
 
-def _exit(model: Model, name: str) -> Ref | None:
+def _exit(model: PreparedModel, name: str) -> Ref | None:
     users = model.value_users(name)
     if len(users) == 1 and model.nodes[users[0]].op == "BatchToSpaceND":  # a dilation's other half
         name = users[0]
     return (name, 0) if model.can_watch((name, 0)) else None
 
 
-def _data_entry(model: Model, site: str) -> Entry | None:
+def _data_entry(model: PreparedModel, site: str) -> LayerEntry | None:
     forward, operands = model.forward, model.nodes[site].inputs
     data = [ref for ref in operands if model.is_data(ref)]
     drawn = [ref for ref in operands if forward.origin(ref)[0] not in forward.weights]
@@ -106,8 +108,8 @@ def _data_entry(model: Model, site: str) -> Entry | None:
 
 
 def _common_source(
-    model: Model, end: str, sites: Sequence[str], takes_moments: bool
-) -> Entry | None:
+    model: PreparedModel, end: str, sites: Sequence[str], takes_moments: bool
+) -> LayerEntry | None:
     """The nearest tensor from which all the data in these ops comes."""
     frontier = {(end, 0)}
     passed: set[str] = set()
@@ -124,7 +126,7 @@ def _common_source(
     return None
 
 
-def _loop_entry(model: Model, sites: Sequence[str]) -> Entry | None:
+def _loop_entry(model: PreparedModel, sites: Sequence[str]) -> LayerEntry | None:
     """The sequence that the loop reads, if it reads only one."""
     found: dict[Ref, set[str]] = {}
     stack, seen = list(sites), set(sites)
@@ -146,11 +148,11 @@ def _loop_entry(model: Model, sites: Sequence[str]) -> Entry | None:
     return _before_preparing(model, chosen[0], found[chosen[0]]) if len(chosen) == 1 else None
 
 
-def _before_preparing(model: Model, ref: Ref, readers: set[str]) -> Entry | None:
+def _before_preparing(model: PreparedModel, ref: Ref, readers: set[str]) -> LayerEntry | None:
     entry = None
     while model.runs_once(ref[0]):
         if model.can_watch(ref):
-            entry = Entry(ref, readers)
+            entry = LayerEntry(ref, readers)
         node = model.nodes[ref[0]]
         if node.op not in _PREPARING or model.is_input(ref) or not node.inputs:
             break

@@ -7,7 +7,7 @@ from typing import Iterator, NamedTuple
 import numpy as np
 
 from tf1_restore.core.index import ANY_SHAPE, Shape, is_float
-from tf1_restore.runtime.compare.models.model import Model
+from tf1_restore.runtime.compare.models.model import PreparedModel
 from tf1_restore.runtime.compat.tensorflow_v1 import tf
 from tf1_restore.structure import op_kinds
 from tf1_restore.structure.dataflow import Constant, Node, Ref, numbers_in
@@ -30,7 +30,7 @@ class Sizes(NamedTuple):
     length: int | None = None  # for a vector of integers, which is mostly of sequence lengths
 
 
-def shape_for(model: Model, ref: Ref) -> Shape | None:
+def shape_for(model: PreparedModel, ref: Ref) -> Shape | None:
     """With -1 where any size may do. None if a wrong guess might reach a convolution."""
     declared = model.declared_shape(ref)
     if declared != ANY_SHAPE and declared[-1:] != (-1,):
@@ -54,7 +54,7 @@ def filled(shape: Shape, sizes: Sizes) -> Shape:
     )
 
 
-def id_limit(model: Model, ref: Ref) -> int | None:
+def id_limit(model: PreparedModel, ref: Ref) -> int | None:
     """The number of rows in the smallest table that the tensor picks from."""
     limits: list[float] = []
     for node in _readers(model, ref, None):
@@ -67,7 +67,7 @@ def id_limit(model: Model, ref: Ref) -> int | None:
 
 
 def make_up(
-    model: Model,
+    model: PreparedModel,
     ref: Ref,
     shape: Shape,
     sizes: Sizes,
@@ -89,7 +89,7 @@ def make_up(
     return _mask(shape) if shape or dtype == "bool" else np.asarray(sizes.batch)
 
 
-def is_a_mask(model: Model, ref: Ref) -> bool:
+def is_a_mask(model: PreparedModel, ref: Ref) -> bool:
     """For floats. Values between 0 and 1 would saturate the softmax behind `(1 - mask) * -1e4`."""
     readers = list(_readers(model, ref, _MOVES_A_MASK))
     if any(node.op in op_kinds.KERNELS or node.op in op_kinds.FUSED_NORMS for node in readers):
@@ -99,14 +99,14 @@ def is_a_mask(model: Model, ref: Ref) -> bool:
     return inverted or "mask" in ref[0].rpartition("/")[2].lower()
 
 
-def is_a_first_state(model: Model, ref: Ref) -> bool:
+def is_a_first_state(model: PreparedModel, ref: Ref) -> bool:
     """Whether a loop or a fused cell starts from it."""
     readers = _readers(model, ref, _MOVES_A_MASK | op_kinds.SPLITS | {"Slice"})
     starts = any(node.op == LOOP_STATE or node.op in op_kinds.CELLS for node in readers)
     return starts and is_float(model.dtype(ref))
 
 
-def _holds_ids(model: Model, ref: Ref) -> bool:
+def _holds_ids(model: PreparedModel, ref: Ref) -> bool:
     """For floats, which is what a Keras input is unless told otherwise."""
     readers = _readers(model, ref, _MOVES_A_MASK)
     return any(op_kinds.KERNELS.get(n.op) == "table" or n.op == "OneHot" for n in readers)
@@ -125,7 +125,7 @@ def _padding(length: int) -> int:
     return max(length // 4, 1)
 
 
-def _readers(model: Model, ref: Ref, through: frozenset[str] | None) -> Iterator[Node]:
+def _readers(model: PreparedModel, ref: Ref, through: frozenset[str] | None) -> Iterator[Node]:
     """Nearest first. With `through` as None, it goes on as far as the first layers."""
     ring = [n for n in model.users.get(ref[0], ()) if ref in model.nodes[n].inputs]
     seen = set(ring)
@@ -141,14 +141,14 @@ def _readers(model: Model, ref: Ref, through: frozenset[str] | None) -> Iterator
         seen.update(ring)
 
 
-def _stored_shape(model: Model, name: str) -> Shape:
+def _stored_shape(model: PreparedModel, name: str) -> Shape:
     if name in model.forward.variables:
         return model.forward.variables[name].shape
     value = model.nodes[name].attribute("value") if name in model.nodes else None
     return value.shape if isinstance(value, Constant) else ()
 
 
-def _needed_by(model: Model, node: Node) -> Shape:
+def _needed_by(model: PreparedModel, node: Node) -> Shape:
     """The shape that the op needs of its data; empty if it does not say."""
     operands = [model.forward.origin(each)[0] for each in node.inputs]
     family = op_kinds.KERNELS.get(node.op)
@@ -170,7 +170,9 @@ def _needed_by(model: Model, node: Node) -> Shape:
     return (-1, channels, *sides) if first else (-1, *sides, channels)
 
 
-def _text(model: Model, ref: Ref, shape: Shape, random: np.random.RandomState) -> np.ndarray:
+def _text(
+    model: PreparedModel, ref: Ref, shape: Shape, random: np.random.RandomState
+) -> np.ndarray:
     ops = " ".join(node.op for node in _readers(model, ref, None))
     if "DecodeWav" in ops:
         sound = random.uniform(-0.5, 0.5, [16000, 1]).astype(np.float32)

@@ -40,7 +40,7 @@ def ref_of(reference: str) -> Ref:
     return node_name(reference), output_number(reference)
 
 
-class Model:
+class PreparedModel:
     def __init__(
         self,
         side: Side,

@@ -61,7 +61,9 @@ def prepare(
     ends = {
         node.name
         for node in graph_def.node
-        if node.name not in used and forward.origin((node.name, 0))[0] in forward.activations
+        if node.name not in used
+        and forward.origin((node.name, 0))[0] in forward.activations
+        and not node.op.endswith("Switch")  # the gradient of a cond leaves these, for their shapes
     }
     computed = forward.activations - update_formulas(forward)
     wanted = {*kept, *ends, *(name.partition("//")[0] for name in computed)}

@@ -12,7 +12,7 @@ from typing import Any, Callable, Iterable, Mapping, NamedTuple, Sequence
 import numpy as np
 
 from tf1_restore.core.errors import CheckpointError
-from tf1_restore.runtime.compare.models.model import Model, ref_of, tensor_name
+from tf1_restore.runtime.compare.models.model import PreparedModel, ref_of, tensor_name
 from tf1_restore.runtime.compare.models.preparing import TABLE_FILLERS
 from tf1_restore.runtime.compat import internals
 from tf1_restore.runtime.compat.tensorflow_v1 import gist, tf, unoptimized
@@ -40,7 +40,7 @@ class Failure(NamedTuple):
 
 
 class ProbedModel:
-    def __init__(self, model: Model, watched: Sequence[Ref], inputs: Iterable[Ref]) -> None:
+    def __init__(self, model: PreparedModel, watched: Sequence[Ref], inputs: Iterable[Ref]) -> None:
         self.model, self._watched = model, watched
         self._watcher: Watcher = lambda ref, value: value
         self._interrupt: BaseException | None = None

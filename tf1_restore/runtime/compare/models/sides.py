@@ -26,7 +26,7 @@ from tf1_restore.storage.graphs.graph_files import GraphFile, graph_beside, read
 from tf1_restore.storage.graphs.variables import GraphVariables, with_graph_hints
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.slices import Box
-from tf1_restore.structure.dataflow import Variable
+from tf1_restore.structure.dataflow import GraphVariable
 
 
 @dataclass
@@ -36,7 +36,7 @@ class Side:
     source: Source
     catalog: Catalog
     graph_def: Any  # a copy, free to edit
-    variables: dict[str, Variable]  # by node
+    variables: dict[str, GraphVariable]  # by node
     boxes: Mapping[str, Box] = field(default_factory=dict)  # by node, for the parts of a variable
     assets: Mapping[str, str] = field(default_factory=dict)  # tensors, and the paths to feed them
     stand_ins: dict[str, str] = field(default_factory=dict)  # a variable, and the key to read
@@ -92,7 +92,7 @@ def open_side(source: Source) -> Side:
     variables = {}
     for node in (*saved.nodes("variables"), *keys):
         stored = bare(keys.get(node) or saved.full_name(node))
-        variables[node] = Variable(names.get(stored, stored), saved.shape(node))
+        variables[node] = GraphVariable(names.get(stored, stored), saved.shape(node))
     return Side(source, catalog, graph_def, variables, saved.boxes(), assets)
 
 
@@ -116,7 +116,7 @@ def _live_side(source: SessionSource) -> Side:
     for name, (entry, parts) in model_variables(graph).items():
         for part, box in parts:
             nodes = [copy.op.name for copy in copies(part)]
-            variables.update(dict.fromkeys(nodes, Variable(name, entry.shape)))
+            variables.update(dict.fromkeys(nodes, GraphVariable(name, entry.shape)))
             boxes.update(dict.fromkeys(nodes, box) if box else {})
     try:
         graph_def = graph.as_graph_def(add_shapes=True)

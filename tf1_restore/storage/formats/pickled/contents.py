@@ -22,7 +22,7 @@ _PLAIN_DTYPE = re.compile(r"[biufcSU]\d{1,6}$")
 _MAX_DEPTH = 32
 
 
-class Found(NamedTuple):
+class PickledTensor(NamedTuple):
     path: tuple[str, ...]
     tensor: Any
     in_an_optimizer: bool
@@ -43,9 +43,11 @@ def explained(file: files.File, kind: str) -> Iterator[None]:
         raise CheckpointError(f"{file.path} {cause}.") from None
 
 
-def tensors_in(root: object, path: str, own: Callable[[Object], object]) -> dict[str, Found]:
+def tensors_in(
+    root: object, path: str, own: Callable[[Object], object]
+) -> dict[str, PickledTensor]:
     """By their keys, joined with `/`. `own` gives a format's tensor for an object, or None."""
-    found: dict[str, Found] = {}
+    found: dict[str, PickledTensor] = {}
     foreign: list[str] = []
     stack: list[tuple[tuple[str, ...], Any, bool]] = [((), root, False)]
     for _ in range(2 * limits.MAX_ENTRIES):  # one object may be referred to again and again
@@ -58,7 +60,7 @@ def tensors_in(root: object, path: str, own: Callable[[Object], object]) -> dict
         if tensor is not None or isinstance(value, np.ndarray):
             if name in found:
                 raise CheckpointError(f"{path} holds two tensors called {printable(name)}.")
-            found[name] = Found(keys, value if tensor is None else tensor, in_an_optimizer)
+            found[name] = PickledTensor(keys, value if tensor is None else tensor, in_an_optimizer)
         elif isinstance(value, Object):
             foreign.append(f"{name or 'all of it'} ({value.maker})")
         elif isinstance(value, (dict, list, tuple)):
@@ -77,7 +79,7 @@ def tensors_in(root: object, path: str, own: Callable[[Object], object]) -> dict
     return found
 
 
-def _report(path: str, found: Mapping[str, Found], foreign: list[str]) -> None:
+def _report(path: str, found: Mapping[str, PickledTensor], foreign: list[str]) -> None:
     listed = printable(first_few(foreign))
     if not found and foreign:
         raise CheckpointError(

@@ -10,7 +10,7 @@ import numpy as np
 from tf1_restore.core.errors import CheckpointError
 from tf1_restore.core.index import Entry, Hints, element_count
 from tf1_restore.core.roles import Role
-from tf1_restore.storage.formats.pickled.contents import Found, explained, tensors_in
+from tf1_restore.storage.formats.pickled.contents import PickledTensor, explained, tensors_in
 from tf1_restore.storage.formats.pickled.torch_containers import (
     View,
     read_container,
@@ -158,7 +158,7 @@ def _span(view: View) -> int:
     return 1 + sum((size - 1) * stride for size, stride in zip(view.shape, view.strides))
 
 
-def _model_key(found: Mapping[str, Found]) -> str | None:
+def _model_key(found: Mapping[str, PickledTensor]) -> str | None:
     """The key under which a training checkpoint has its `state_dict`."""
     paths = [each.path for each in found.values() if not each.in_an_optimizer]
     keys = {path[0] for path in paths if len(path) > 1}
@@ -166,7 +166,7 @@ def _model_key(found: Mapping[str, Found]) -> str | None:
     return usual or (keys.pop() if len(keys) == 1 else None)
 
 
-def _hints(found: Found, model: str | None) -> Hints:
+def _hints(found: PickledTensor, model: str | None) -> Hints:
     if found.in_an_optimizer:
         return Hints(role=Role.OPTIMIZER)
     is_of_the_model = len(found.path) > 1 and found.path[0] == model

@@ -65,6 +65,10 @@ def diff(
     An element differs if it moved by more than `atol + rtol * abs(old)`. NaN equals NaN. Renames
     and `pair_by` apply to the names of `old`, and filters then see those of both sides.
 
+    Against a record, `roles` goes by the recorded roles. Of a variable that the restore filled in
+    part, only that part is compared. Training state and moving averages that the run does not save
+    are left out.
+
     Args:
         old: A path, an opened checkpoint or a dict of arrays. The path of a restore's `record`
             stands for the values that the restore gave.

@@ -53,6 +53,11 @@ def rewrite(
 
     The plan's notes say where it was written, and whether with a `.meta`.
 
+    A trailing `:0` is dropped from a key, unless the source is a TensorFlow checkpoint, whose graph
+    asks for that key. Under `ema`, an average that was saved without its weight takes the weight's
+    name. `link` verifies only data files that are newer than their index, because those may belong
+    to a save that is under way.
+
     Args:
         source: A path, an opened checkpoint or a dict of arrays. A list of these and `Part`s is
             merged.

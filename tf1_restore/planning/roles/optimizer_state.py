@@ -1,4 +1,14 @@
-"""Finds an optimizer's tensors by their names, their shapes and their siblings."""
+"""Finds an optimizer's tensors by their names, their shapes and their siblings.
+
+Any of these makes a tensor a slot. So does its use by an update op, which `by_ops` finds.
+
+- It is not trainable, is named after a weight of its shape, and ends in an optimizer's name or in
+  `opt`, `optim` or `optimizer`: `w/AdamOptimizer`, `w/d_optim`.
+- It is named after a weight and has one of Adafactor's endings, in any shape: `w/adafactor_vr`.
+- Several weights have the same pair of tensors under their names: `w/x_m` and `w/x_v`.
+- It has a Keras slot's name under a Keras optimizer's scope. An optimizer with a custom name is
+  known by its counter and settings: `mine/w/m` beside `mine/iter` and `mine/decay`.
+"""
 
 from __future__ import annotations
 

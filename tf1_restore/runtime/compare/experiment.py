@@ -77,7 +77,11 @@ class Experiment:
         return Measured(self._run_target(watch), matches, shapes, reordered)
 
     def allow_for_rounding(self) -> None:
-        """Where values cancel, as under a large mean, rounding alone exceeds the tolerance."""
+        """Where values cancel, as under a large mean, rounding alone exceeds the tolerance.
+
+        So each limit rises to ten times what rounding its inputs does to the source's layer, but
+        never above the square root of the tolerance.
+        """
         random, cuts = np.random.RandomState(0), self.both.cuts.at[SOURCE]
 
         def jittered(value: np.ndarray) -> np.ndarray:

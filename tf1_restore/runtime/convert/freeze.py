@@ -111,7 +111,11 @@ def freeze(
 ) -> Frozen:
     """Merges a graph and its weights, compares the result with the original, and gives a `Frozen`.
 
-    Its limits are in docs/converting.md.
+    The comparison runs no op that writes, saves, prints, enqueues or calls Python. If an output
+    only waits for such an op, the op stays in the result, and a note names it. Tables are filled
+    afresh, so the result follows a vocabulary file that changed after a session read it.
+
+    The graph gets the repairs of `import_meta_graph`. The limits are in docs/converting.md.
 
     Args:
         source: A saved graph's path, a `GraphDef` or a session.

@@ -1,4 +1,8 @@
-"""Makes up a valid value for a tensor, from what the graph does with it."""
+"""Makes up a valid value for a tensor, from what the graph does with it.
+
+Ids stay within their table. The last example of a batch is padded: its mask and its ids end in
+zeros, and its length is shorter. The outputs of a queue or an iterator are made up likewise.
+"""
 
 from __future__ import annotations
 

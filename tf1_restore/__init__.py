@@ -4,7 +4,7 @@ Importing this package loads neither TensorFlow nor NumPy: each name is imported
 public names are those of this module, `restore_flags` and `slim`. Other modules, and names that
 begin with `_`, may change. Warnings and plans go to the logger `tf1_restore`.
 
-The options that choose, rename and reshape tensors are in docs/patterns.md. The functions that work
+The options that choose, rename and reshape tensors are in docs/options.md. The functions that work
 on files do what the commands in docs/commands.md do. Their results are frozen dataclasses with the
 keys of the command's JSON.
 

@@ -48,7 +48,7 @@ class _SourceFlag(flags.Flag):
 
 
 def define(prefix: str = "", flag_values: flags.FlagValues = flags.FLAGS) -> None:
-    """Defines `--restore_from` and the other flags in docs/patterns.md.
+    """Defines `--restore_from` and the other flags in docs/options.md.
 
     Args:
         prefix: Text to put before each name, so that "ft_" gives `--ft_restore_from`.

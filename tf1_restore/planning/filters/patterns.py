@@ -1,4 +1,4 @@
-"""One pattern, and the names that it takes. The rules are in docs/patterns.md."""
+"""One pattern, and the names that it takes. The rules are in docs/options.md."""
 
 from __future__ import annotations
 

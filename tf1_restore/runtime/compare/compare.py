@@ -46,7 +46,7 @@ def compare(
 
     The options are those of the restore, and say which layers correspond. Each of the target's
     layers gets the input that its counterpart had. Both models run as copies, so nothing in a
-    session or its graph changes. See docs/comparing.md.
+    session or its graph changes. See docs/porting.md.
 
     Args:
         source: A checkpoint with its `.meta`, a SavedModel, a frozen graph, a session, or an

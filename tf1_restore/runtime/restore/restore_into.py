@@ -55,7 +55,7 @@ def restore_into(
     """Sets all the planned variables of an eager model, or on an error none. Gives the `Plan`.
 
     A variable's name is its layer's path without the model's own name, such as `fc/kernel`. See
-    docs/converting.md.
+    docs/porting.md.
 
     Args:
         model: A built Keras model, a `tf.Module`, a list of eager variables, or a mapping from

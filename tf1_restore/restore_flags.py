@@ -115,7 +115,7 @@ def from_slim_flags(
 
     It takes the model variables whose names do not start with one of `--checkpoint_exclude_scopes`,
     with their moving averages. A checkpoint in `--train_dir` wins. The flags of `define()` apply
-    too, as docs/migrating.md explains. The other keywords are arguments of `Restorer`.
+    too, as docs/training.md explains. The other keywords are arguments of `Restorer`.
 
     Args:
         flag_values: The set that holds the parsed flags.
@@ -151,7 +151,7 @@ def from_bert_flags(
 
     It takes the trainable variables that the checkpoint has, with their layers' statistics and
     moving averages, and refuses if they are less than half of what the filters select. The flags
-    of `define()` apply too, as docs/migrating.md explains. The other keywords are arguments of
+    of `define()` apply too, as docs/training.md explains. The other keywords are arguments of
     `Restorer`.
 
     Args:

@@ -1,7 +1,7 @@
 """slim's functions for choosing and restoring variables: `from tf1_restore import slim`.
 
 Signatures and selections are exactly slim's, so patterns here are regular expressions that are
-matched at the start of `variable.name`. The few differences are in docs/migrating.md.
+matched at the start of `variable.name`. The few differences are in docs/training.md.
 """
 
 from __future__ import annotations

@@ -115,7 +115,7 @@ def freeze(
     only waits for such an op, the op stays in the result, and a note names it. Tables are filled
     afresh, so the result follows a vocabulary file that changed after a session read it.
 
-    The graph gets the repairs of `import_meta_graph`. The limits are in docs/converting.md.
+    The graph gets the repairs of `import_meta_graph`. The limits are in docs/commands.md.
 
     Args:
         source: A saved graph's path, a `GraphDef` or a session.

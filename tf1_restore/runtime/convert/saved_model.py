@@ -77,7 +77,7 @@ def to_saved_model(
     """Writes the model as a SavedModel, once that agrees with the original. Gives a `SavedModel`.
 
     It has the tag `serve` and the signature `serving_default`. Its variables are resource
-    variables, so TensorFlow 2 can go on training them. See docs/converting.md.
+    variables, so TensorFlow 2 can go on training them. See docs/commands.md.
 
     Args:
         source: A saved graph's path, a `GraphDef` or a session.

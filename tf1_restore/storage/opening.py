@@ -50,7 +50,7 @@ class Checkpoint:
 
         A scalar is a 0-d array, and a string tensor holds `bytes`. Quantized dtypes come as plain
         integers. bfloat16 comes as `ml_dtypes.bfloat16`. Without that extra (see
-        docs/installing.md), it comes as float32 with the same values.
+        docs/guide.md), it comes as float32 with the same values.
 
         Args:
             name: The tensor's name in the checkpoint.

@@ -98,7 +98,7 @@ def _blocks(name: str, item: object) -> Iterator[str]:
             [f"| {'Argument' if listed else 'Attribute'} | Meaning |", "|---|---|", *rows]
         )
     if options:
-        yield "The options in the signature are explained in [Choosing what to restore](options.md)."
+        yield "The options in the signature are in [Choosing what to restore](options.md)."
     if "Example" in parts:
         yield f"```pycon\n{parts['Example']}\n```"
 

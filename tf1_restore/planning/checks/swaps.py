@@ -98,11 +98,17 @@ def _by_structure(matching: Matching) -> dict[str, str]:
     except Error:  # with no graph there is no evidence
         return {}
     unlike = {name for layer in pairs.unlike for name in layer}
+
+    def could_be_mistaken(one: str, other: str) -> bool:
+        """A graph that lacks either, or uses them otherwise, is damaged or is another model's."""
+        places = [source.place(source.followers.get(name, name)) for name in (one, other)]
+        return all(places) and len({(p[1].use, p[1].shape) for p in places if p}) == 1
+
     return {
         name: old
         for name, old in pairs.origins.items()
         if name in matching.found and old in source.entries and name not in unlike
-        if source.entries[old].shape == source.entries[matching.found[name]].shape
+        if could_be_mistaken(old, matching.found[name])
     }
 
 

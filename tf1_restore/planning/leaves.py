@@ -1,0 +1,24 @@
+"""The last word of a variable's name, and the words that libraries use for the same thing."""
+
+from __future__ import annotations
+
+KERNEL = ("kernel", "weights", "weight", "w")
+BIAS = ("bias", "biases", "b")
+SCALE = ("gamma", "scale")
+OFFSET = ("beta", "offset")
+MEAN = ("moving_mean", "running_mean", "mean")
+VARIANCE = ("moving_variance", "running_var", "variance")
+
+# In the order in which layers usually create their variables.
+_KINDS = (KERNEL, ("recurrent_kernel",), BIAS, SCALE, OFFSET, MEAN, VARIANCE)
+_POSITIONS = {word: position for position, words in enumerate(_KINDS) for word in words}
+
+
+def last_word(name: str) -> str:
+    """What follows the last slash or dot."""
+    return name.replace(".", "/").rpartition("/")[2]
+
+
+def kind_of(name: str) -> int | None:
+    """A number that two names share if their last words are synonyms; None for an unknown word."""
+    return _POSITIONS.get(last_word(name).lower())

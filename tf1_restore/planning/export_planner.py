@@ -10,16 +10,12 @@ from tf1_restore.core.wording import counted, first_few
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.filters.include_exclude import resolve
 from tf1_restore.planning.findings import Findings
+from tf1_restore.planning.leaves import last_word
 from tf1_restore.planning.renames.new_names import Renaming
 from tf1_restore.planning.shapes.steps import transpose_step, transposes
 from tf1_restore.planning.torch_layout.arrangements import other_arrangements
 from tf1_restore.planning.torch_layout.axes import Orders, order_by_name, steps_to_torch
-from tf1_restore.planning.torch_layout.names import (
-    ending_in,
-    last_word,
-    looks_like_torch,
-    torch_names,
-)
+from tf1_restore.planning.torch_layout.names import ending_in, looks_like_torch, torch_names
 
 
 def plan_export(source: Catalog, selected: Sequence[str], findings: Findings) -> list[Assignment]:

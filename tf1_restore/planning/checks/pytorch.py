@@ -9,9 +9,9 @@ from tf1_restore.core.plan.rows import Problem, ProblemKind
 from tf1_restore.core.wording import counted, first_few
 from tf1_restore.planning.checks.axes import hides
 from tf1_restore.planning.fixes.layouts import shapes_of, transpose_option
+from tf1_restore.planning.leaves import last_word
 from tf1_restore.planning.pairing.matching import Matching
 from tf1_restore.planning.torch_layout.arrangements import other_arrangements
-from tf1_restore.planning.torch_layout.names import last_word
 from tf1_restore.planning.torch_layout.restoring import TorchLayout
 
 

@@ -10,8 +10,8 @@ from tf1_restore.core.plan.rows import Assignment, Problem, ProblemKind
 from tf1_restore.core.roles import Role
 from tf1_restore.core.wording import counted, first_few
 from tf1_restore.planning.catalog import Catalog
+from tf1_restore.planning.leaves import last_word
 from tf1_restore.planning.pairing.matching import Matching
-from tf1_restore.planning.torch_layout.names import last_word
 
 
 def untrained_state(graph: Catalog, chosen: Container[str]) -> list[str]:

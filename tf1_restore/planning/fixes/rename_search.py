@@ -15,6 +15,7 @@ from typing import Iterable, Mapping, NamedTuple, Sequence, Tuple
 
 from tf1_restore.core.index import Shape
 from tf1_restore.planning.fixes.rename_guesses import Guess, guesses
+from tf1_restore.planning.leaves import kind_of
 from tf1_restore.planning.renames.rules import Replace
 
 _Rules = Tuple[Guess, ...]
@@ -26,11 +27,6 @@ _SAMPLE = 200
 _FINALISTS = 12
 # Names renamed and scored in one search. It bounds the time, and unlike a clock it is repeatable.
 _BUDGET = 2_000_000
-
-_KNOWN_CHANGES = {
-    frozenset(pair.split())
-    for pair in ("weights kernel", "biases bias", "gamma scale", "beta offset", "beta bias")
-}
 
 
 class _State(NamedTuple):
@@ -163,8 +159,10 @@ def _distinct(states: Iterable[_State]) -> list[_State]:
 
 def _likeness(rules: _Rules) -> float:
     return sum(
-        1.0 if frozenset(rule) in _KNOWN_CHANGES else difflib.SequenceMatcher(None, *rule).ratio()
-        for rule in rules
+        1.0
+        if kind_of(old) is not None and kind_of(old) == kind_of(new)
+        else difflib.SequenceMatcher(None, old, new).ratio()
+        for old, new in rules
     )
 
 

@@ -9,22 +9,12 @@ from typing import Hashable, Iterator, Mapping, Sequence
 from tf1_restore.core.names import natural_key
 from tf1_restore.core.roles import TRAINING_STATE
 from tf1_restore.planning.catalog import Catalog
+from tf1_restore.planning.leaves import kind_of
 from tf1_restore.planning.pairing.automatic_names import AutomaticNames
 from tf1_restore.planning.pairing.pairs import Pairs, Request, Tie
 from tf1_restore.planning.torch_layout.names import is_counter
 
-# What a last segment says, in the order in which layers usually create their variables.
-_LEAVES = (
-    "kernel weights weight w",
-    "recurrent_kernel",
-    "bias biases b",
-    "gamma scale",
-    "beta offset",
-    "moving_mean running_mean mean",
-    "moving_variance running_var variance",
-)
 _NUMBERED = re.compile(r"_[0-9]{1,9}$")
-_KINDS = {leaf: kind for kind, leaves in enumerate(_LEAVES) for leaf in leaves.split()}
 
 
 def pair_by_order(request: Request) -> Pairs:
@@ -69,10 +59,6 @@ def _by_number(name: str) -> list[int]:
         int(segment.rpartition("_")[2]) if _NUMBERED.search(segment) else 0
         for segment in name.split("/")
     ]
-
-
-def kind_of(name: str) -> int | None:
-    return _KINDS.get(name.replace(".", "/").rpartition("/")[2].lower())
 
 
 def _by_kind(

@@ -7,18 +7,19 @@ from collections import Counter
 from typing import Container, Iterable, Mapping
 
 from tf1_restore.core.index import Index, Shape, element_count
+from tf1_restore.planning.leaves import BIAS, KERNEL, MEAN, OFFSET, SCALE, VARIANCE, last_word
 
 # PyTorch's last word, with TensorFlow's for a layer that has a kernel and for one that has none.
 _LEAVES = {
     "weight": (
-        "kernel weights weight w embeddings embedding depthwise_kernel depthwise_weights",
-        "gamma scale g alpha",
+        (*KERNEL, "embeddings", "embedding", "depthwise_kernel", "depthwise_weights"),
+        (*SCALE, "g", "alpha"),
     ),
-    "bias": ("bias biases b", "beta offset"),
-    "running_mean": ("moving_mean", "moving_mean"),
-    "running_var": ("moving_variance", "moving_variance"),
+    "bias": (BIAS, OFFSET),
+    "running_mean": (MEAN[:1], MEAN[:1]),
+    "running_var": (VARIANCE[:1], VARIANCE[:1]),
 }
-_TORCH_LEAF = {word: leaf for leaf, both in _LEAVES.items() for word in " ".join(both).split()}
+_TORCH_LEAF = {word: leaf for leaf, both in _LEAVES.items() for words in both for word in words}
 _TORCH_NAME = re.compile(rf"\.({'|'.join(_LEAVES)})\Z")
 _SEPARATOR = re.compile(r"[./]|_(?=[0-9]+(?:[./]|\Z))")
 _WRAPPERS = re.compile(r"(?<![^./])((module|_orig_mod)[./])+")  # of DataParallel, torch.compile
@@ -36,10 +37,6 @@ def is_counter(name: str) -> bool:
 def words_of(name: str) -> tuple[str, ...]:
     """Alike for `layer.0.fc`, `layer/0/fc` and `layer_0/fc`."""
     return tuple(_SEPARATOR.split(name))
-
-
-def last_word(name: str) -> str:
-    return name.replace(".", "/").rpartition("/")[2]
 
 
 class TensorFlowNames:
@@ -60,7 +57,7 @@ class TensorFlowNames:
         self._before_a_number = "/" if has_bare_numbers else "_"
         used = Counter(map(last_word, variables))
         self._usual = {
-            leaf: [max(each.split(), key=used.__getitem__) for each in both]
+            leaf: [max(each, key=used.__getitem__) for each in both]
             for leaf, both in _LEAVES.items()
         }
 

@@ -13,8 +13,8 @@ from tf1_restore.operations.arguments.accepting import accept
 from tf1_restore.operations.arguments.parts import Sources, index_source, open_parts
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.checks.unlisted import untrained_state
+from tf1_restore.planning.leaves import last_word
 from tf1_restore.planning.restore_planner import plan_restore
-from tf1_restore.planning.torch_layout.names import last_word
 from tf1_restore.runtime.restore.job import Job
 from tf1_restore.runtime.restore.saveables import SaveableLoading, saveable_keys
 from tf1_restore.runtime.restore.transfer import Transfer

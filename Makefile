@@ -1,5 +1,5 @@
-# TF picks the TensorFlow to use: 2.21, 2.15 or 1.15. Each gets its own environment in .venvs/.
-TF ?= 2.21
+# TF picks the TensorFlow to use: 2.22, 2.15 or 1.15. Each gets its own environment in .venvs/.
+TF ?= 2.22
 VENV := .venvs/tf$(TF)
 PYTHON := $(VENV)/bin/python
 # Some tests and benchmarks run stock 1.15 beside the TensorFlow under test.

@@ -12,6 +12,7 @@ from tf1_restore.core.index import Shape
 from tf1_restore.structure import op_kinds
 from tf1_restore.structure.dataflow import Dataflow, Node, Ref, Variable, numbers_in
 from tf1_restore.structure.flattening import LOOP_STATE, flatten
+from tf1_restore.structure.variances import with_plain_variances
 
 
 class ForwardPass:
@@ -31,7 +32,7 @@ class ForwardPass:
         self._origins: dict[str, Ref] = {}
         self._bundles: dict[str, tuple[Ref, ...]] = {}
         backward: set[str] = set()
-        for node in flatten(graph):
+        for node in with_plain_variances(flatten(graph)):
             inputs = tuple(map(self.origin, node.inputs))
             if node.op == "IdentityN":  # a call: some of its results may be gradients, and some not
                 self._bundles[node.name] = inputs

@@ -82,7 +82,9 @@ class _Tracer:
             ).items():
                 _connect(self._places[place], layer, link)
         layers = list(dict.fromkeys(each for each in self._places if isinstance(each, Layer)))
-        ends = (name for name, flow in self._flows.items() if name not in forward.consumers)
+        # The gradient of a square doubles its operand, which leads nowhere else and is no output.
+        read = forward.consumers.keys() | forward.read_backward
+        ends = (name for name in self._flows if name not in read)
         return Structure(
             tuple(layers),
             tuple(dict.fromkeys(each for layer in layers for each in layer.inputs)),

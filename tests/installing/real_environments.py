@@ -15,7 +15,7 @@ PYTHONS = {
     "2.4": "3.8",
     "2.10": "3.9",
     "2.13": "3.11",
-    "2.21": "3.11",
+    "2.22": "3.11",
 }
 PROGRAM = ROOT / "tests" / "installing" / "user_program.py"
 
@@ -72,7 +72,7 @@ def checkout(tmp_path):
     return copy_checkout(tmp_path / "checkout")
 
 
-@pytest.mark.parametrize("tensorflow", ["1.14", "2.4", "2.10", "2.13", "2.21"])
+@pytest.mark.parametrize("tensorflow", ["1.14", "2.4", "2.10", "2.13", "2.22"])
 def test_installing_changes_no_package_and_then_restores(tmp_path, checkout, tensorflow):
     python = old_environment(tensorflow)
     before = packages(python)

@@ -1,4 +1,4 @@
-"""Every use of a private part of TensorFlow. The tests run each on 1.15, 2.15 and 2.21."""
+"""Every use of a private part of TensorFlow. The tests run each on 1.15, 2.15 and 2.22."""
 
 from __future__ import annotations
 

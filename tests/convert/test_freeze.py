@@ -101,7 +101,7 @@ def test_variables_to_keep_and_initializer_nodes(tmp_path, session, either_kind)
 
 def test_ema(tmp_path, session, either_kind):
     w = tf.get_variable("w", initializer=1.0)
-    tf.multiply(w, 1, name="y")
+    tf.multiply(w, tf.constant(1.0), name="y")
     save_graph(session, tmp_path / "plain")
     with pytest.raises(tr.Error, match="moving average"):
         tr.freeze(tmp_path, outputs="y", ema=True)
@@ -273,7 +273,7 @@ def test_mistakes_are_refused(tmp_path, session):
 
 
 def test_an_op_with_no_kernel_here_matters_only_if_the_outputs_need_it(tmp_path, graph):
-    tf.multiply(tf.get_variable("w", []), 2, name="y")
+    tf.multiply(tf.get_variable("w", []), tf.constant(2.0), name="y")
     tf.raw_ops.CudnnRNNParamsSize(num_layers=1, num_units=1, input_size=1, T=tf.float32, S=tf.int32)
     tf.train.export_meta_graph(str(tmp_path / "m.meta"))
     assert run(tr.freeze(tmp_path, outputs="y", checkpoint={"w": np.float32(3)}), feeds={}) == 6

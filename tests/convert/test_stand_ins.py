@@ -89,7 +89,7 @@ def test_an_input_op_with_several_outputs(session, convert, inputs):
 
 
 def test_an_output_past_a_missing_op_is_refused_until_it_is_cut_off(tmp_path, session, convert):
-    tf.multiply(tf.square(tf.placeholder(tf.float32, [2, 2]), name="x"), 2, name="y")
+    tf.multiply(tf.square(tf.placeholder(tf.float32, [2, 2]), name="x"), tf.constant(2.0), name="y")
     meta = tf.train.export_meta_graph()
     meta.graph_def.node[1].op = "NoSuchOp"
     (tmp_path / "m.meta").write_bytes(meta.SerializeToString())

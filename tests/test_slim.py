@@ -84,6 +84,13 @@ def test_selections_are_slims(graph, seed):
     )
 
 
+@pytest.mark.parametrize("scope", [None, tf.VariableScope(False, "net")])
+def test_an_exclude_need_not_be_text(graph, scope):
+    declare(floats(net__w=(1,), head__w=(1,)))
+    expected = outcome(oracle.get_variables_to_restore, None, [scope])
+    assert outcome(slim.get_variables_to_restore, None, [scope]) == expected
+
+
 def test_an_exclude_in_the_wrong_case_is_refused_and_an_absent_scope_is_fine(graph, caplog):
     declare(floats(Net__conv__w=(1,), Net__Logits__w=(1,)))
     with pytest.raises(ValueError, match="Did you mean Net/Logits"):

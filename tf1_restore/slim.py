@@ -62,7 +62,7 @@ def get_variables(
         >>> [variable.name for variable in slim.get_variables("body")]
         ['body/w:0']
     """
-    pattern = scope.name if isinstance(scope, tf.VariableScope) else scope
+    pattern = _pattern(scope)
     if suffix is not None:
         pattern = f"{pattern or ''}.*{suffix}{'' if ':' in suffix else ':'}"
     found: list[Any] = tf.get_collection(collection, pattern)
@@ -198,7 +198,7 @@ def get_variables_to_restore(
             raise TypeError(f"{name} must be a list or a tuple, not {patterns!r}.")
     scopes = [None] if include is None else include
     taken = [variable for scope in scopes for variable in get_variables(scope)]
-    patterns = [scope if isinstance(scope, str) else scope.name for scope in exclude or ()]
+    patterns = [_pattern(scope) for scope in exclude or ()]
     collection = tf.GraphKeys.GLOBAL_VARIABLES
     matches = {p: {v.name for v in tf.get_collection(collection, p)} for p in patterns}
     return _without(taken, matches)
@@ -237,6 +237,11 @@ def filter_variables(
             _log.warning("The pattern %r matches none of the variables.", pattern)
     names = {name for found in included.values() for name in found}
     return _without([v for v in variables if v.name in names], matched(exclude_patterns or ()))
+
+
+def _pattern(scope: str | Named | None) -> Any:
+    """What `tf.get_collection` takes: text, a compiled expression, or None for all."""
+    return scope.name if isinstance(scope, tf.VariableScope) else scope
 
 
 def _without(variables: list[_Variable], matches: Mapping[str, set[str]]) -> list[_Variable]:

@@ -39,6 +39,29 @@ def table(scope):
     return made, made.lookup(tf.constant([7], tf.int64))
 
 
+@pytest.mark.parametrize("feeds_a_layer", [False, True])
+def test_a_model_with_a_table_is_compared_and_recorded(tmp_path, feeds_a_layer):
+    def build():
+        made, lookup = table("old")
+        x = tf.placeholder(tf.float32, [None, 3], name="x")
+        tf.tanh((x + lookup if feeds_a_layer else x) @ tf.get_variable("kernel", [3, 2]))
+        return made, lookup
+
+    source, record = tmp_path / "m", tmp_path / "restore.json"
+    with tf.Graph().as_default(), tf.Session() as session:
+        session.run(build()[0].insert(tf.constant([7], tf.int64), [0.5]))
+        save_graph(session, source)
+    with tf.Graph().as_default(), tf.Session() as session:
+        lookup = build()[1]
+        if feeds_a_layer:  # a comparison never runs a table
+            with pytest.raises(tr.Error, match="could not be shown"):
+                tr.restore(session, source, compare=True)
+        tr.restore(session, source, compare=not feeds_a_layer, record=record)
+        assert session.run(lookup) == [0.5]
+        saved = tf.train.Saver().save(session, str(tmp_path / "later"))
+    assert not tr.diff(record, saved).changed
+
+
 @pytest.mark.parametrize(
     ("scope", "options", "found"),
     [("old", {}, 5), ("new", {"rename": "old=new"}, 5), ("old", {"exclude": "old"}, 0)],

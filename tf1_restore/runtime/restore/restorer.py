@@ -154,12 +154,12 @@ class Restorer:
         job = self._job
         job.refresh()
         if isinstance(job, FromSources) and job.plan is not self._prepared_for:
-            sources = job.require_transfer().sources
+            transfer = job.require_transfer()
             if self._compare:
                 from tf1_restore.runtime.restore import comparison_gate  # it is large
 
                 self._gate = comparison_gate.ComparisonGate(
-                    job.plan, sources, self._sample, self._spell
+                    transfer.plan, transfer.sources, self._sample, self._spell
                 )
             if self._record_path and is_chief(job.restored()):
                 self._recorder = Recorder(self._record_path, job.plan, job.parts, tf.__version__)

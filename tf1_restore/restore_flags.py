@@ -205,7 +205,7 @@ def _restorer(
         result = Restorer([Part(source, **options), *further] if source else NO_SOURCE, **arguments)
         if spell:
             check_stray_words(strays, result.plan, spell)
-        if result and arguments.get("min_coverage") is None:
+        if result and least and arguments.get("min_coverage") is None:
             _require_coverage(result.plan, least, spell or PYTHON)
     except PlanError as error:
         if not dry_run:

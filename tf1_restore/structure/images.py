@@ -20,8 +20,8 @@ def meets_channels_last(layer: Layer, forward: ForwardPass) -> bool:
     if kernel.use not in (Use.MATRIX, Use.TRANSPOSED_MATRIX) or len(kernel.shape) != 2:
         return False
     inputs, outputs = kernel.shape if kernel.use is Use.MATRIX else kernel.shape[::-1]
-    before = [channels(each, produced=True) for each in _nearest_kernels(layer, "before")]
-    after = [channels(each, produced=False) for each in _nearest_kernels(layer, "after")]
+    before = [_channels(each, produced=True) for each in _nearest_kernels(layer, "before")]
+    after = [_channels(each, produced=False) for each in _nearest_kernels(layer, "after")]
     sites = [forward.nodes[name] for name in layer.nodes]
     reads = _is_flattened(inputs, before) or any(
         _is_an_image(each.shape or (), inputs) for each in layer.inputs
@@ -44,13 +44,13 @@ def beside_a_pixel_shuffle(layer: Layer, forward: ForwardPass) -> bool:
     sites = [forward.nodes[name] for name in layer.nodes]
     sides = (("DepthToSpace", forward.users, True), ("SpaceToDepth", forward.operands, False))
     return any(
-        node.op == op and channels(layer, produced) > int(str(node.attribute("block_size"))) ** 2
+        node.op == op and _channels(layer, produced) > int(str(node.attribute("block_size"))) ** 2
         for op, neighbours, produced in sides
         for node, _ in _up_to_kernels(forward, sites, neighbours)
     )
 
 
-def channels(layer: Layer, produced: bool) -> int:
+def _channels(layer: Layer, produced: bool) -> int:
     """0 for a layer that is no convolution."""
     shape, use = layer.members[0].shape, layer.members[0].use
     if use not in _WINDOWED or len(shape) < 3:

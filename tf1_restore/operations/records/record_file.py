@@ -33,7 +33,7 @@ def begins_as_json(path: str) -> bool:
 def begins_as_a_plan(path: str) -> bool:
     """Without reading all of what may be a large file of some other kind."""
     with files.File(path) as file:
-        return b"format_version" in file.read(0, min(file.size, 256)).replace(b"\0", b"")
+        return b"format_version" in file.head().replace(b"\0", b"")
 
 
 def read_record(path: str) -> Record:

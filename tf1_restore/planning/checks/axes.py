@@ -49,7 +49,8 @@ def untransposed_squares(matching: Matching) -> Iterator[Problem]:
         names = []
         for name in squares:
             scope = next((s for s in scopes_around(name) if s in moved or s in kept), None)
-            if usual.get(name) == axes if scope is None else moved[scope] >= kept[scope]:
+            is_due = usual.get(name) == axes if scope is None else moved[scope] >= kept[scope]
+            if is_due:
                 names.append(name)
         if names:
             yield _either_way_round(matching, names, axes, has_neighbours=bool(moved))

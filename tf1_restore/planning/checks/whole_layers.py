@@ -51,15 +51,17 @@ def partly_taken(
         and not _TRAINING_ONLY.search(name)
         and not owner_of(name, source.entries)  # the slot of an optimizer that we do not know
     ]
+    if not unused:
+        return
     takers = {
         source.followers.get(matching.found[name], matching.found[name]): name
         for name in matching.assigned
         if name in matching.found and name not in matching.target.followers
     }
-    hosts = _Hosts(source, takers) if unused else None
+    hosts = _Hosts(source, takers)
     lost = {}
     for name in unused:
-        host = hosts and hosts.of(name)
+        host = hosts.of(name)
         if host and (layer_scope(takers[host]), source.entries[name].shape) not in fresh:
             lost[name] = takers[host]
     if lost:

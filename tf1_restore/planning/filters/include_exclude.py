@@ -10,7 +10,7 @@ from tf1_restore.core.plan.rows import Problem, ProblemKind, Reason
 from tf1_restore.core.roles import TRAINING_STATE, Role
 from tf1_restore.core.wording import counted, first_few, fold
 from tf1_restore.planning.catalog import Catalog
-from tf1_restore.planning.filters.patterns import Found, Pattern, exact_pattern, near_miss
+from tf1_restore.planning.filters.patterns import Found, Pattern, exact_pattern
 from tf1_restore.planning.findings import Findings
 
 
@@ -82,12 +82,14 @@ def _without_absent_scopes(
     patterns: Sequence[Pattern], catalog: Catalog, findings: Findings
 ) -> Iterator[Pattern]:
     """slim's recipes list scopes, such as AuxLogits, that only some builds of a network have."""
-    optional = [pattern for pattern in patterns if pattern.optional]
-    excluded = {name for p in patterns if optional for name in p.find(catalog).names}
+    if not any(pattern.optional for pattern in patterns):
+        yield from patterns
+        return
+    excluded = {name for pattern in patterns for name in pattern.find(catalog).names}
     kept = [name for name in catalog.leaders if name not in excluded]
     for pattern in patterns:
         is_absent = pattern.optional and excluded and not pattern.find(catalog).names
-        if is_absent and not near_miss(pattern.text.replace("\\", ""), kept):
+        if is_absent and not pattern.near_miss(kept):
             findings.rules.append(f"exclude {pattern.text}: not in this model")
         else:
             yield pattern
@@ -169,7 +171,7 @@ def _ambiguity(option: str, pattern: Pattern, found: Found, catalog: Catalog) ->
 def _offer(pattern: Pattern, catalog: Catalog) -> str:
     choices = pattern.alternatives(catalog)
     if pattern.slim:
-        choices = list(filter(None, [near_miss(pattern.text.replace("\\", ""), catalog.leaders)]))
+        choices = list(filter(None, [pattern.near_miss(catalog.leaders)]))
     if choices:
         return f"Did you mean {' or '.join(choices)}?"
     if not catalog.entries:

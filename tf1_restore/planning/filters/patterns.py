@@ -74,6 +74,15 @@ class Pattern:
             if regex.match(name + ("/part_0:0" if entry.hints.partitioned else ":0"))
         )
 
+    def near_miss(self, names: Iterable[str]) -> str | None:
+        """The scope among the names that this looks like a slip for: in case, place or a letter."""
+        wanted = self.text.replace("\\", "").lower().strip("/").split("/")
+        for path in dict.fromkeys(tuple(name.split("/")) for name in names):
+            for end in range(len(wanted), len(path) + 1):
+                if all(map(_is_near, wanted, path[end - len(wanted) : end])):
+                    return "/".join(path[:end])
+        return None
+
     def alternatives(self, catalog: Catalog) -> list[str]:
         """Patterns like this one that do match."""
         if self.regex is not None:
@@ -143,16 +152,6 @@ def _taking(segments: str, catalog: Catalog) -> list[str]:
         return [segments]
     shallowest = min(found.places, key=lambda place: place.count("/"))
     return [exact_pattern(shallowest, catalog), f"**/{segments}"]
-
-
-def near_miss(text: str, names: Iterable[str]) -> str | None:
-    """The scope among the names that `text` looks like a slip for: in case, place or a letter."""
-    wanted = text.lower().strip("/").split("/")
-    for path in dict.fromkeys(tuple(name.split("/")) for name in names):
-        for end in range(len(wanted), len(path) + 1):
-            if all(map(_is_near, wanted, path[end - len(wanted) : end])):
-                return "/".join(path[:end])
-    return None
 
 
 @lru_cache(maxsize=4096)

@@ -116,8 +116,10 @@ class GraphRoles(abc.ABC):
         waiting = [variable]
         for node in waiting:
             for op, kind in self.consumers(node):
-                is_first = self.first_input(op) == node
-                if not is_first if "Switch" in kind else re.match("(Stateless)?If|Select", kind):
+                if "Switch" in kind:
+                    if self.first_input(op) != node:  # the first input is the data
+                        return True
+                elif re.match("(Stateless)?If|Select", kind):
                     return True
                 if kind in _TO_A_PREDICATE and op not in waiting:
                     waiting.append(op)

@@ -18,7 +18,8 @@ OTHER_SHADOWS = (
 _GLOBAL_STEP = re.compile(r"global_step(_\d+)?")
 _STEERING = re.compile(
     r"(?P<front>\w+_)??(learning_rate|lr|is_train(ing)?|training|phase_train|train(ing)?_phase"
-    r"|keep_prob|dropout_rate|weight_decay|l[12]_reg|(kl|loss)_weight|bn_(momentum|decay))(_var(iable)?)?(_\d+)?",
+    r"|keep_prob|dropout_rate|weight_decay|l[12]_reg|(kl|loss)_weight|bn_(momentum|decay))"
+    r"(_var(iable)?)?(_\d+)?",
     re.IGNORECASE,
 )
 _STATISTIC = re.compile(

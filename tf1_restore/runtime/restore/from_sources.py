@@ -17,7 +17,6 @@ from tf1_restore.planning.leaves import last_word
 from tf1_restore.planning.restore_planner import plan_restore
 from tf1_restore.runtime.restore.job import Job
 from tf1_restore.runtime.restore.saveables import SaveableLoading, saveable_keys
-from tf1_restore.runtime.restore.transfer import Transfer
 from tf1_restore.runtime.session.reading import SessionSource, open_any
 from tf1_restore.runtime.variables.live_structure import live_structure
 from tf1_restore.runtime.variables.model import index_of, model_variables
@@ -39,8 +38,8 @@ class FromSources(Job):
         A function in place of `variables` chooses them anew when the graph has grown, and their
         layers' statistics and moving averages come along.
         """
-        super().__init__(graph)
-        self._variables, self._feed = variables, feed
+        super().__init__(graph, feed=feed)
+        self._variables = variables
         named = list(variables) if isinstance(variables, Mapping) else []
         if named:
             options = {"training_state": True, **options}  # they were asked for by name
@@ -70,7 +69,7 @@ class FromSources(Job):
             state = untrained_state(Catalog(index_of(everything), structure=structure), model)
             model.update({name: everything[name] for name in state})
             optional.update(state)
-        tables = self._tables = SaveableLoading(graph, self._offered_tables())
+        tables = SaveableLoading(graph, self._offered_tables())
         plan = plan_restore(
             {**index_of(model), **tables.index()},
             self._indexed,
@@ -83,12 +82,7 @@ class FromSources(Job):
         accept(
             replace(plan, warnings=tuple(w for w in plan.warnings if w not in self.plan.warnings))
         )
-        rows = tuple(row for row in plan.assignments if row.name in model)
-        sources = [opened for opened, _ in self.parts]
-        self.transfer = Transfer(
-            graph, replace(plan, assignments=rows), model, sources, feed=self._feed
-        )
-        self.plan = plan
+        self._adopt(plan, model, tables, [opened for opened, _ in self.parts])
 
     def _offered_tables(self) -> list[str]:
         """The graph's keys of which a source has one, under whatever scope."""
@@ -99,9 +93,3 @@ class FromSources(Job):
             if isinstance(source, SessionSource) and not indexed.is_target:
                 held.update(map(last_word, saveable_keys(source.session.graph)))
         return [key for key in keys if last_word(key) in held]
-
-    def run(self, session: Session, feed_option: str) -> None:
-        transfer = self.require_transfer()
-        transfer.run(
-            session, feed_option, self._tables.loader(session, self.plan, transfer.sources)
-        )

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from typing import Mapping, Sequence
+
 from tf1_restore.core.argument_types import Graph, Session, Variable
 from tf1_restore.core.errors import Error
 from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.plan.rows import Action
 from tf1_restore.runtime.compat.tensorflow_v1 import tf
-from tf1_restore.runtime.restore.saveables import saveable_keys
+from tf1_restore.runtime.restore.saveables import SaveableLoading, saveable_keys
 from tf1_restore.runtime.restore.transfer import Transfer
-from tf1_restore.runtime.variables.model import in_collection
+from tf1_restore.runtime.variables.model import ModelVariable, in_collection
+from tf1_restore.storage.source import Source
 
 
 class Job:
@@ -17,8 +21,8 @@ class Job:
     transfer: Transfer | None = None  # the variables' part of the plan
     resumes_from: str | None = None
 
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+    def __init__(self, graph: Graph, *, feed: bool = False) -> None:
+        self.graph, self._feed = graph, feed
         self._planned_for: list[str] | None = None
 
     def refresh(self) -> None:
@@ -29,10 +33,26 @@ class Job:
             self._planned_for = state
 
     def _plan(self) -> None:
-        """Sets `plan` and `transfer`, or raises."""
+        """Ends in `_adopt`, or raises."""
+
+    def _adopt(
+        self,
+        plan: Plan,
+        model: Mapping[str, ModelVariable],
+        tables: SaveableLoading,
+        sources: Sequence[Source],
+    ) -> None:
+        rows = tuple(row for row in plan.assignments if row.name in model)
+        self.transfer = Transfer(
+            self.graph, replace(plan, assignments=rows), model, sources, feed=self._feed
+        )
+        self.plan, self._tables = plan, tables
 
     def run(self, session: Session, feed_option: str) -> None:
         """`feed_option` is `feed=True` as the user would type it."""
+        if self.transfer:
+            load_tables = self._tables.loader(session, self.plan, self.transfer.sources)
+            self.transfer.run(session, feed_option, load_tables)
 
     def require_transfer(self) -> Transfer:
         if not self.transfer:

@@ -19,7 +19,6 @@ from tf1_restore.planning.restore_planner import plan_restore
 from tf1_restore.planning.roles.classify import classify
 from tf1_restore.runtime.restore.job import Job
 from tf1_restore.runtime.restore.saveables import SaveableLoading, saveable_keys
-from tf1_restore.runtime.restore.transfer import Transfer
 from tf1_restore.runtime.session.initializing import initialize_unsaved_state
 from tf1_restore.runtime.variables.live_structure import live_structure
 from tf1_restore.runtime.variables.model import index_of, model_variables
@@ -109,8 +108,8 @@ class Resume(Job):
         self, graph: Graph, checkpoint: Source, spell: Spelling, *, feed: bool, by_names: bool
     ) -> None:
         """`by_names` is an explicit `pair_by="names"`, which holds for a resume too."""
-        super().__init__(graph)
-        self._checkpoint, self._feed = checkpoint, feed
+        super().__init__(graph, feed=feed)
+        self._checkpoint = checkpoint
         self._options = Options(
             settings=settings_from({"training_state": True}),
             spell=spell,
@@ -123,14 +122,13 @@ class Resume(Job):
         )
 
     def run(self, session: Session, feed_option: str) -> None:
-        load_tables = self._tables.loader(session, self.plan, [self._checkpoint])
-        self.require_transfer().run(session, feed_option, load_tables)
+        super().run(session, feed_option)
         if self.plan.omissions:
             initialize_unsaved_state(session)
 
     def _plan(self) -> None:
         model = model_variables(self.graph)
-        tables = self._tables = SaveableLoading(self.graph, saveable_keys(self.graph))
+        tables = SaveableLoading(self.graph, saveable_keys(self.graph))
         index = {**index_of(model), **tables.index()}
         state = {name for name, each in classify(index).items() if each.role not in PARAMETERS}
         plan = plan_restore(
@@ -142,11 +140,7 @@ class Resume(Job):
         problems = (*map(self._with_its_fix, plan.problems), *tables.problems(plan.restored))
         note = "The run resumes from train_dir, so the source and its options are not used."
         plan = accept(replace(plan, problems=problems, notes=(note,)))
-        rows = tuple(row for row in plan.assignments if row.name in model)
-        self.transfer = Transfer(
-            self.graph, replace(plan, assignments=rows), model, [self._checkpoint], feed=self._feed
-        )
-        self.plan = plan
+        self._adopt(plan, model, tables, [self._checkpoint])
 
     def _with_its_fix(self, problem: Problem) -> Problem:
         fix = (

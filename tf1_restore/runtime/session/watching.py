@@ -16,10 +16,9 @@ from tf1_restore.runtime.compat import internals
 from tf1_restore.runtime.session.assigning import initializer_op
 from tf1_restore.runtime.session.initializing import ancestors
 from tf1_restore.runtime.variables.model import global_and_local
+from tf1_restore.runtime.variables.probing import PROBE_OPS
 from tf1_restore.runtime.variables.replicas import all_copies
-
-_PROBES = ("IsVariableInitialized", "VarIsInitializedOp")
-_SAVES = ("Save", "SaveV2", "SaveSlices")
+from tf1_restore.storage.graphs.saver_ops import SAVE_OPS
 
 _watches: weakref.WeakKeyDictionary[Session, _Watch] = weakref.WeakKeyDictionary()
 
@@ -73,7 +72,7 @@ class _Watch:
         for unreset in list(self.unreset.values()):
             _refuse_a_loss(unreset, resets, asked_for)
         # A training loop saves step 0 before anything has been computed from it.
-        saves = any(op.type in _SAVES for op in running)
+        saves = any(op.type in SAVE_OPS for op in running)
         used = set() if initializers or saves else _used(wanted, running)
         for names, unreset in list(self.unreset.items()):
             unreset.difference_update(resets.values())
@@ -115,5 +114,5 @@ def _refuse_a_loss(unreset: set[str], resets: dict[Any, str], asked_for: Contain
 
 def _used(wanted: Iterable[Any], running: Iterable[Any]) -> set[str]:
     """The ops whose results the step takes. Asking whether a variable has a value is no use."""
-    taken = (tensor.op for op in running if op.type not in _PROBES for tensor in op.inputs)
+    taken = (tensor.op for op in running if op.type not in PROBE_OPS for tensor in op.inputs)
     return {op.name for op in (*wanted, *taken)}

@@ -10,7 +10,7 @@ from tf1_restore.runtime.variables.graph_hints import consumers
 from tf1_restore.runtime.variables.model import is_variable
 from tf1_restore.runtime.variables.replicas import copies
 
-_PROBES = ("VarIsInitializedOp", "IsVariableInitialized")
+PROBE_OPS = ("VarIsInitializedOp", "IsVariableInitialized")
 
 
 def reading_op(variable: Variable) -> Any:
@@ -35,7 +35,7 @@ def uninitialized(session: Session, variables: Sequence[Variable]) -> list[Varia
 
 
 def _probe(variable: Variable) -> Any:
-    probes = (op for op in consumers(variable) if op.type in _PROBES and not op.control_inputs)
+    probes = (op for op in consumers(variable) if op.type in PROBE_OPS and not op.control_inputs)
     return next((op.outputs[0] for op in probes), None)
 
 

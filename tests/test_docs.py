@@ -57,6 +57,12 @@ def test_a_python_example_runs(workplace, name):
     assert status == 0, output[-3000:]
 
 
+def test_the_readmes_program_sets_up_graph_mode_itself(workplace):
+    code = "from tests.support.manual import build_model\n" + EXAMPLES["README.md-0"]
+    status, output = run(as_script, code, ["train.py", "--restore_from=pretrained/"])
+    assert status == 0, output[-3000:]
+
+
 def test_the_guide_shows_what_a_terminal_does(workplace, capsys, monkeypatch):
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     monkeypatch.setenv("NO_COLOR", "1")

@@ -1,4 +1,5 @@
 import codecs
+import shutil
 
 import numpy as np
 import pytest
@@ -37,6 +38,18 @@ def from_flags(*arguments, prefix="", **defaults):
 )
 def test_flags_become_options(source, arguments, restored):
     assert " ".join(from_flags(source, *arguments).plan.restored) == restored
+
+
+def test_a_dry_run_leaves_a_copied_runs_state_file_alone(source, session, tmp_path):
+    session.run(tf.global_variables_initializer())
+    tf.train.Saver().save(session, str(tmp_path / "run" / "model"))
+    state = shutil.copytree(tmp_path / "run", tmp_path / "copy") / "checkpoint"
+    before = state.read_text()
+    with pytest.raises(SystemExit):
+        from_flags(source, "--restore_dry_run", train_dir=state.parent)
+    assert state.read_text() == before
+    from_flags(source, train_dir=state.parent)
+    assert state.read_text() != before
 
 
 def test_excludes_in_code_and_in_flags_add_up(source):
@@ -91,6 +104,7 @@ def test_a_word_that_absl_passes_over_is_named(source, tmp_path, caplog):
         "--exclude a b",
         "--restore_scopes=a b",
         "--restore_cast false",
+        "--restore_ema false",
         "--norestore_cast True",
     ],
 )

@@ -10,11 +10,11 @@ from tests.support.places import ROOT
 PACKAGE = ROOT / "tf1_restore"
 LAYERS = [
     {"core"},
-    {"errors", "structure"},
+    {"errors", "graph"},
     {"planning"},
     {"storage"},
     {"operations"},
-    {"runtime"},
+    {"session", "tools"},
     {"flag_parsing"},
     {"slim", "restore_flags"},
     {"cli", "examples", "__main__"},
@@ -25,7 +25,7 @@ MODULES = {
     for path in sorted(PACKAGE.rglob("*.py"))
     if path.name != "__init__.py"
 }
-WITHOUT_IO = {"core", "structure", "planning"}
+WITHOUT_IO = {"core", "graph", "planning"}
 PURE_STANDARD_LIBRARY = set(
     "__future__ abc collections dataclasses difflib enum functools hashlib heapq html inspect "
     "itertools json math numbers operator random re shlex textwrap typing typing_extensions "
@@ -116,6 +116,6 @@ with tf.Graph().as_default(), tf.Session() as session:
 print(*(name for name in sys.modules if name.startswith("tf1_restore")))
 """
     modules = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
-    tools = re.compile(r"\.(compare|convert|editing|export|inference|pictures|as_html)\b")
-    assert "tf1_restore.runtime.restore.restorer" in modules
+    tools = re.compile(r"\.(tools|export|inference|pictures|as_html)\b")
+    assert "tf1_restore.session.restore.restorer" in modules
     assert list(filter(tools.search, modules)) == []

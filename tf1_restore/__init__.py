@@ -47,14 +47,14 @@ __version__ = "0.1.0"
 
 # Each module's public names, in the order of docs/python.md.
 _NAMES = {
-    "runtime.restore.restorer": "restore copy_variables Restorer",
-    "runtime.copying.copier": "Copier",
-    "runtime.restore.restore_into": "restore_into",
+    "session.restore.restorer": "restore copy_variables Restorer",
+    "session.copying.copier": "Copier",
+    "session.restore.restore_into": "restore_into",
     "operations.arguments.parts": "Part",
-    "runtime.variables.select_variables": "select_variables",
-    "runtime.importing.import_meta_graph": "import_meta_graph",
-    "runtime.importing.imported_model": "ImportedModel",
-    "runtime.compare.compare": "compare",
+    "session.variables.select_variables": "select_variables",
+    "session.importing.import_meta_graph": "import_meta_graph",
+    "session.importing.imported_model": "ImportedModel",
+    "tools.compare.compare": "compare",
     "core.results.comparison": "Comparison ComparedLayer Verdict",
     "storage.opening": "open_checkpoint Checkpoint",
     "core.index": "Entry",
@@ -71,8 +71,8 @@ _NAMES = {
     "operations.rewrite": "rewrite",
     "operations.rename": "rename",
     "operations.average": "average",
-    "runtime.convert.freeze": "freeze Frozen",
-    "runtime.convert.saved_model": "to_saved_model SavedModel",
+    "tools.export.freeze": "freeze Frozen",
+    "tools.export.saved_model": "to_saved_model SavedModel",
     "core.plan.plan": "Plan",
     "core.plan.rows": (
         "Problem Assignment Step Omission Leftover Action ProblemKind StepKind Reason"
@@ -136,27 +136,27 @@ if TYPE_CHECKING:
         summarize as summarize,
     )
     from tf1_restore.operations.write_checkpoint import write_checkpoint as write_checkpoint
-    from tf1_restore.runtime.compare.compare import compare as compare
-    from tf1_restore.runtime.convert.freeze import Frozen as Frozen, freeze as freeze
-    from tf1_restore.runtime.convert.saved_model import (
-        SavedModel as SavedModel,
-        to_saved_model as to_saved_model,
-    )
-    from tf1_restore.runtime.copying.copier import Copier as Copier
-    from tf1_restore.runtime.importing.import_meta_graph import (
+    from tf1_restore.session.copying.copier import Copier as Copier
+    from tf1_restore.session.importing.import_meta_graph import (
         import_meta_graph as import_meta_graph,
     )
-    from tf1_restore.runtime.importing.imported_model import ImportedModel as ImportedModel
-    from tf1_restore.runtime.restore.restore_into import restore_into as restore_into
-    from tf1_restore.runtime.restore.restorer import (
+    from tf1_restore.session.importing.imported_model import ImportedModel as ImportedModel
+    from tf1_restore.session.restore.restore_into import restore_into as restore_into
+    from tf1_restore.session.restore.restorer import (
         Restorer as Restorer,
         copy_variables as copy_variables,
         restore as restore,
     )
-    from tf1_restore.runtime.variables.select_variables import select_variables as select_variables
+    from tf1_restore.session.variables.select_variables import select_variables as select_variables
     from tf1_restore.storage.opening import (
         Checkpoint as Checkpoint,
         open_checkpoint as open_checkpoint,
+    )
+    from tf1_restore.tools.compare.compare import compare as compare
+    from tf1_restore.tools.export.freeze import Frozen as Frozen, freeze as freeze
+    from tf1_restore.tools.export.saved_model import (
+        SavedModel as SavedModel,
+        to_saved_model as to_saved_model,
     )
 else:
     __all__ = list(_HOMES)
@@ -173,7 +173,7 @@ else:
 
 
 def _url_file_system():  # type: () -> _files.FileSystem
-    from tf1_restore.runtime.compat.url_files import UrlFileSystem
+    from tf1_restore.session.compat.url_files import UrlFileSystem
 
     return UrlFileSystem()
 

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from tf1_restore.core.signatures import OwnFlagsKeywords, RestorerKeywords
-    from tf1_restore.runtime.restore.restorer import Restorer
+    from tf1_restore.session.restore.restorer import Restorer
 
 __all__ = ["define", "from_bert_flags", "from_slim_flags", "restorer"]
 
@@ -188,7 +188,7 @@ def _restorer(
     defaults: Mapping[str, Any],
 ) -> Restorer:
     """`options` come from our flags, and win over the `defaults` from the code."""
-    from tf1_restore.runtime.restore.restorer import NO_SOURCE, Restorer
+    from tf1_restore.session.restore.restorer import NO_SOURCE, Restorer
 
     options, arguments = dict(options), {**defaults, **({"_spell": spell} if spell else {})}
     strays, least = options.pop("_strays", []), arguments.pop("_least_of_the_selected", 0)
@@ -229,7 +229,7 @@ def _legacy_restorer(
     flag_values: flags.FlagValues, source_flag: str, collection: str, arguments: dict[str, Any]
 ) -> Restorer:
     """A set of our flags without a source of its own adds its options to the binary's source."""
-    from tf1_restore.runtime.variables.model import (
+    from tf1_restore.session.variables.model import (
         graph_or_default,
         in_collection,
         with_training_state,

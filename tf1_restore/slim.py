@@ -13,15 +13,15 @@ from typing import Any, Iterable, Mapping, Sequence, TypeVar
 from tf1_restore.core.argument_types import Named, Path, Variable
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.names import bare
-from tf1_restore.runtime.compat.tensorflow_v1 import tf
-from tf1_restore.runtime.restore.slim_assigning import (
+from tf1_restore.session.compat.tensorflow_v1 import tf
+from tf1_restore.session.restore.slim_assigning import (
     CheckpointReader as CheckpointReader,
     assign_from_checkpoint,
     assign_from_checkpoint_fn,
     assign_from_values,
     assign_from_values_fn,
 )
-from tf1_restore.runtime.variables.model import full_name
+from tf1_restore.session.variables.model import full_name
 
 __all__ = [
     "assign_from_checkpoint",

@@ -18,9 +18,9 @@ from tests.mutating.mutants import sample
 
 CPU_SECONDS = 90
 PLANNING = ["tests/planning", "-k", "not corpus and not ten_thousand and not real_optimizers"]
-CHANGED_MODELS = ["tests/runtime/test_changed_models.py"]
+CHANGED_MODELS = ["tests/session/test_changed_models.py"]
 RESTORING = [
-    f"tests/runtime/test_{name}.py"
+    f"tests/session/test_{name}.py"
     for name in ("copy", "restore", "changed_models", "state_around_a_restore")
 ]
 # The quick tests of each file: the first entry that is the file or a folder above it.
@@ -30,8 +30,8 @@ TESTS = {
     "operations/streaming/casting.py": ["tests/operations/test_casting.py"],
     "operations/streaming/converting.py": CHANGED_MODELS,
     "operations/streaming/writing.py": ["tests/operations/test_rewriting.py"],
-    "runtime/restore/transfer.py": RESTORING,
-    "runtime/session/assigning.py": RESTORING,
+    "session/restore/transfer.py": RESTORING,
+    "session/variables/assigning.py": RESTORING,
 }
 
 

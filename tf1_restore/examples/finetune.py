@@ -15,7 +15,7 @@ import numpy as np
 from absl import app, flags, logging
 
 from tf1_restore import Error, restore_flags
-from tf1_restore.runtime.compat.tensorflow_v1 import tf  # in your own code: tensorflow.compat.v1
+from tf1_restore.session.compat.tensorflow_v1 import tf  # in your own code: tensorflow.compat.v1
 
 restore_flags.define()  # <--
 flags.DEFINE_integer("steps", 30, "Fine-tuning steps.")

@@ -10,6 +10,9 @@ from typing import Any, Iterator, Mapping, Sequence
 from tf1_restore.core.argument_types import Path, Tags
 from tf1_restore.core.index import ANY_SHAPE, Shape
 from tf1_restore.core.wording import counted, first_few
+from tf1_restore.graph.dataflow import Ref
+from tf1_restore.graph.inference.serving import Needs, Serving
+from tf1_restore.graph.op_kinds import PIPELINE_OP
 from tf1_restore.storage.graphs import graph_nodes
 from tf1_restore.storage.graphs.dataflow import reading_a_model
 from tf1_restore.storage.graphs.graph_files import find_graph, read_graph
@@ -18,9 +21,6 @@ from tf1_restore.storage.graphs.saver_ops import RESTORE_OPS, SAVE_OPS
 from tf1_restore.storage.graphs.structures import serving_of
 from tf1_restore.storage.graphs.variables import GraphVariables
 from tf1_restore.storage.tensors.dtypes import dtype_name
-from tf1_restore.structure.dataflow import Ref
-from tf1_restore.structure.inference.serving import Needs, Serving
-from tf1_restore.structure.op_kinds import PIPELINE_OP
 
 _MAX_OUTPUTS = 10
 

@@ -13,6 +13,7 @@ from tf1_restore.core.index import OBJECT_GRAPH_KEY, Index
 from tf1_restore.core.options import RESTORE_OPTIONS
 from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.signatures import takes
+from tf1_restore.graph.layers import Structure
 from tf1_restore.operations.arguments.parts import (
     StoredSources,
     catalog_of,
@@ -25,7 +26,6 @@ from tf1_restore.storage.graphs.graph_files import GraphFile, find_graph, is_gra
 from tf1_restore.storage.graphs.structures import saved_structure
 from tf1_restore.storage.graphs.variables import GraphVariables, with_graph_hints
 from tf1_restore.storage.opening import StoredSource, open_source
-from tf1_restore.structure.layers import Structure
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

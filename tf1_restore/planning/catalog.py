@@ -9,8 +9,8 @@ from typing import Callable
 from tf1_restore.core.errors import Error
 from tf1_restore.core.index import Entry, Index
 from tf1_restore.core.names import bare
+from tf1_restore.graph.layers import Layer, Member, Structure
 from tf1_restore.planning.roles.classify import classify
-from tf1_restore.structure.layers import Layer, Member, Structure
 
 
 def _no_graph() -> Structure:

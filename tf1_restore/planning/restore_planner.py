@@ -19,6 +19,7 @@ from tf1_restore.core.plan.rows import (
 )
 from tf1_restore.core.roles import TRAINING_STATE, Role
 from tf1_restore.core.wording import counted, first_few
+from tf1_restore.graph.layers import Structure
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.checks.coverage import too_little_filled
 from tf1_restore.planning.checks.evidence import evidence_against
@@ -29,7 +30,6 @@ from tf1_restore.planning.fixes import advice
 from tf1_restore.planning.fixes.layouts import shapes_of
 from tf1_restore.planning.pairing.matching import IndexedSource, Matching
 from tf1_restore.planning.torch_layout.names import is_counter
-from tf1_restore.structure.layers import Structure
 
 
 def plan_restore(

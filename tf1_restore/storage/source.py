@@ -22,8 +22,8 @@ from tf1_restore.storage.tensors.slices import (
 if TYPE_CHECKING:
     import numpy as np
 
+    from tf1_restore.graph.layers import Structure
     from tf1_restore.storage.fs.read_ahead import Extent
-    from tf1_restore.structure.layers import Structure
 
 
 class Piece(NamedTuple):

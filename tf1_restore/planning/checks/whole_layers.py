@@ -14,13 +14,13 @@ from tf1_restore.core.names import words_in
 from tf1_restore.core.plan.coverage import PARAMETERS
 from tf1_restore.core.plan.rows import Problem, ProblemKind
 from tf1_restore.core.wording import counted
+from tf1_restore.graph.layers import Layer
+from tf1_restore.graph.uses import KERNEL_USES
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.filters.patterns import Pattern, exact_pattern
 from tf1_restore.planning.leaves import BIAS, OFFSET, SCALE, last_word
 from tf1_restore.planning.pairing.matching import Matching
 from tf1_restore.planning.roles.optimizer_state import owner_of
-from tf1_restore.structure.layers import Layer
-from tf1_restore.structure.uses import KERNEL_USES
 
 _VECTOR_WORDS = "|".join((*BIAS, *SCALE, *OFFSET, "g", "gain", "shift", "alpha"))
 # A last word that leaves it to the scope to say which layer is meant.

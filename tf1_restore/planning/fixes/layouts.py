@@ -9,16 +9,16 @@ from typing import Sequence, Tuple
 
 from tf1_restore.core.index import Shape, without_ones
 from tf1_restore.core.wording import counted, first_few
+from tf1_restore.graph.forward_pass import ForwardPass
+from tf1_restore.graph.layers import Layer
+from tf1_restore.graph.op_kinds import SPLITS
+from tf1_restore.graph.uses import KERNEL_USES, Use
 from tf1_restore.planning.filters.patterns import exact_pattern
 from tf1_restore.planning.fixes.suggestions import replan
 from tf1_restore.planning.pairing.matching import Matching
 from tf1_restore.planning.torch_layout.arrangements import across_a_flatten
 from tf1_restore.planning.torch_layout.axes import Order, Orders, order_by_name
 from tf1_restore.planning.torch_layout.names import looks_like_torch
-from tf1_restore.structure.forward_pass import ForwardPass
-from tf1_restore.structure.layers import Layer
-from tf1_restore.structure.op_kinds import SPLITS
-from tf1_restore.structure.uses import KERNEL_USES, Use
 
 Axes = Tuple[int, ...]
 

@@ -8,10 +8,10 @@ from typing import Container, Mapping
 
 from tf1_restore.core.names import words_in
 from tf1_restore.core.plan.coverage import PARAMETERS
+from tf1_restore.graph.uses import KERNEL_USES
 from tf1_restore.planning.leaves import kind_of
 from tf1_restore.planning.pairing.by_order import keeps_its_order
 from tf1_restore.planning.pairing.matching import Matching
-from tf1_restore.structure.uses import KERNEL_USES
 
 # These say what kind of thing a tensor or a layer is, and not which.
 _COMMON_WORD = re.compile(

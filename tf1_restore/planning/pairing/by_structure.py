@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Callable, Hashable, Iterable, Iterator, Mapping, NamedTuple, Sequence
 
+from tf1_restore.graph.layers import Companion, Layer, Member, Structure
 from tf1_restore.planning.pairing.alignment import Alignment, Pair
 from tf1_restore.planning.pairing.automatic_names import AutomaticNames
 from tf1_restore.planning.pairing.pairs import Pairs, Request, Tie
 from tf1_restore.planning.pairing.telling_apart import OPERAND_ORDER, Candidates, weaker_clues
-from tf1_restore.structure.layers import Companion, Layer, Member, Structure
 
 _MEMBER_KEYS: Sequence[Callable[[Member], Hashable]] = (
     lambda member: member.use,

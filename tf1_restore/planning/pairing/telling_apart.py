@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections import Counter
 from typing import Callable, Container, Hashable, Iterable, Iterator, Mapping, NamedTuple
 
+from tf1_restore.graph.layers import Layer, Link
 from tf1_restore.planning.pairing.automatic_names import AutomaticNames
-from tf1_restore.structure.layers import Layer, Link
 
 Features = Iterable[Hashable]
 

@@ -7,7 +7,7 @@ import re
 from typing import Container, Iterable, Iterator, Sequence
 
 from tf1_restore.core.roles import Role
-from tf1_restore.structure.op_kinds import ASSIGNMENT, GRADIENT, KERNELS, OPTIMIZER_STEP
+from tf1_restore.graph.op_kinds import ASSIGNMENT, GRADIENT, KERNELS, OPTIMIZER_STEP
 
 _GRADIENT_SCOPE = re.compile(r"(^|/)(gradients(_\d+)?|gradient_tape)/")
 _CALL = re.compile(r"(Stateless)?(If|While|Case)$|\w*PartitionedCall$")

@@ -9,9 +9,9 @@ from tf1_restore.core.index import Index, without_ones
 from tf1_restore.core.plan.rows import Problem, ProblemKind
 from tf1_restore.core.spelling import Spelling
 from tf1_restore.core.wording import first_few
+from tf1_restore.graph.images import beside_a_pixel_shuffle, meets_channels_last
+from tf1_restore.graph.uses import Use
 from tf1_restore.planning.torch_layout.axes import Order, Orders
-from tf1_restore.structure.images import beside_a_pixel_shuffle, meets_channels_last
-from tf1_restore.structure.uses import Use
 
 _MAX_SIDE = 33  # of the first image of a generator
 _RECURRENT = re.compile(r"weight_(ih|hh)(_l[0-9]+(_reverse)?)?\Z|recurrent_kernel\Z|_cell/")

@@ -8,11 +8,11 @@ import re
 from tf1_restore.core.errors import Error
 from tf1_restore.core.index import Shape, element_count, without_ones
 from tf1_restore.core.plan.rows import Step
+from tf1_restore.graph.forward_pass import ForwardPass
+from tf1_restore.graph.uses import Use
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.leaves import last_word
 from tf1_restore.planning.shapes.steps import reshape_step, transpose_step
-from tf1_restore.structure.forward_pass import ForwardPass
-from tf1_restore.structure.uses import Use
 
 
 class Order(enum.Enum):

@@ -9,6 +9,7 @@ import numpy as np
 from tf1_restore.core.errors import CheckpointError
 from tf1_restore.core.index import Entry, element_count
 from tf1_restore.core.wording import printable
+from tf1_restore.graph.layers import Structure
 from tf1_restore.storage.fs import limits
 from tf1_restore.storage.graphs.dataflow import graph_structure
 from tf1_restore.storage.graphs.graph_files import GraphFile, read_graph
@@ -16,7 +17,6 @@ from tf1_restore.storage.graphs.graph_nodes import VARIABLE_OPS, attribute
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.arrays import allocate
 from tf1_restore.storage.tensors.dtypes import byte_size, dtype_name, raw_code
-from tf1_restore.structure.layers import Structure
 
 _FIELDS = {
     "float32": "float_val",

@@ -11,12 +11,12 @@ from typing import Any, Iterator, Mapping
 from tf1_restore.core.errors import CheckpointError, Error
 from tf1_restore.core.index import ANY_SHAPE, element_count, is_float
 from tf1_restore.core.names import primary_of
+from tf1_restore.graph.dataflow import Constant, Dataflow, Function, GraphVariable, Node, Ref
+from tf1_restore.graph.layers import Structure
+from tf1_restore.graph.tracing import read_structure
 from tf1_restore.storage.collector import collector_paused
 from tf1_restore.storage.graphs.graph_nodes import VARIABLE_OPS, attribute, entries, shape_of
 from tf1_restore.storage.tensors.dtypes import dtype_name
-from tf1_restore.structure.dataflow import Constant, Dataflow, Function, GraphVariable, Node, Ref
-from tf1_restore.structure.layers import Structure
-from tf1_restore.structure.tracing import read_structure
 
 _MAX_VALUES = 8
 _NUMBERS = {

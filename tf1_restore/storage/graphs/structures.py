@@ -6,13 +6,13 @@ from typing import Any
 
 from tf1_restore.core.errors import NoCheckpointError
 from tf1_restore.core.names import bare
+from tf1_restore.graph.dataflow import GraphVariable
+from tf1_restore.graph.inference.serving import Serving
+from tf1_restore.graph.layers import Structure
 from tf1_restore.storage.graphs.dataflow import controls_of, dataflow_of, graph_structure
 from tf1_restore.storage.graphs.graph_files import graph_beside, read_graph
 from tf1_restore.storage.graphs.variables import GraphVariables
 from tf1_restore.storage.source import Source
-from tf1_restore.structure.dataflow import GraphVariable
-from tf1_restore.structure.inference.serving import Serving
-from tf1_restore.structure.layers import Structure
 
 
 def saved_structure(meta: Any, path: str, *, by_key: bool) -> Structure:

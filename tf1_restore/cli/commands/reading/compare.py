@@ -28,7 +28,7 @@ def add_arguments(parser: Parser) -> None:
 def run(args: Arguments) -> int:
     html = Html(args)
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # trying sizes makes TensorFlow complain
-    from tf1_restore.runtime.compare.compare import compare
+    from tf1_restore.tools.compare.compare import compare
 
     try:
         result = compare(*args.paths, **args.options)

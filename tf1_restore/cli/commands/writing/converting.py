@@ -11,8 +11,8 @@ from tf1_restore.core.wording import printable
 from tf1_restore.flag_parsing.parser import Arguments, Parser
 
 if TYPE_CHECKING:
-    from tf1_restore.runtime.convert.freeze import Frozen
-    from tf1_restore.runtime.convert.saved_model import SavedModel
+    from tf1_restore.tools.export.freeze import Frozen
+    from tf1_restore.tools.export.saved_model import SavedModel
 
 _REPEATABLE = {
     "outputs": "The tensors to keep, comma-separated.",

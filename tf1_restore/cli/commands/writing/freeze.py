@@ -23,7 +23,7 @@ def add_arguments(parser: Parser) -> None:
 
 def run(args: Arguments) -> int:
     options = converting.keywords(args, *_PATTERNS, "clear_devices")
-    from tf1_restore.runtime.convert.freeze import freeze
+    from tf1_restore.tools.export.freeze import freeze
 
     frozen = freeze(*args.paths, **options)
     if args.json:

@@ -15,7 +15,7 @@ def add_arguments(parser: Parser) -> None:
 
 def run(args: Arguments) -> int:
     options = converting.keywords(args)
-    from tf1_restore.runtime.convert.saved_model import to_saved_model
+    from tf1_restore.tools.export.saved_model import to_saved_model
 
     saved = to_saved_model(*args.paths, **options)
     if args.json:

@@ -1,0 +1,73 @@
+"""The structure of a model: its layers, and how they feed each other."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Mapping, NamedTuple, Tuple
+
+from tf1_restore.core.index import Shape
+from tf1_restore.graph.forward_pass import ForwardPass
+from tf1_restore.graph.uses import Route, Use
+
+# The operand places and outputs that a value passes on its way, such as (("concat", 1),).
+Path = Tuple[Tuple[str, int], ...]
+
+
+class Member(NamedTuple):
+    """A variable of a layer."""
+
+    name: str
+    shape: Shape
+    use: Use
+    route: Route
+
+
+class DataInput(NamedTuple):
+    tensor: str
+    dtype: str | None  # None for a queue or an iterator
+    shape: Shape | None
+
+
+class Link(NamedTuple):
+    """What leads from one layer, or from an input, to the next layer."""
+
+    path: Path
+    ops: tuple[str, ...]  # activations, pooling and the like, which fine-tuning may change
+
+
+@dataclass(eq=False)
+class Layer:
+    """A kernel with its bias, the variables of one normalization, or a variable on its own."""
+
+    members: tuple[Member, ...]  # the kernel first
+    nodes: tuple[str, ...]  # where they meet the data; a shared layer has several such places
+    normalizes: bool = False
+    is_copy: bool = False  # the graph sets it from another layer
+    settings: tuple[tuple[str, object], ...] = ()  # a convolution's strides and dilations
+    # Only the nearest: in x + f(x), the layer that made x comes before f and not after it.
+    before: dict[Layer, set[Link]] = field(default_factory=dict, repr=False)
+    after: dict[Layer, set[Link]] = field(default_factory=dict, repr=False)
+    inputs: dict[DataInput, set[Link]] = field(default_factory=dict)
+    # What happens to its output, also where no layer follows.
+    paths: set[Path] = field(default_factory=set)
+    activations: set[str] = field(default_factory=set)
+
+    @property
+    def name(self) -> str:
+        return self.members[0].name
+
+
+class Companion(NamedTuple):
+    owner: str | None  # None for what an optimizer keeps once, such as Adam's powers
+    kind: str
+
+
+COPY = "copy"  # the kind of a moving average, and of a target network's variable
+
+
+class Structure(NamedTuple):
+    layers: tuple[Layer, ...]  # in the order in which the data first reaches them
+    inputs: tuple[DataInput, ...]  # those that reach a layer
+    outputs: tuple[str, ...]  # the nodes in which the forward pass ends
+    companions: Mapping[str, Companion]
+    forward: ForwardPass  # the nodes that the layers name

@@ -1,1 +1,0 @@
-"""Graphs and sessions: the only package that imports TensorFlow."""

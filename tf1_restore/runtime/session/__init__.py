@@ -1,1 +1,0 @@
-"""Reads, sets and initializes variables in a session."""

@@ -1,0 +1,1 @@
+"""The main job, in a live session: restore, resume, copy and import. TensorFlow enters here."""

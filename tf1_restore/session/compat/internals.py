@@ -1,0 +1,213 @@
+"""Every use of a private part of TensorFlow. The tests run each on 1.15, 2.15 and 2.22."""
+
+from __future__ import annotations
+
+import importlib
+import weakref
+from typing import Any, Callable, Mapping, Sequence
+
+from tf1_restore.core.argument_types import TensorLike
+from tf1_restore.session.compat.tensorflow_v1 import BaseVariable, tf
+
+_MAX_CACHED_RUNS = 64
+_MESSAGE_MODULES = {
+    "AssetFileDef": "core.protobuf.meta_graph_pb2",
+    "CallableOptions": "core.protobuf.config_pb2",
+    "MetaGraphDef": "core.protobuf.meta_graph_pb2",
+    "SavedModel": "core.protobuf.saved_model_pb2",
+    "VariableDef": "core.framework.variable_pb2",
+}
+
+
+def _module(name: str) -> Any:
+    return importlib.import_module(f"tensorflow.{name}")
+
+
+def slice_info(variable: Any) -> Any:
+    """Where a part lies in its partitioned variable; None for any other variable."""
+    return getattr(components(variable)[0], "_save_slice_info", None)
+
+
+def components(variable: Any) -> list[Any]:
+    """The plain variables inside the wrappers of strategies and of mixed precision."""
+    # Wrappers pass unknown attributes on to what they wrap, so this looks at their own alone.
+    own = getattr(variable, "__dict__", {})
+    wrapped = own.get("_values") if "_distribute_strategy" in own else None
+    inner = wrapped or [
+        own[key] for key in ("_v", "_variable") if isinstance(own.get(key), BaseVariable)
+    ]
+    return [plain for each in inner for plain in components(each)] or [variable]
+
+
+def replicating_strategy(variable: Any) -> Any:
+    """The strategy that gives each replica a copy of the variable; None if there is none."""
+    own = vars(variable)
+    if isinstance(own.get("_variable"), BaseVariable):
+        return replicating_strategy(own["_variable"])
+    return own.get("_distribute_strategy") if "_values" in own else None
+
+
+def saveable(variable: Any, key: str) -> Any:
+    """A replicated variable as a Saver takes it under another name. Needs its strategy's scope."""
+    (factory,) = variable._gather_saveables_for_checkpoint().values()
+    return factory(name=key)
+
+
+def resource_variable(initializer: Any, read: Any, **fields: object) -> Any:
+    """A variable for ops that are in the graph already. `fields` are of its `VariableDef`."""
+    description = new_message(
+        "VariableDef",
+        variable_name=read.inputs[0].name,
+        initializer_name=initializer.name,
+        snapshot_name=read.outputs[0].name,
+        is_resource=True,
+        **fields,
+    )
+    with read.graph.as_default():
+        module = _module("python.ops.resource_variable_ops")
+        return module.ResourceVariable.from_proto(description)
+
+
+def is_eager(variable: Any) -> bool:
+    return not getattr(components(variable)[0], "_in_graph_mode", True)
+
+
+def declares_inputs(model: Any) -> bool:
+    """On 1.15 a subclassed Keras model has `inputs` too, left over from an earlier trace."""
+    return bool(getattr(model, "inputs", None)) and getattr(model, "_is_graph_network", True)
+
+
+def eagerly() -> Any:
+    """A context in which eager variables can be used, even inside `with graph.as_default()`."""
+    return _module("python.eager.context").eager_mode()
+
+
+def raw_session(session: Any) -> Any:
+    """The session inside a MonitoredSession, whose runs call no hooks; None for a non-session."""
+    while session is not None and not isinstance(session, (tf.Session, tf.InteractiveSession)):
+        session = getattr(session, "_sess", None)
+    return session
+
+
+def server_address(session: Any) -> str:
+    """Of a raw session. It is empty for one that runs in this process."""
+    return session.sess_str
+
+
+def is_closed(session: Any) -> bool:
+    return bool(session._closed)
+
+
+def before_each_run(
+    session: Any, see: Callable[[Sequence[Any], Sequence[Any]], None] | None
+) -> None:
+    """Shows `see` the wanted ops and the fed tensors of each step of this session. None ends that.
+
+    Every step passes through one of two methods, and one that is compiled is shown only then.
+    """
+    own, kind, graph = vars(session), type(session), session.graph
+    if see is None:
+        own.pop("_call_tf_sessionrun", None)
+        own.pop("_make_callable_from_options", None)
+        return
+    itself = weakref.ref(session)  # a cycle would keep the session's memory alive
+
+    def run(options: Any, feeds: Any, fetches: Any, targets: Any, metadata: Any) -> Any:
+        wanted = [graph._get_tensor_by_tf_output(output).op for output in fetches]
+        wanted += map(graph._get_operation_by_tf_operation, targets)
+        see(wanted, [graph._get_tensor_by_tf_output(output) for output in feeds])
+        return kind._call_tf_sessionrun(itself(), options, feeds, fetches, targets, metadata)
+
+    def compile_run(options: Any) -> Any:
+        compiled = kind._make_callable_from_options(itself(), options)
+        names = (name.partition(":")[0] for name in (*options.fetch, *options.target))
+        # The nodes whose names begin with "_" are added for the run, as `_compile` explains.
+        wanted = [graph.get_operation_by_name(n) for n in names if not n.startswith("_")]
+        see(wanted, list(map(graph.as_graph_element, options.feed)))
+        return compiled
+
+    own.update(_call_tf_sessionrun=run, _make_callable_from_options=compile_run)
+
+
+def runner(
+    session: Any, feeds: Sequence[Any], targets: Sequence[Any], fetches: Sequence[Any] = ()
+) -> Callable[..., Any]:
+    """A function of the fed arrays that runs the target ops, and gives a list of the fetches.
+
+    Unlike `session.run` it can feed a tensor marked unfeedable, and a value whose shape is not
+    the tensor's static shape. It checks nothing, so the plan must have. A fetched array may be
+    a variable's own memory.
+    """
+    names = tuple(tuple(each.name for each in group) for group in (feeds, targets, fetches))
+    cache = vars(session).setdefault("_tf1_restore_runners", {})
+    if names not in cache:
+        if len(cache) >= _MAX_CACHED_RUNS:
+            cache.clear()
+        cache[names] = _compile(session, *names)
+        cache[names]._session = _WeakSession(session)
+    run: Callable[..., Any] = cache[names]
+    return run
+
+
+class _WeakSession:
+    """A compiled run that held its session would keep it, and its memory, alive in a cycle."""
+
+    def __init__(self, session: Any) -> None:
+        self._find = weakref.ref(session)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._find(), name, None)
+
+
+def _compile(
+    session: Any, feeds: Sequence[str], targets: Sequence[str], fetches: Sequence[str]
+) -> Any:
+    """Compiles the run without Grappler, which takes many times longer than moving the values.
+
+    No option turns Grappler off for one run. But it passes over a run with a target that is not
+    in the graph, and the node that carries a feed or a fetch is added only after its turn.
+    """
+    options = new_message("CallableOptions", feed=feeds, target=targets, fetch=fetches)
+    # TensorFlow 1 passes over runs with feeds like ours anyway, and does not check targets first.
+    if (feeds or fetches) and not tf.__version__.startswith("1."):
+        tensor = (feeds or fetches)[0].replace(":", "_")
+        local, remote = ("_arg", "_recv") if feeds else ("_retval", "_send")
+        options.target.append(f"{remote}_{tensor}" if session.sess_str else f"{local}_{tensor}_0")
+        try:
+            return session._make_callable_from_options(options)
+        except tf.errors.NotFoundError:  # a TensorFlow that gives that node another name
+            options.target.pop()
+    return session._make_callable_from_options(options)
+
+
+def op_definition(op_type: str) -> Any:
+    """The OpDef; None if this TensorFlow lacks the op."""
+    registry = _module("python.framework.op_def_registry")
+    if hasattr(registry, "get"):
+        return registry.get(op_type)
+    return registry.get_registered_ops().get(op_type)
+
+
+def import_scoped(
+    meta_graph: Any, scope: str | None, input_map: Mapping[str, TensorLike] | None
+) -> None:
+    """`tf.train.import_meta_graph` without its Saver, which fails on graphs with tables."""
+    module = _module("python.framework.meta_graph")
+    module.import_scoped_meta_graph(meta_graph, import_scope=scope, input_map=input_map)
+
+
+def tensor_info(tensor: Any) -> Any:
+    """`build_tensor_info`, without the deprecation notice that it logs."""
+    with _module("python.util.deprecation").silence():
+        return tf.saved_model.build_tensor_info(tensor)
+
+
+def python_call_token(function: Callable[..., object]) -> bytes:
+    """What a `PyFunc` node needs to call the function, for as long as the default graph lives."""
+    with _module("python.util.deprecation").silence():
+        return bytes(tf.py_func(function, [], []).get_attr("token"))
+
+
+def new_message(kind: str, **fields: Any) -> Any:
+    """A message of TensorFlow's own, which unlike ours has every field."""
+    return getattr(_module(_MESSAGE_MODULES[kind]), kind)(**fields)

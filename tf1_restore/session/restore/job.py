@@ -1,0 +1,70 @@
+"""What a `Restorer` does when its session comes. This one has no source, and so does nothing."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Mapping, Sequence
+
+from tf1_restore.core.argument_types import Graph, Session, Variable
+from tf1_restore.core.errors import Error
+from tf1_restore.core.plan.plan import Plan
+from tf1_restore.core.plan.rows import Action
+from tf1_restore.session.compat.tensorflow_v1 import tf
+from tf1_restore.session.restore.saveables import SaveableLoading, saveable_keys
+from tf1_restore.session.restore.transfer import Transfer
+from tf1_restore.session.variables.model import ModelVariable, in_collection
+from tf1_restore.storage.source import Source
+
+
+class Job:
+    plan = Plan(Action.RESTORE, ())
+    transfer: Transfer | None = None  # the variables' part of the plan
+    resumes_from: str | None = None
+
+    def __init__(self, graph: Graph, *, feed: bool = False) -> None:
+        self.graph, self._feed = graph, feed
+        self._planned_for: list[str] | None = None
+
+    def refresh(self) -> None:
+        """Plans, unless a plan has passed for all the state that the graph now has."""
+        state = [*(each.name for each in self.global_variables()), *saveable_keys(self.graph)]
+        if state != self._planned_for:
+            self._plan()
+            self._planned_for = state
+
+    def _plan(self) -> None:
+        """Ends in `_adopt`, or raises."""
+
+    def _adopt(
+        self,
+        plan: Plan,
+        model: Mapping[str, ModelVariable],
+        tables: SaveableLoading,
+        sources: Sequence[Source],
+    ) -> None:
+        rows = tuple(row for row in plan.assignments if row.name in model)
+        self.transfer = Transfer(
+            self.graph, replace(plan, assignments=rows), model, sources, feed=self._feed
+        )
+        self.plan, self._tables = plan, tables
+
+    def run(self, session: Session, feed_option: str) -> None:
+        """`feed_option` is `feed=True` as the user would type it."""
+        if self.transfer:
+            load_tables = self._tables.loader(session, self.plan, self.transfer.sources)
+            self.transfer.run(session, feed_option, load_tables)
+
+    def require_transfer(self) -> Transfer:
+        if not self.transfer:
+            raise Error("There is no source to restore from. Test `if restorer:` first.")
+        return self.transfer
+
+    def restored(self) -> list[Variable]:
+        return self.transfer.variables(self.transfer.plan.assignments) if self.transfer else []
+
+    def left_alone(self) -> list[Variable]:
+        restored = {variable.name for variable in self.restored()}
+        return [variable for variable in self.global_variables() if variable.name not in restored]
+
+    def global_variables(self) -> list[Variable]:
+        return in_collection(self.graph, tf.GraphKeys.GLOBAL_VARIABLES)

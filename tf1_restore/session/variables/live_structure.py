@@ -1,0 +1,30 @@
+"""Reads the structure of a live graph."""
+
+from __future__ import annotations
+
+from typing import Any, Mapping
+
+from tf1_restore.core.errors import Error
+from tf1_restore.graph.dataflow import GraphVariable
+from tf1_restore.graph.layers import Structure
+from tf1_restore.session.variables.model import ModelVariable, global_and_local, model_variables
+from tf1_restore.session.variables.replicas import all_copies
+from tf1_restore.storage.graphs.dataflow import graph_structure
+
+
+def live_structure(graph: Any) -> Structure:
+    return structure_under(graph, model_variables(graph, global_and_local(graph)))
+
+
+def structure_under(graph: Any, model: Mapping[str, ModelVariable]) -> Structure:
+    """With the variables under the names that `model` gives them."""
+    known = {
+        copy.op.name: GraphVariable(name, entry.shape)
+        for name, (entry, parts) in model.items()
+        for copy in all_copies(part for part, _ in parts)
+    }
+    try:
+        graph_def = graph.as_graph_def()
+    except ValueError as error:  # its constants are over 2 GiB
+        raise Error(f"The graph cannot be read: {error}") from error
+    return graph_structure(graph_def, known, "The graph")

@@ -1,0 +1,96 @@
+"""`compare`: opens the two models, and pairs their variables as a restore would."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Any, Mapping, Sequence
+
+from tf1_restore.core.argument_types import Model, Path, Sample, Session, VarList
+from tf1_restore.core.errors import UsageError
+from tf1_restore.core.options import RESTORE_OPTIONS
+from tf1_restore.core.plan.rows import Reason
+from tf1_restore.core.results.comparison import Comparison
+from tf1_restore.core.signatures import takes
+from tf1_restore.operations.arguments.accepting import accept
+from tf1_restore.operations.arguments.parts import Part, index_source, open_parts
+from tf1_restore.planning.restore_planner import plan_restore
+from tf1_restore.session.eager.eager_model import EagerModel
+from tf1_restore.session.eager.naming import is_model
+from tf1_restore.session.importing.imported_model import ImportedModel
+from tf1_restore.session.variables.model import index_of, model_variables
+from tf1_restore.session.variables.reading import SessionSource, open_any
+from tf1_restore.storage.opening import Checkpoint
+from tf1_restore.storage.source import Source
+from tf1_restore.tools.compare.layer_pairs import SOURCE, TARGET
+from tf1_restore.tools.compare.models.sides import index_as_target, open_side
+from tf1_restore.tools.compare.planned import compare_planned
+from tf1_restore.tools.compare.samples import read_sample
+
+if TYPE_CHECKING:
+    import numpy as np
+    from typing_extensions import Unpack
+
+    from tf1_restore.core.options import RestoreKeywords
+
+
+@takes("variables", *RESTORE_OPTIONS)
+def compare(
+    source: Path | Checkpoint | Session | ImportedModel | Model | Part,
+    target: Path | Checkpoint | Session | ImportedModel | Model,
+    sample: Sample | None = None,
+    *,
+    variables: VarList | None = None,
+    **options: Unpack[RestoreKeywords],
+) -> Comparison:
+    """Finds whether the target computes what the source does, and gives a `Comparison`.
+
+    The options are those of the restore, and say which layers correspond. Each of the target's
+    layers gets the input that its counterpart had. Both models run as copies, so nothing in a
+    session or its graph changes. See docs/porting.md.
+
+    Args:
+        source: A checkpoint with its `.meta`, a SavedModel, a frozen graph, a session, or an
+            eager Keras model or `tf.Module`.
+        target: The restored model: a session, or another of those.
+        sample: Real data in place of the seeded inputs: a mapping from inputs or their names to
+            arrays, the path of an `.npz` file, or one array for a model with one input.
+
+    Example:
+        >>> build_model()
+        >>> with tf.Session() as session:
+        ...     plan = tr.restore(session, "run/")
+        ...     print(tr.compare("run/", session).agrees)
+        ...     tf.global_variables()[1].load(np.zeros((4, 2)), session)
+        ...     print(tr.compare("run/", session).first_difference)
+        True
+        head: the weights themselves differ: head/w (8 of 8 values) (error 1)
+    """
+    if isinstance(source, (list, tuple)):
+        raise UsageError("compare takes one source. Call it for each, with that one's options.")
+    arrays, named = read_sample(sample), list(variables) if isinstance(variables, Mapping) else []
+    ((opened, parsed),) = open_parts(source, options, partial(_open, named, arrays))  # type: ignore[arg-type]
+    old, new = open_side(opened), open_side(_open((), arrays, target))
+    index, unlisted = index_as_target(new), None
+    if variables is not None:
+        if not isinstance(new.source, SessionSource):
+            raise UsageError("`variables` goes with a session. For a saved target, use include.")
+        index, unlisted = index_of(model_variables(new.source.session.graph, variables)), index
+    sessions = [getattr(side.source, "session", side) for side in (old, new)]
+    within_one = sessions[SOURCE] is sessions[TARGET] and bool(parsed.renames) and not named
+    indexed = index_source(opened, parsed, is_target=within_one)
+    planned = partial(
+        plan_restore, unlisted=unlisted, structure=new.catalog.structure, checked=False
+    )
+    plan = planned(index, [indexed])
+    constants = new.doubtful.intersection(
+        e.name for e in plan.omissions if e.reason == Reason.MISSING
+    )
+    if constants and constants != index.keys():
+        plan = planned({n: entry for n, entry in index.items() if n not in constants}, [indexed])
+    return compare_planned(old, new, accept(plan), plan.assignments, arrays)
+
+
+def _open(tensor_names: Sequence[str], sample: Mapping[str, np.ndarray], given: Any) -> Source:
+    if is_model(given):
+        return EagerModel(given, sample)
+    return open_any(given.session if isinstance(given, ImportedModel) else given, tensor_names)

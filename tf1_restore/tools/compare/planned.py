@@ -1,0 +1,71 @@
+"""Compares two models whose variables a plan has paired."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Mapping, Sequence
+
+import numpy as np
+
+from tf1_restore.core.index import element_count
+from tf1_restore.core.plan.plan import Plan
+from tf1_restore.core.plan.rows import Assignment, Reason, StepKind
+from tf1_restore.core.results.comparison import Comparison, with_parameters
+from tf1_restore.core.roles import Role
+from tf1_restore.tools.compare.correspondence import Correspondence
+from tf1_restore.tools.compare.experiment import Experiment
+from tf1_restore.tools.compare.findings.doubts import Doubts
+from tf1_restore.tools.compare.findings.verdicts import Judge
+from tf1_restore.tools.compare.findings.weights import changed_weights
+from tf1_restore.tools.compare.layer_pairs import SIDES, SOURCE, TARGET
+from tf1_restore.tools.compare.models.model import PreparedModel
+from tf1_restore.tools.compare.models.sides import Side
+from tf1_restore.tools.compare.running import Runner
+
+_KEEPS_THE_VALUES = (StepKind.TRANSPOSE, StepKind.RESHAPE)
+_BY_THE_FILTERS = (Reason.EXCLUDED, Reason.NOT_INCLUDED, Reason.NOT_LISTED)
+
+
+def compare_planned(
+    old: Side, new: Side, plan: Plan, rows: Sequence[Assignment], sample: Mapping[str, np.ndarray]
+) -> Comparison:
+    """`rows` are those of the plan's assignments that come from `old`."""
+    rows = [
+        row for row in rows if row.role in (Role.WEIGHT, Role.STATISTIC) and not row.seeded_from
+    ]
+    reshaped = {r.name for r in rows if any(s.kind not in _KEEPS_THE_VALUES for s in r.steps)}
+    rows = [row for row in rows if row.name not in reshaped]
+    origins = _origins(old, rows)
+    old.keep_doubtful(origins.values())
+    new.keep_doubtful([*plan.restored, *plan.skipped])
+    models = (PreparedModel(old, "in the source", sample), PreparedModel(new, "here", sample))
+    both = Correspondence(models, origins, reshaped, sample)
+    with contextlib.ExitStack() as stack:
+        runners, values = [], []
+        for side, paired in zip(SIDES, (origins.values(), origins)):
+            runner = Runner(models[side], both.watched(side), list(both.inputs.at[side]))
+            stack.callback(runner.probed.close)
+            used = (models[side].forward.variables[node].name for node in runner.probed.variables)
+            values.append(models[side].side.read(list(dict.fromkeys([*paired, *used]))))
+            runner.probed.load(values[side])
+            runners.append(runner)
+        changed = list(changed_weights(rows, origins, values[SOURCE], values[TARGET]))
+        left_out = {each.name for each in plan.omissions if each.reason in _BY_THE_FILTERS}
+        doubts = Doubts(both, [set(each) for each in values], left_out)
+        del values
+        result = Judge(Experiment(both, runners), doubts, changed).comparison()
+    return with_parameters(result, {row.name: element_count(row.shape) for row in rows})
+
+
+def _origins(old: Side, rows: Sequence[Assignment]) -> dict[str, str]:
+    """Under `ema`, the source runs with its moving averages too."""
+    names, origins = {key: name for name, key in old.catalog.keys.items()}, {}
+    in_graph = {variable.name for variable in old.variables.values()}
+    for row in rows:
+        name = names[row.key]
+        role, owner, _ = old.catalog.classified[name]
+        if role == Role.MOVING_AVERAGE and owner in in_graph:
+            name = owner or name
+            old.stand_ins[name] = row.key
+        origins[row.name] = name
+    return origins

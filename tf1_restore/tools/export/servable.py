@@ -1,0 +1,175 @@
+"""Lays an inference graph out as a SavedModel: resource variables, a signature and assets."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from typing import Any, Callable, Mapping, Sequence
+
+import numpy as np
+
+from tf1_restore.core.argument_types import Graph, Session, Variable
+from tf1_restore.core.errors import CheckpointError, Error
+from tf1_restore.session.compat import internals
+from tf1_restore.session.compat.tensorflow_v1 import gist, tf, unoptimized
+from tf1_restore.session.importing.stored_state import saved_model_startup
+from tf1_restore.session.variables.assigning import Assigner
+from tf1_restore.session.variables.replicas import copies
+from tf1_restore.storage.atomic.new_directory import Layout
+from tf1_restore.storage.fs import files, inputs
+from tf1_restore.storage.graphs.graph_files import find_graph, read_graph
+from tf1_restore.storage.graphs.graph_nodes import canonical, entries, node_name
+from tf1_restore.tools.editing.stand_ins import restore_names
+from tf1_restore.tools.editing.variable_uses import turn_into_resources
+from tf1_restore.tools.export.inference_graph import (
+    TABLE_INITIALIZER,
+    InferenceGraph,
+    variables_in,
+)
+from tf1_restore.tools.export.trial import Starter, imported
+
+LAYOUT = Layout(
+    "SavedModel",
+    "saved_model.pb",
+    "saved_model.pb saved_model.pbtxt variables assets fingerprint.pb keras_metadata.pb".split(),
+)
+_SIGNATURE, _PREDICT = "serving_default", "tensorflow/serving/predict"
+
+
+class Servable:
+    def __init__(
+        self, model: InferenceGraph, variables: Sequence[Variable], values: Mapping[str, np.ndarray]
+    ) -> None:
+        """Edits the model's graph."""
+        self._model, graph_def = model, model.graph_def
+        self._originals = {
+            copy.op.name: variable if copy is copies(variable)[0] else None
+            for variable in variables
+            for copy in copies(variable)
+        }
+        fed = [
+            f"{node.name}:0"
+            for node in graph_def.node
+            if node.op in ("Placeholder", "PlaceholderV2")
+        ]
+        self.renamed = {model.inputs[t]: t for t in restore_names(graph_def, model.inputs)}
+        self.renamed.update(turn_into_resources(graph_def, values))
+        for node in graph_def.node:
+            if (
+                "PartitionedCall" not in node.op
+            ):  # only the program that trained it had that gradient
+                node.attr.pop("_gradient_op_type", None)
+        declared = entries(model.repaired.meta.signature_def).get(_SIGNATURE)
+        asked_for = {placeholder: tensor for tensor, placeholder in model.inputs.items()}
+        inputs = {asked_for.get(each, each): self.renamed.get(each, each) for each in fed}
+        outputs = {each: self.renamed.get(each, each) for each in model.outputs}
+        self.inputs = _keyed(inputs, declared.inputs if declared else {})
+        self.outputs = _keyed(outputs, declared.outputs if declared else {})
+        keys = {*self.inputs, *self.outputs}
+        self._method = _PREDICT
+        if declared and keys == {*declared.inputs, *declared.outputs}:
+            self._method = declared.method_name or _PREDICT
+        trainable = model.original.get_collection(tf.GraphKeys.TRAINABLE_VARIABLES)
+        self._trainable = {variable.name for variable in trainable}
+
+    def write(self, directory: str, values: dict[str, np.ndarray]) -> None:
+        """Empties `values`."""
+        graph = imported(self._model.graph_def, "SavedModel")
+        config = unoptimized(tf.ConfigProto(allow_soft_placement=True))
+        config.graph_options.place_pruned_graph = True  # the model itself may need a GPU
+        with graph.as_default(), tf.Session(config=config) as session:
+            present = variables_in(self._model.graph_def)
+            variables = [self._variable(graph, name) for name in self._originals if name in present]
+            assigner = Assigner(session, variables)
+            arrays = {each.name: _raw(values.pop(each.op.name)) for each in variables}
+            assigner.assign(assigner.compile(), arrays)
+            has_tables = TABLE_INITIALIZER in self._model.roots(self._model.graph_def)
+            try:
+                builder = tf.saved_model.Builder(directory)
+                builder.add_meta_graph_and_variables(
+                    session,
+                    [tf.saved_model.SERVING],
+                    {_SIGNATURE: self._signature(graph)},
+                    assets_collection=list(map(graph.get_tensor_by_name, self._assets())),
+                    main_op=graph.get_operation_by_name(TABLE_INITIALIZER) if has_tables else None,
+                    strip_default_attrs=True,  # so that an older TensorFlow can load it
+                )
+                builder.save()
+            except tf.errors.OpError as error:
+                raise CheckpointError(f"Cannot write the SavedModel: {gist(error)}") from error
+
+    def _variable(self, graph: Graph, name: str) -> Variable:
+        op, original = graph.get_operation_by_name(name), self._originals[name]
+        handle, dtype = op.outputs[0], op.get_attr("dtype")
+        with graph.name_scope(f"{name}/"):
+            zeros = tf.zeros(tf.TensorShape(op.get_attr("shape")), dtype, "blank")
+            initializer = tf.raw_ops.AssignVariableOp(resource=handle, value=zeros)
+            read = tf.raw_ops.ReadVariableOp(resource=handle, dtype=dtype)
+        trainable = original is not None and original.name in self._trainable
+        part = original is not None and internals.slice_info(original)
+        fields = {"save_slice_info_def": part.to_proto()} if part else {}
+        variable = internals.resource_variable(initializer, read.op, trainable=trainable, **fields)
+        tf.add_to_collection(tf.GraphKeys.GLOBAL_VARIABLES, variable)
+        if trainable:
+            tf.add_to_collection(tf.GraphKeys.TRAINABLE_VARIABLES, variable)
+        return variable
+
+    def _signature(self, graph: Graph) -> Any:
+        def described(tensors: Mapping[str, str]) -> dict[str, Any]:
+            found = {key: graph.get_tensor_by_name(name) for key, name in tensors.items()}
+            return {key: internals.tensor_info(tensor) for key, tensor in found.items()}
+
+        inputs, outputs = described(self.inputs), described(self.outputs)
+        return tf.saved_model.build_signature_def(inputs, outputs, self._method)
+
+    def _assets(self) -> list[str]:
+        """The constants that hold the paths of files which the graph reads."""
+        constants = self._model.files_read()
+        for name, path in constants.items():
+            if not files.is_file(files.absolute(path)):
+                raise Error(
+                    f"The model reads {path}, and there is no such file. Say where it "
+                    f"is, with --constant={node_name(name)}=PATH (Python: constants=)."
+                )
+        return list(constants)
+
+
+@inputs.job()  # what it reads is the output
+def as_stock_loads_it(directory: str) -> tuple[Any, Starter, list[str]]:
+    """The written graph, what restores its variables and tables, and the nodes needed for that."""
+    file = find_graph(directory)
+    meta = read_graph(file, None, internals.new_message)
+    startup, assets = saved_model_startup(meta, file)
+    saver, prefix = meta.saver_def, files.join(directory, "variables", "variables")
+    restoring = [saver.restore_op_name] if variables_in(meta.graph_def) else []
+    path_feed = {saver.filename_tensor_name: prefix} if restoring else {}
+
+    def start(session: Session) -> None:
+        session.run(restoring, path_feed)
+        session.run(startup, assets)
+
+    def prepare(_: Any) -> Callable[[Session], None]:
+        return start
+
+    return meta.graph_def, prepare, [*restoring, *startup, *assets]
+
+
+def _keyed(tensors: Mapping[str, str], declared: Mapping[str, Any]) -> dict[str, str]:
+    """By a key that can be a Python argument: the source's own, or else from the tensor's name."""
+    known = {canonical(info.name): key for key, info in declared.items()}
+    short = {name: _identifier(name.rpartition("/")[2]) for name in tensors}
+    counts, keyed = Counter(short.values()), {}
+    for name, tensor in tensors.items():
+        key = known.get(name) or (short[name] if counts[short[name]] == 1 else _identifier(name))
+        while key in keyed:
+            key += "_"
+        keyed[key] = tensor
+    return keyed
+
+
+def _identifier(tensor: str) -> str:
+    return re.sub(r"\W", "_", re.sub(":0$", "", tensor))
+
+
+def _raw(value: object) -> np.ndarray:
+    return np.asarray(value, object if isinstance(value, bytes) else None)

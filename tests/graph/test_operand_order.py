@@ -1,9 +1,10 @@
 """One formula can be spelt with its operands in either order. That must never swap two layers."""
 
+import numpy as np
 import pytest
 
 import tf1_restore as tr
-from tests.support.models import Raw, agree, evaluate, given, save_model
+from tests.support.models import Raw, Slim, agree, dueling, evaluate, given, randomize, save_model
 from tests.support.stock import tf
 
 
@@ -98,3 +99,20 @@ def test_an_order_that_contradicts_the_inputs_is_refused(tmp_path, session):
     with pytest.raises(tr.PlanError, match="could take"):
         tr.restore(session, tmp_path / "m", pair_by="structure")
     assert not tr.restore(session, tmp_path / "m").warnings
+
+
+@pytest.mark.parametrize(
+    "error",
+    [lambda y, t: tf.square(y - t), lambda y, t: tf.abs(t - y), tf.squared_difference],
+    ids=["square", "abs of the reverse", "squared_difference"],
+)
+def test_a_loss_does_not_hide_which_layer_is_subtracted(tmp_path, session, error):
+    with tf.Graph().as_default(), tf.Session() as source:
+        (y,) = dueling(Raw())
+        tf.reduce_mean(error(y, given("target", 6)))
+        randomize(source)
+        tf.train.Saver().save(source, str(tmp_path / "m"))
+        expected = source.run(y, {"x:0": np.ones((2, 4))})
+    (y,) = dueling(Slim(backwards=True))
+    tr.restore(session, tmp_path / "m", pair_by="structure")
+    np.testing.assert_allclose(session.run(y, {"x:0": np.ones((2, 4))}), expected, 1e-5)

@@ -6,13 +6,17 @@ from tests.support import models
 from tests.support.models import Keras, Raw, Slim, given
 from tests.support.stock import tf
 from tf1_restore.core.index import Entry
-from tf1_restore.graph.dataflow import Dataflow, GraphVariable, Node
+from tf1_restore.graph.forward_pass import ForwardPass
+from tf1_restore.graph.graph import Graph
+from tf1_restore.graph.graph_def import from_graph_def
+from tf1_restore.graph.labels import Label
+from tf1_restore.graph.nodes import Node, TensorId
 from tf1_restore.graph.tracing import read_structure
+from tf1_restore.graph.variables import GraphVariable
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.pairing.by_structure import pair_by_structure
 from tf1_restore.planning.pairing.pairs import Request
 from tf1_restore.session.variables.live_structure import live_structure
-from tf1_restore.storage.graphs.dataflow import dataflow_of
 
 
 @pytest.mark.parametrize("training", [False, True])
@@ -35,8 +39,9 @@ def test_every_spelling_has_the_same_layers(graph, kit, training):
         [layer] for layer in structure.layers[:-1]
     ]
     assert structure.inputs == (("x:0", "float32", (-1, 8, 8, 4)),)
-    assert "not_called_gradients/loss" in structure.outputs
-    assert not [name for name in structure.outputs if "/g/" in name and "Mul" in name]
+    labels = structure.forward.labels
+    assert labels["not_called_gradients/loss"] is Label.FORWARD
+    assert {labels[each.op.name] for each in gradients} == {Label.GRADIENT}
 
 
 def test_a_gradient_penalty_hides_no_layer(graph):
@@ -65,11 +70,11 @@ def test_depth_needs_no_recursion():
             variables[f"w{n}"] = GraphVariable(f"{prefix}{n}", (2, 2))
             nodes += [
                 Node(f"w{n}", "VariableV2", ()),
-                Node(f"y{n}", "MatMul", ((f"x{n}", 0), (f"w{n}", 0))),
-                Node(f"x{n + 1}", "Add", ((f"x{n}", 0), (f"y{n}", 0))),
+                Node(f"y{n}", "MatMul", (TensorId(f"x{n}"), TensorId(f"w{n}"))),
+                Node(f"x{n + 1}", "Add", (TensorId(f"x{n}"), TensorId(f"y{n}"))),
             ]
         catalog = Catalog({each.name: Entry(each.shape, "float32") for each in variables.values()})
-        return catalog, read_structure(Dataflow(nodes[::-1], {}, variables))
+        return catalog, read_structure(ForwardPass(Graph(nodes[::-1]), variables))
 
     (source, old), (target, new) = deep("a"), deep("b")
     pairs = pair_by_structure(Request(source, target, target.entries, {}), old, new)
@@ -82,6 +87,6 @@ def test_inside_a_function_each_output_of_an_op_is_its_own(graph):
         return tf.unique(ids).idx, tf.unique(ids).y
 
     places(given("ids", dtype=tf.int32))
-    (function,) = dataflow_of(graph.as_graph_def(), {}).functions.values()
+    (function,) = from_graph_def(graph.as_graph_def()).functions.values()
     inputs = [node.inputs[0] for node in function.nodes if node.op == "Identity"]
     assert inputs == [("Unique", 1), ("Unique_1", 0)]

@@ -8,7 +8,7 @@ import tf1_restore as tr
 from tests.support import models
 from tests.support.models import Raw, Slim, agree, evaluate, given, save_model
 from tests.support.stock import tf
-from tf1_restore.storage.graphs import structures
+from tf1_restore.storage.graphs import saved_graph
 
 
 @pytest.mark.parametrize("kit", [Raw, Slim])
@@ -116,5 +116,5 @@ def test_explicit_names_pay_nothing(tmp_path, graph, monkeypatch):
 
     save_model(tmp_path / "m", build)
     build()
-    monkeypatch.setattr(structures, "read_graph", lambda *_: pytest.fail("the graph was read"))
+    monkeypatch.setattr(saved_graph, "read_graph", lambda *_: pytest.fail("the graph was read"))
     assert len(tr.Restorer(tmp_path / "m").plan.restored) == 4

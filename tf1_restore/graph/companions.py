@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from tf1_restore.graph.forward_pass import ForwardPass
-from tf1_restore.graph.grouping import ingredients
+from tf1_restore.graph.grouping import formula_of
 from tf1_restore.graph.layers import COPY, Companion
 
 
 def find_companions(forward: ForwardPass) -> dict[str, Companion]:
+    """By variable. One that might serve several others is left out."""
     variables = forward.variables
     found: dict[str, set[Companion]] = {}
     for target, value in forward.assignments:
-        if target in variables and value[0] in forward.weights:
+        if target in variables and value.node in forward.weights:
             copy = variables[target]
-            for node in ingredients(forward, value):
+            for node in formula_of(forward, value):
                 original = variables.get(node.name, copy)
                 if original != copy and original.shape == copy.shape:
                     found.setdefault(copy.name, set()).add(Companion(original.name, COPY))

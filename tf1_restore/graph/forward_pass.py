@@ -1,118 +1,111 @@
-"""The forward pass: no savers, initializers, summaries, gradients, updates or plumbing.
-
-It goes by op types and dataflow alone, because public graphs call their scopes anything.
-"""
+"""The forward pass of a graph: what computes the model's results, and nothing else."""
 
 from __future__ import annotations
 
-from functools import lru_cache
-from typing import Callable, Iterable, Iterator
+from typing import Mapping
 
 from tf1_restore.core.index import Shape
 from tf1_restore.graph import op_kinds
-from tf1_restore.graph.dataflow import Dataflow, GraphVariable, Node, Ref, numbers_in
-from tf1_restore.graph.flattening import LOOP_STATE, flatten
-from tf1_restore.graph.variances import with_plain_variances
+from tf1_restore.graph.graph import Graph
+from tf1_restore.graph.labels import Label, label_nodes
+from tf1_restore.graph.nodes import Node, TensorId
+from tf1_restore.graph.passes.inlining import flatten
+from tf1_restore.graph.passes.variances import simplify_variances
+from tf1_restore.graph.variables import GraphVariable, weights_of
 
 
-class ForwardPass:
-    """Each node's inputs lead past the plumbing. A node comes after its inputs."""
+class ForwardPass(Graph):
+    """A graph reduced to its arithmetic, for reading and not for running.
 
-    def __init__(self, graph: Dataflow) -> None:
-        self.nodes: dict[str, Node] = {}
-        self.consumers: dict[str, list[Node]] = {}
-        self.variables: dict[str, GraphVariable] = {}  # by node
+    It is flat, and each node comes after its inputs. Gradients are left out. So are the ops that
+    only pass a value on, such as `Identity` and `Reshape`: their users read from the `origin`.
+    An op that does not compute from its inputs' values, such as `Shape` or `Assign`, has no inputs.
+
+    Attributes:
+        flat: The flattened graph that it was made from.
+        labels: What each node of `flat` is for.
+        variables: The variables, by node.
+        inputs: The nodes at which the data comes in.
+        activations: The nodes that depend on the data.
+        weights: The variables, and the nodes that are made from them and constants alone.
+        assignments: Each assigned node, with the tensor that it is given.
+        optimizer_steps: The type of each op that applies a gradient, with its inputs.
+        reshapes: The fixed shapes that each node's value is given.
+    """
+
+    def __init__(self, graph: Graph, variables: Mapping[str, GraphVariable] | None = None) -> None:
+        super().__init__()
+        self.flat = flatten(graph)
+        self.labels = label_nodes(self.flat)
+        self.variables: dict[str, GraphVariable] = {}
         self.inputs: list[str] = []
-        self.activations: set[str] = set()  # what depends on the data
-        self.weights: set[str] = set()  # variables, and what is made from them and constants
-        self.assignments: list[tuple[str, Ref]] = []  # a variable's node, and what it is given
-        self.optimizer_steps: list[tuple[str, tuple[Ref, ...]]] = []  # each op, and its inputs
-        self.read_backward: set[str] = set()  # what the gradients take from the forward pass
-        self.reshapes: dict[str, list[Shape]] = {}  # the fixed shapes that a node's value is given
-        self._origins: dict[str, Ref] = {}
-        self._bundles: dict[str, tuple[Ref, ...]] = {}
-        backward: set[str] = set()
-        for node in with_plain_variances(flatten(graph)):
-            inputs = tuple(map(self.origin, node.inputs))
-            if node.op == "IdentityN":  # a call: some of its results may be gradients, and some not
-                self._bundles[node.name] = inputs
-            elif "Apply" in node.op and op_kinds.OPTIMIZER_STEP.match(node.op) and inputs:
-                self.optimizer_steps.append((node.op, inputs))
-                backward.add(node.name)
-            elif any(name in backward for name, _ in inputs) or self._is_gradient(node, inputs):
-                backward.add(node.name)
-                self.read_backward.update(name for name, _ in inputs)
-            elif node.op in op_kinds.PLUMBING and inputs:
-                self._origins[node.name] = inputs[0]
-                sizes = node.op == "Reshape" and numbers_in(self.nodes.get(inputs[-1][0]))
-                if sizes:
-                    self.reshapes.setdefault(inputs[0][0], []).append(tuple(map(int, sizes)))
-            else:
-                self._add(node, inputs, graph.variables.get(node.name))
+        self.activations: set[str] = set()
+        self.weights: set[str] = set()
+        self.assignments: list[tuple[str, TensorId]] = []
+        self.optimizer_steps: list[tuple[str, tuple[TensorId, ...]]] = []
+        self.reshapes: dict[str, list[Shape]] = {}
+        self._origins: dict[str, TensorId] = {}  # for each node that passes one value on
+        self._results: dict[str, tuple[TensorId, ...]] = {}  # for each call
+        by_node = weights_of(graph) if variables is None else variables
+        for node in simplify_variances(self.flat):
+            if self.labels[node.name] is not Label.GRADIENT:
+                self._take(node, by_node.get(node.name))
 
-    def operands(self, node: Node) -> list[Node]:
-        return [self.nodes[name] for name, _ in node.inputs]
+    def origin(self, tensor: TensorId) -> TensorId:
+        """The tensor of the forward pass whose value a tensor of the whole graph holds."""
+        results = self._results.get(tensor.node)
+        if results and tensor.output < len(results):
+            return results[tensor.output]
+        return self._origins.get(tensor.node, tensor)
 
-    def users(self, node: Node) -> list[Node]:
-        return self.consumers.get(node.name, [])
+    def is_data(self, tensor: TensorId) -> bool:
+        """Whether a tensor of the whole graph depends on the data."""
+        return self.origin(tensor).node in self.activations
 
-    def rings(
-        self,
-        starts: Iterable[Node],
-        neighbours: Callable[[Node], Iterable[Node]],
-        passable: frozenset[str],
-        limit: int,
-    ) -> Iterator[list[Node]]:
-        """The starts, and then the nodes at each further distance through the passable ops."""
-        ring = list(starts)
-        seen = {node.name for node in ring}
-        for _ in range(limit + 1):
-            yield ring
-            passed = (node for node in ring if node.op in passable)
-            reached = {each.name: each for node in passed for each in neighbours(node)}
-            ring = [node for name, node in reached.items() if name not in seen]
-            seen.update(reached)
-
-    def origin(self, ref: Ref) -> Ref:
-        bundle = self._bundles.get(ref[0])
-        return bundle[ref[1]] if bundle and ref[1] < len(bundle) else self._origins.get(ref[0], ref)
-
-    def _is_gradient(self, node: Node, inputs: tuple[Ref, ...]) -> bool:
-        """`tf.gradients` begins by filling the shape of a scalar loss with 1."""
-        if node.op != "Fill":
-            return _is_gradient_op(node.op)
-        values = (numbers_in(self.nodes.get(name)) for name, _ in inputs)
-        return list(values) == [(), (1.0,)]
-
-    def _add(self, node: Node, inputs: tuple[Ref, ...], variable: GraphVariable | None) -> None:
-        name, op = node.name, node.op
-        if op in op_kinds.BLIND or _has_side_effect(op):
-            if op_kinds.ASSIGNMENT.match(op) and len(inputs) == 2:
-                self.assignments.append((inputs[0][0], inputs[1]))
-            inputs = ()
+    def _take(self, node: Node, variable: GraphVariable | None) -> None:
+        name, op, label = node.name, node.op, self.labels[node.name]
+        inputs = tuple(map(self.origin, node.inputs))
+        if op == "IdentityN":
+            self._results[name] = inputs
+        elif op in op_kinds.PASS_THROUGH and inputs:
+            self._origins[name] = inputs[0]
+            shape = self.nodes.get(inputs[-1].node) if op == "Reshape" else None
+            if shape and shape.numbers:
+                self.reshapes.setdefault(inputs[0].node, []).append(tuple(map(int, shape.numbers)))
         elif op in op_kinds.CHOICES and len(set(inputs)) == 1:
             self._origins[name] = inputs[0]
-            return
-        inputs = tuple(ref for ref in inputs if ref[0] in self.nodes)
-        node = self.nodes[name] = node._replace(inputs=inputs)
-        has_weights = has_activations = False
-        for source, _ in inputs:
-            self.consumers.setdefault(source, []).append(node)
-            has_weights = has_weights or source in self.weights
-            has_activations = has_activations or source in self.activations
-        if variable:
-            self.variables[name] = variable
-            self.weights.add(name)
-        elif has_activations or op == LOOP_STATE or (has_weights and self._applies_kernel(node)):
-            self.activations.add(name)
-        elif has_weights:
-            self.weights.add(name)
-        elif _is_input(op) and not _is_a_setting(node):
-            self.inputs.append(name)
-            self.activations.add(name)
+        elif label is not Label.FORWARD or op in op_kinds.SHAPE_ONLY or op in op_kinds.SINKS:
+            if op in op_kinds.OPTIMIZER_STEPS and inputs:
+                self.optimizer_steps.append((op, inputs))
+            elif op in op_kinds.ASSIGNMENTS and len(inputs) == 2 and inputs[1].node in self.nodes:
+                self.assignments.append((inputs[0].node, inputs[1]))
+            self.put(node.with_inputs(()))
+        else:
+            self._add(
+                node.with_inputs(each for each in inputs if each.node in self.nodes), variable
+            )
 
-    def _applies_kernel(self, node: Node) -> bool:
-        """To data that is a constant or random, which nothing else marks as data."""
+    def _add(self, node: Node, variable: GraphVariable | None) -> None:
+        self.put(node)
+        sources = [name for name, _ in node.inputs]
+        has_weights = not self.weights.isdisjoint(sources)
+        if variable:
+            self.variables[node.name] = variable
+            self.weights.add(node.name)
+        elif (
+            not self.activations.isdisjoint(sources)
+            or node.op == op_kinds.LOOP_STATE
+            or (has_weights and self._applies_a_kernel(node))
+        ):
+            self.activations.add(node.name)
+        elif has_weights:
+            self.weights.add(node.name)
+        elif node.op in op_kinds.INPUTS and not _is_a_setting(node):
+            self.inputs.append(node.name)
+            self.activations.add(node.name)
+
+    def _applies_a_kernel(self, node: Node) -> bool:
+        """Whether a kernel meets constant or random data, which nothing else marks as data."""
         if node.op not in op_kinds.KERNELS:
             return False
         operands = node.inputs[1:] if "Backprop" in node.op else node.inputs[:2]
@@ -120,21 +113,7 @@ class ForwardPass:
 
 
 def _is_a_setting(placeholder: Node) -> bool:
-    """A switch or a rate, as opposed to data."""
-    dtype = placeholder.attribute("dtype")
-    return dtype == "bool" or (placeholder.attribute("shape") == () and dtype != "string")
-
-
-@lru_cache(maxsize=4096)
-def _is_gradient_op(op: str) -> bool:
-    return bool(op_kinds.GRADIENT.match(op))
-
-
-@lru_cache(maxsize=4096)
-def _has_side_effect(op: str) -> bool:
-    return bool(op_kinds.SIDE_EFFECT.match(op))
-
-
-@lru_cache(maxsize=4096)
-def _is_input(op: str) -> bool:
-    return bool(op_kinds.INPUT.match(op))
+    """Whether it is a switch or a rate, as opposed to data."""
+    return placeholder.dtype == "bool" or (
+        placeholder.shape == () and placeholder.dtype != "string"
+    )

@@ -6,10 +6,11 @@ from typing import Callable, Iterable, Iterator
 
 from tf1_restore.core.index import Shape, element_count
 from tf1_restore.graph import op_kinds
-from tf1_restore.graph.dataflow import Node, numbers_in
 from tf1_restore.graph.forward_pass import ForwardPass
 from tf1_restore.graph.layers import Layer
+from tf1_restore.graph.nodes import Node
 from tf1_restore.graph.uses import KERNEL_USES, Use
+from tf1_restore.graph.walking import walk
 
 _WINDOWED = (Use.CONVOLUTION, Use.DEPTHWISE, Use.DECONVOLUTION)
 
@@ -20,8 +21,10 @@ def meets_channels_last(layer: Layer, forward: ForwardPass) -> bool:
     if kernel.use not in (Use.MATRIX, Use.TRANSPOSED_MATRIX) or len(kernel.shape) != 2:
         return False
     inputs, outputs = kernel.shape if kernel.use is Use.MATRIX else kernel.shape[::-1]
-    before = [_channels(each, produced=True) for each in _nearest_kernels(layer, "before")]
-    after = [_channels(each, produced=False) for each in _nearest_kernels(layer, "after")]
+    before = [
+        _channels(each, produced=True) for each in _nearest_kernels(layer, lambda x: x.before)
+    ]
+    after = [_channels(each, produced=False) for each in _nearest_kernels(layer, lambda x: x.after)]
     sites = [forward.nodes[name] for name in layer.nodes]
     reads = _is_flattened(inputs, before) or any(
         _is_an_image(each.shape or (), inputs) for each in layer.inputs
@@ -51,7 +54,7 @@ def beside_a_pixel_shuffle(layer: Layer, forward: ForwardPass) -> bool:
 
 
 def _channels(layer: Layer, produced: bool) -> int:
-    """0 for a layer that is no convolution."""
+    """How many channels a convolution reads or produces. It is 0 for any other layer."""
     shape, use = layer.members[0].shape, layer.members[0].use
     if use not in _WINDOWED or len(shape) < 3:
         return 0
@@ -61,24 +64,23 @@ def _channels(layer: Layer, produced: bool) -> int:
 
 
 def _is_flattened(width: int, counts: list[int]) -> bool:
-    """After global pooling, the width is one layer's channels, or those of several side by side."""
+    """Whether a width holds pixels too. After global pooling it is the sum of some channels."""
     return any(counts) and width not in counts and width > max(sum(counts), 1) > 1
 
 
 def _is_an_image(shape: Shape, size: int) -> bool:
-    """A batch of images of this size, which are square or in colour, with their channels last."""
+    """Whether it is a batch of square or colour images of this size, with their channels last."""
     if len(shape) < 4 or not 1 < shape[-1] < size == element_count(shape[1:]):
         return False
     return shape[-1] == 3 or shape[1] == shape[2]
 
 
-def _nearest_kernels(layer: Layer, side: str) -> set[Layer]:
-    seen, waiting = {layer}, [layer]
-    for current in waiting:
-        fresh = [each for each in getattr(current, side) if each not in seen]
-        seen.update(fresh)
-        waiting += [each for each in fresh if each.members[0].use not in KERNEL_USES]
-    return seen.difference(waiting)
+def _nearest_kernels(layer: Layer, neighbours: Callable[[Layer], Iterable[Layer]]) -> list[Layer]:
+    def has_a_kernel(each: Layer) -> bool:
+        return each is not layer and each.members[0].use in KERNEL_USES
+
+    reached = walk([layer], lambda each: () if has_a_kernel(each) else neighbours(each))
+    return list(filter(has_a_kernel, reached))
 
 
 def _channels_first(
@@ -86,9 +88,9 @@ def _channels_first(
 ) -> bool:
     """Whether each image on this side of the sites has its channels first when it is there."""
     orders = [
-        str(node.attribute("data_format")).startswith("NC") != moved
+        node.is_channels_first != moved
         for node, moved in _up_to_kernels(forward, sites, neighbours)
-        if op_kinds.KERNELS.get(node.op) in ("convolution", "depthwise", "deconvolution")
+        if node.op in op_kinds.CONVOLUTIONS
         or node.name in forward.inputs
         or not (forward.users(node) or node in sites)
     ]
@@ -99,18 +101,18 @@ def _up_to_kernels(
     forward: ForwardPass, sites: list[Node], neighbours: Callable[[Node], Iterable[Node]]
 ) -> Iterator[tuple[Node, bool]]:
     """Each node on the data's way, and whether the channels have changed ends by then."""
-    waiting = [(site, False) for site in sites]
-    seen = {site.name for site in sites}
-    for position, (node, moved) in enumerate(waiting):
-        moved = moved != _moves_the_channels(node, forward)
-        yield node, moved
-        if position < len(sites) or node.op not in op_kinds.KERNELS:
-            fresh = {n.name: n for n in neighbours(node) if n.name in forward.activations}
-            waiting += [(each, moved) for name, each in fresh.items() if name not in seen]
-            seen.update(fresh)
+
+    def further(step: tuple[Node, bool]) -> list[tuple[Node, bool]]:
+        node, moved = step
+        if node.op in op_kinds.KERNELS and node not in sites:
+            return []
+        data = (each for each in neighbours(node) if each.name in forward.activations)
+        return [(each, moved != _moves_the_channels(each, forward)) for each in data]
+
+    return walk([(site, False) for site in sites], further)
 
 
 def _moves_the_channels(node: Node, forward: ForwardPass) -> bool:
-    order = numbers_in(forward.operands(node)[-1]) if node.op == "Transpose" else None
+    order = forward.operands(node)[-1].numbers if node.op == "Transpose" else None
     last = len(order or ()) - 1
     return last > 1 and order in ((0, last, *range(1, last)), (0, *range(2, last + 1), 1))

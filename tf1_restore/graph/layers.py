@@ -23,6 +23,8 @@ class Member(NamedTuple):
 
 
 class DataInput(NamedTuple):
+    """A tensor at which data enters the model."""
+
     tensor: str
     dtype: str | None  # None for a queue or an iterator
     shape: Shape | None
@@ -58,6 +60,8 @@ class Layer:
 
 
 class Companion(NamedTuple):
+    """What a variable is that exists for another's sake: an average, a copy or a slot."""
+
     owner: str | None  # None for what an optimizer keeps once, such as Adam's powers
     kind: str
 
@@ -66,8 +70,9 @@ COPY = "copy"  # the kind of a moving average, and of a target network's variabl
 
 
 class Structure(NamedTuple):
+    """What `read_structure` finds in a graph."""
+
     layers: tuple[Layer, ...]  # in the order in which the data first reaches them
     inputs: tuple[DataInput, ...]  # those that reach a layer
-    outputs: tuple[str, ...]  # the nodes in which the forward pass ends
     companions: Mapping[str, Companion]
     forward: ForwardPass  # the nodes that the layers name

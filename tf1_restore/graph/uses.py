@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Mapping, NamedTuple
+from typing import Iterable, Mapping, NamedTuple
 
 from tf1_restore.core.string_enum import StringEnum
 from tf1_restore.graph import op_kinds
-from tf1_restore.graph.dataflow import GraphVariable, Node, numbers_in
 from tf1_restore.graph.forward_pass import ForwardPass
+from tf1_restore.graph.nodes import Node
+from tf1_restore.graph.operand_order import einsum_terms, is_subtracted, operand_place, transposes
+from tf1_restore.graph.variables import GraphVariable
 
 # A penalty on all the weights says nothing about any one, and following it would be quadratic.
 _MAX_MIXED = 32
 
 
 class Use(StringEnum):
-    """A variable that has several uses goes by the first."""
+    """What a variable does to the data. One that has several uses goes by the first."""
 
     TABLE = "table"
     CONVOLUTION = "convolution kernel"
@@ -47,10 +49,19 @@ class Route(NamedTuple):
 
 
 class Usage(NamedTuple):
+    """How the forward pass uses one variable."""
+
     variable: GraphVariable
     use: Use
     route: Route
-    sites: tuple[Node, ...]
+    sites: tuple[Node, ...]  # the ops at which it meets the data
+
+
+def kernel_first(members: Iterable[Usage]) -> list[Usage]:
+    """The variables of a layer, in an order that does not depend on how the graph was built."""
+    return sorted(
+        members, key=lambda u: (_RANKS[u.use], -len(u.variable.shape), u.route, u.variable)
+    )
 
 
 def usages(forward: ForwardPass) -> list[Usage]:
@@ -67,31 +78,33 @@ def usages(forward: ForwardPass) -> list[Usage]:
                 for variable, route in carried.get(source, {}).items():
                     use, route = _use(node, position, route, forward)
                     meetings.setdefault(variable, []).append((use, route, node))
-    found = []
-    for variable, each in meetings.items():
-        best = min((route.reduced, _RANKS[use]) for use, route, _ in each)
-        chosen = [item for item in each if (item[1].reduced, _RANKS[item[0]]) == best]
-        sites = {node.name: node for _, _, node in chosen}
-        route = min(route for _, route, _ in chosen)
-        found.append(Usage(variable, chosen[0][0], route, tuple(sites.values())))
-    return found
+    return [_main_usage(variable, each) for variable, each in meetings.items()]
+
+
+def _main_usage(variable: GraphVariable, meetings: list[tuple[Use, Route, Node]]) -> Usage:
+    """A use of the variable itself comes before one of its sum, as in a penalty."""
+    _, _, main = min((route.reduced, _RANKS[use], use) for use, route, _ in meetings)
+    route = min(route for use, route, _ in meetings if use is main)
+    sites = (n for use, each, n in meetings if use is main and each.reduced == route.reduced)
+    return Usage(variable, main, route, tuple(dict.fromkeys(sites)))
 
 
 def _carry(
     node: Node, carried: Mapping[str, Mapping[GraphVariable, Route]], forward: ForwardPass
 ) -> dict[GraphVariable, Route]:
+    """The variables in the result of an op on weights, each with its route so far."""
     operands = [carried.get(name, {}) for name, _ in node.inputs]
     count = len({variable for operand in operands for variable in operand})
     routes: dict[GraphVariable, Route] = {}
-    flips = node.op == "Transpose" and swaps_last_axes(node, forward)
+    flips = node.op == "Transpose" and transposes(forward, node, 0)
     for position, operand in enumerate(operands if count <= _MAX_MIXED else ()):
         ordered = count > 1 and node.op in op_kinds.ORDERED
-        place = (position_among_values(node, position),) if ordered else ()
+        place = (operand_place(node, position),) if ordered else ()
         for variable, before in operand.items():
             route = Route(
                 before.reduced or node.op in op_kinds.REDUCTIONS,
                 before.rooted or node.op in op_kinds.ROOTS,
-                before.negated != (node.op == "Neg" or (node.op == "Sub" and position == 1)),
+                before.negated != is_subtracted(node, position),
                 before.transposed != flips,
                 (*before.positions, *place)[-4:],
                 op_kinds.ACTIVATIONS.get(node.op, before.activation),
@@ -116,10 +129,8 @@ def _use(node: Node, position: int, route: Route, forward: ForwardPass) -> tuple
             return Use.VARIANCE, route
         if op in op_kinds.PRODUCTS:
             return Use.SCALE, route
-        return Use.MEAN if route.negated != (op == "Sub" and position == 1) else Use.BIAS, route
-    return Use.OTHER, route._replace(
-        positions=(*route.positions, position_among_values(node, position))
-    )
+        return Use.MEAN if route.negated != is_subtracted(node, position) else Use.BIAS, route
+    return Use.OTHER, route._replace(positions=(*route.positions, operand_place(node, position)))
 
 
 def _matrix_use(node: Node, position: int, route: Route, forward: ForwardPass) -> Use:
@@ -127,25 +138,10 @@ def _matrix_use(node: Node, position: int, route: Route, forward: ForwardPass) -
     if any(operand.op == "OneHot" for operand in forward.operands(node)):
         return Use.TABLE
     if node.op == "Einsum":
-        terms, result = equation(node)
+        terms, result = einsum_terms(node)
         flipped = (
             position < len(terms) and terms[position][:1] in result and len(terms[position]) == 2
         )
     else:
-        keys = op_kinds.TRANSPOSING[min(position, 1)]
-        flipped = any(map(node.attribute, keys)) != (position == 0)
+        flipped = transposes(forward, node, position) != (position == 0)
     return Use.TRANSPOSED_MATRIX if flipped != route.transposed else Use.MATRIX
-
-
-def equation(node: Node) -> tuple[list[str], str]:
-    left, _, result = str(node.attribute("equation")).replace(" ", "").partition("->")
-    return left.split(","), result
-
-
-def swaps_last_axes(transpose: Node, forward: ForwardPass) -> bool:
-    order = numbers_in(forward.operands(transpose)[-1]) if transpose.inputs else None
-    return order is None or (len(order) > 1 and order[-1] == len(order) - 2)
-
-
-def position_among_values(node: Node, position: int) -> int:
-    return position - (node.op == "Concat")  # its axis comes first, and ConcatV2's last

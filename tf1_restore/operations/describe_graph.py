@@ -5,22 +5,18 @@ from __future__ import annotations
 import json
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any, Iterator, Mapping, Sequence
+from typing import Iterator, Mapping, Sequence
 
 from tf1_restore.core.argument_types import Path, Tags
 from tf1_restore.core.index import ANY_SHAPE, Shape
 from tf1_restore.core.wording import counted, first_few
-from tf1_restore.graph.dataflow import Ref
+from tf1_restore.graph import op_kinds
 from tf1_restore.graph.inference.serving import Needs, Serving
-from tf1_restore.graph.op_kinds import PIPELINE_OP
-from tf1_restore.storage.graphs import graph_nodes
-from tf1_restore.storage.graphs.dataflow import reading_a_model
+from tf1_restore.graph.nodes import Node, TensorId, node_name
+from tf1_restore.graph.protos import MetaGraphDef
+from tf1_restore.graph.variables import weights_of
 from tf1_restore.storage.graphs.graph_files import find_graph, read_graph
-from tf1_restore.storage.graphs.graph_nodes import attribute, node_name, output_number, shape_of
-from tf1_restore.storage.graphs.saver_ops import RESTORE_OPS, SAVE_OPS
-from tf1_restore.storage.graphs.structures import serving_of
-from tf1_restore.storage.graphs.variables import GraphVariables
-from tf1_restore.storage.tensors.dtypes import dtype_name
+from tf1_restore.storage.graphs.saved_graph import SavedGraph, reading_a_model
 
 _MAX_OUTPUTS = 10
 
@@ -98,93 +94,79 @@ def describe_graph(path: Path, *, tags: Tags = None) -> GraphDescription:
     """
     file = find_graph(path)
     meta = read_graph(file, tags)
+    saved = SavedGraph(meta, file.path)
     with reading_a_model(file.path):
-        nodes, serving = meta.graph_def.node, serving_of(meta, file.path)
-        outputs, chosen = _outputs(meta, serving)
+        serving = Serving(saved.graph, weights_of(saved.graph, saved.variables()))
+        outputs, chosen = _outputs(saved, serving)
         needs = serving.needs(chosen)
     return GraphDescription(
         file.label,
         str(meta.meta_info_def.tensorflow_version),
         tuple(map(str, meta.meta_info_def.tags)),
-        len(nodes),
-        tuple(_inputs(meta)),
+        len(meta.graph_def.node),
+        tuple(_inputs(saved)),
         tuple(outputs),
-        GraphVariables(meta, file.path).by_collection(),
-        dict(Counter(str(node.device) for node in nodes if node.device)),
+        saved.by_collection(),
+        dict(Counter(str(node.device) for node in meta.graph_def.node if node.device)),
         serving.switches,
-        tuple(map(_name, (*needs.cuts, *needs.placeholders))),
+        tuple(each.short_name for each in (*needs.from_pipelines, *needs.placeholders)),
         () if meta.HasField("object_graph_def") else tuple(_flags(chosen, needs, serving.switches)),
     )
 
 
-def likely_outputs(meta: Any, label: str) -> list[str]:
-    """`meta` is one of our own messages."""
+def likely_outputs(meta: MetaGraphDef, label: str) -> list[str]:
+    saved = SavedGraph(meta, label)
     with reading_a_model(label):
-        return _outputs(meta, serving_of(meta, label))[0]
+        return _outputs(saved, Serving(saved.graph, weights_of(saved.graph, saved.variables())))[0]
 
 
-def _outputs(meta: Any, serving: Serving) -> tuple[list[str], list[Ref]]:
-    """All that are likely, and those to freeze."""
+def _outputs(saved: SavedGraph, serving: Serving) -> tuple[list[str], list[TensorId]]:
+    """All that are likely, and those to freeze. A signature's are taken as they are."""
     declared = {
-        signature.key: [str(each.value.name) for each in signature.value.outputs if each.value.name]
-        for signature in meta.signature_def
-        if not signature.key.startswith("__")
+        key: [str(info.name) for _, info in sorted(signature.outputs.items()) if info.name]
+        for key, signature in sorted(saved.meta.signature_def.items())
+        if not key.startswith("__")
     }
     names = list(dict.fromkeys(name for each in declared.values() for name in each))
     if names:
-        chosen = dict.fromkeys(declared.get("serving_default") or names)
-        return names, [(node_name(name), output_number(name)) for name in chosen]
-    ranked = serving.outputs()[:_MAX_OUTPUTS]
-    return [_name(each.tensor) for each in ranked], serving.chosen(ranked)
-
-
-def _name(ref: Ref) -> str:
-    return f"{ref[0]}:{ref[1]}" if ref[1] else ref[0]
+        return names, list(
+            map(TensorId.parse, dict.fromkeys(declared.get("serving_default") or names))
+        )
+    ranked = serving.outputs(set(saved.global_variables) - saved.keys().keys())[:_MAX_OUTPUTS]
+    return [each.tensor.short_name for each in ranked], serving.chosen(ranked)
 
 
 def _flags(
-    outputs: Sequence[Ref], needs: Needs, switches: Mapping[str, bool | float]
+    outputs: Sequence[TensorId], needs: Needs, switches: Mapping[str, bool | float]
 ) -> Iterator[str]:
     if outputs:
-        yield f"--outputs={','.join(map(_name, outputs))}"
-    if needs.cuts:
-        yield f"--inputs={','.join(f'{name}:{number}' for name, number in needs.cuts)}"
+        yield f"--outputs={','.join(each.short_name for each in outputs)}"
+    if needs.from_pipelines:
+        yield f"--inputs={','.join(map(str, needs.from_pipelines))}"
     yield from (f"--constant={name}={json.dumps(switches[name])}" for name in needs.switches)
 
 
-def _inputs(meta: Any) -> Iterator[Input]:
-    nodes = graph_nodes.by_name(meta.graph_def)
-    savers = [
-        node.input[0] for node in nodes.values() if node.op in RESTORE_OPS + SAVE_OPS and node.input
-    ]
-    file_names = graph_nodes.ancestors(nodes, [*savers, meta.saver_def.filename_tensor_name])
-    for node in nodes.values():
+def _inputs(saved: SavedGraph) -> Iterator[Input]:
+    graph = saved.graph
+    savers = (node for node in graph if node.op in op_kinds.SAVES or node.op in op_kinds.RESTORES)
+    paths = [name for node in savers for name, _ in node.inputs[:1]]
+    file_names = graph.ancestors([*paths, node_name(saved.meta.saver_def.filename_tensor_name)])
+    for node in graph:
         if node.op.startswith("Placeholder") and node.name not in file_names:
-            yield _placeholder(node, meta.graph_def.versions.producer)
-        elif PIPELINE_OP.match(node.op):
-            yield from _components(node)
+            # TensorFlow takes a scalar for any shape in a graph that states no version.
+            is_open = node.shape == () and not saved.meta.graph_def.versions.producer
+            yield _input(node.with_attributes(shape=None) if is_open else node, 0, node.dtype)
+        elif node.op in op_kinds.PIPELINES:
+            types = (
+                node.listed("output_types")
+                or node.listed("component_types")
+                or node.listed("dtypes")
+            )
+            # A reader has no types to state: it gives a key and a record.
+            for output, dtype in enumerate(types or ("string", "string")):
+                yield _input(node, output, str(dtype))
 
 
-def _placeholder(node: Any, graph_version: int) -> Input:
-    dtype, shape = attribute(node, "dtype"), attribute(node, "shape")
-    sizes = ANY_SHAPE if shape is None else shape_of(shape.shape)
-    if sizes == () and graph_version < 22:  # before TensorFlow 1.1, this stood for any open shape
-        sizes = next(iter(_shapes(node)), ANY_SHAPE)
-    name = None if dtype is None else dtype_name(dtype.type)
-    return Input(node.name, node.op, name, None if sizes == ANY_SHAPE else sizes)
-
-
-def _components(node: Any) -> Iterator[Input]:
-    """A reader has no types to state: it gives a key and a record."""
-    listed = (attribute(node, key) for key in ("output_types", "component_types", "dtypes"))
-    types = [dtype_name(number) for each in listed if each is not None for number in each.list.type]
-    shapes = _shapes(node)
-    for number, dtype in enumerate(types or ["string", "string"]):
-        shape = shapes[number] if shapes[number:] and shapes[number] != ANY_SHAPE else None
-        yield Input(_name((node.name, number)), node.op, dtype, shape)
-
-
-def _shapes(node: Any) -> list[Shape]:
-    recorded = (attribute(node, key) for key in ("_output_shapes", "output_shapes"))
-    shapes = next((each.list.shape for each in recorded if each is not None), ())
-    return list(map(shape_of, shapes))
+def _input(node: Node, output: int, dtype: str) -> Input:
+    name, shape = TensorId(node.name, output).short_name, node.recorded_shape(output)
+    return Input(name, node.op, dtype or None, None if shape == ANY_SHAPE else shape)

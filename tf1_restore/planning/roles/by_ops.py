@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import abc
-import re
 from typing import Container, Iterable, Iterator, Sequence
 
 from tf1_restore.core.roles import Role
-from tf1_restore.graph.op_kinds import ASSIGNMENT, GRADIENT, KERNELS, OPTIMIZER_STEP
+from tf1_restore.graph import op_kinds
+from tf1_restore.graph.labels import gradient_scope
+from tf1_restore.graph.op_kinds import ASSIGNMENTS, IFS, OPTIMIZER_STEPS, SWITCHES
+from tf1_restore.graph.walking import walk
 
-_GRADIENT_SCOPE = re.compile(r"(^|/)(gradients(_\d+)?|gradient_tape)/")
-_CALL = re.compile(r"(Stateless)?(If|While|Case)$|\w*PartitionedCall$")
+_CALLS = op_kinds.CALLS | IFS | op_kinds.CASES | op_kinds.WHILES
 _PLAIN_ASSIGNMENTS = ("Assign", "AssignVariableOp")
 _TO_A_PREDICATE = ("Identity", "ReadVariableOp", "Squeeze", "LogicalNot", "LogicalAnd", "LogicalOr")
 
 
 class GraphRoles(abc.ABC):
-    """Variables and ops go by their nodes' names."""
+    """Gives a variable the role that its uses show. Variables and ops go by their nodes' names.
+
+    It asks only about the ops near each variable, so a live graph need not be read whole.
+    """
 
     def __init__(
         self, trainable: Container[str], steps: Container[str], averaged: Container[str]
@@ -44,7 +48,7 @@ class GraphRoles(abc.ABC):
             return Role.STEP
         uses = [] if trainable else list(self._uses(variable))
         for op, kind, taken in uses:
-            if OPTIMIZER_STEP.match(kind) and self.first_input(op) != taken:
+            if kind in OPTIMIZER_STEPS and self.first_input(op) != taken:
                 return Role.OPTIMIZER
             # Sparse updates have no op of their own, but lie in the optimizer's "update_" scope.
             if "Scatter" in kind and "/update_" in op and _above(variable, self.trainable):
@@ -62,7 +66,7 @@ class GraphRoles(abc.ABC):
             return Role.WEIGHT if trainable else None
         weights = [kind for name in changed if name in self.trainable for kind in changed[name]]
         if trainable:  # a weight may be copied onto another, as onto a target network
-            steers = any(map(OPTIMIZER_STEP.match, weights))
+            steers = any(kind in OPTIMIZER_STEPS for kind in weights)
         elif scalar:
             steers = bool(weights)
         else:  # it must add to itself, and not just take a weight's place as an average may
@@ -84,8 +88,8 @@ class GraphRoles(abc.ABC):
                         self._feeds_the_model.add(node)
                         node = came_from[node]
                     return None
-                is_step = bool(OPTIMIZER_STEP.match(kind))
-                if is_step or ASSIGNMENT.match(kind) or "Scatter" in kind:
+                is_step = kind in OPTIMIZER_STEPS
+                if is_step or kind in ASSIGNMENTS or "Scatter" in kind:
                     target = self._variable_behind(op)
                     if is_step and target == variable:
                         return None
@@ -99,43 +103,42 @@ class GraphRoles(abc.ABC):
 
     def _variable_behind(self, update: str) -> str:
         """The variable that an op changes, which may come to it through the switches of a cond."""
-        node, seen = self.first_input(update), set()
-        while "Switch" in node.rpartition("/")[2] and node not in seen and self.has_node(node):
-            seen.add(node)
-            node = self.first_input(node)
-        return node
+
+        def switched(node: str) -> list[str]:
+            is_a_switch = "Switch" in node.rpartition("/")[2] and self.has_node(node)
+            return [self.first_input(node)] if is_a_switch else []
+
+        return list(walk([self.first_input(update)], switched))[-1]
 
     def _is_a_mode(self, variable: str) -> bool:
-        """It chooses a branch, as `is_training` does. An `initialized` flag is the model's own."""
+        """Whether it chooses a branch as `is_training` does, and is no `initialized` flag."""
         if "init" in variable.rpartition("/")[2].lower() or any(
             kind == "If" or (kind.startswith("Assign") and taken != variable)
             for op, kind, taken in self._uses(variable)
             if kind != "If" or self.first_input(op) != taken
         ):
             return False
-        waiting = [variable]
-        for node in waiting:
-            for op, kind in self.consumers(node):
-                if "Switch" in kind:
-                    if self.first_input(op) != node:  # the first input is the data
-                        return True
-                elif re.match("(Stateless)?If|Select", kind):
-                    return True
-                if kind in _TO_A_PREDICATE and op not in waiting:
-                    waiting.append(op)
-        return False
+
+        def predicates(node: str) -> list[str]:
+            return [op for op, kind in self.consumers(node) if kind in _TO_A_PREDICATE]
+
+        return any(
+            kind in IFS
+            or kind.startswith("Select")
+            or (kind in SWITCHES and self.first_input(op) != node)  # the first input is the data
+            for node in walk([variable], predicates)
+            for op, kind in self.consumers(node)
+        )
 
     def _uses(self, variable: str) -> Iterator[tuple[str, str, str]]:
         """Each op that takes the variable, its type, and the node through which it does."""
-        pending, seen = [variable], {variable}
-        while pending:
-            taken = pending.pop()
-            for op, kind in self.consumers(taken):
-                if kind not in ("Switch", "RefSwitch"):
-                    yield op, kind, taken
-                elif op not in seen and self.first_input(op) == taken:
-                    seen.add(op)
-                    pending.append(op)
+
+        def switches(node: str) -> list[str]:
+            users = self.consumers(node)
+            return [op for op, kind in users if kind in SWITCHES and self.first_input(op) == node]
+
+        for taken in walk([variable], switches):
+            yield from ((op, k, taken) for op, k in self.consumers(taken) if k not in SWITCHES)
 
     def _counts_updates(self, variable: str) -> bool:
         """`apply_gradients` names the step's increment N, and the group of updates N/update."""
@@ -153,13 +156,13 @@ class GraphRoles(abc.ABC):
 
 
 def _is_in_the_model(op: str, kind: str) -> bool:
-    """What a function does cannot be seen here, so it may be."""
-    return kind in KERNELS or bool(
-        GRADIENT.match(kind) or _CALL.match(kind) or _GRADIENT_SCOPE.search(op)
-    )
+    """Whether the op is a layer or a gradient. A call may be, since its body is not seen here."""
+    computes = kind in op_kinds.KERNELS or kind in op_kinds.GRADIENTS or kind in _CALLS
+    return computes or bool(gradient_scope(op))
 
 
 def _above(name: str, owners: Container[str]) -> str | None:
+    """The owner whose name is the scope of this one, after any outer scopes."""
     path = name.split("/")[:-1]
-    tails = ("/".join(path[start:]) for start in range(len(path)))
-    return next((tail for tail in tails if tail in owners), None)
+    scopes = ("/".join(path[start:]) for start in range(len(path)))
+    return next((scope for scope in scopes if scope in owners), None)

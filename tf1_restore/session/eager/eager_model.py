@@ -9,21 +9,24 @@ import numpy as np
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.index import Entry, Hints
 from tf1_restore.graph.layers import Structure
+from tf1_restore.graph.nodes import TensorId
 from tf1_restore.session.compat import internals
 from tf1_restore.session.compat.tensorflow_v1 import tf
 from tf1_restore.session.eager.naming import is_model, layers_of, name_of, named_variables
 from tf1_restore.session.eager.tracing import Trace, trace
 from tf1_restore.session.variables.assigning import feedable
 from tf1_restore.session.variables.model import dtype_of, is_variable, static_shape
-from tf1_restore.storage.graphs.dataflow import graph_structure
+from tf1_restore.storage.graphs.saved_graph import graph_structure
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.arrays import from_caller, owned_copy
 
 
 class EagerModel(Source):
+    """It is a source to read, and also the target of `restore_into`."""
+
     in_memory = True
 
-    def __init__(self, model: Any, sample: Mapping[str, np.ndarray]) -> None:
+    def __init__(self, model: Any, sample: Mapping[TensorId, np.ndarray]) -> None:
         """`sample` shows what the model takes, in case it has to be traced and does not say."""
         self._model, self._sample = model, sample
         self._trace: Trace | None = None

@@ -9,23 +9,28 @@ import numpy as np
 
 from tf1_restore.core.errors import Error, UsageError
 from tf1_restore.core.names import bare
-from tf1_restore.graph.dataflow import GraphVariable
+from tf1_restore.graph.attributes import Constant
+from tf1_restore.graph.graph_def import from_graph_def, to_graph_def
+from tf1_restore.graph.nodes import TensorId, const, resource_variable
+from tf1_restore.graph.passes.read_only_variables import turn_into_constants
+from tf1_restore.graph.protos import GraphDef
+from tf1_restore.graph.variables import GraphVariable
 from tf1_restore.session.compat import internals
 from tf1_restore.session.compat.tensorflow_v1 import tf
 from tf1_restore.session.eager.naming import is_layer, is_model, name_of
-from tf1_restore.storage.graphs.graph_nodes import by_name
-from tf1_restore.tools.editing.graph_editing import become, become_constant
-from tf1_restore.tools.editing.variable_uses import turn_into_constants
+from tf1_restore.session.variables.model import dtype_of, static_shape
 
 _SWITCHES = ("training", "is_training")
 
 
 class Trace(NamedTuple):
-    graph_def: Any
+    """A model's call as a graph."""
+
+    graph_def: GraphDef
     variables: dict[str, GraphVariable]  # by node
 
 
-def trace(model: Any, variables: Mapping[str, Any], sample: Mapping[str, np.ndarray]) -> Trace:
+def trace(model: Any, variables: Mapping[str, Any], sample: Mapping[TensorId, np.ndarray]) -> Trace:
     """`variables` has TensorFlow's own variables, by name. Needs eager mode."""
     if not (is_model(model) and callable(model)):
         raise UsageError("Only a model that can be called has a graph. Give one that can.")
@@ -71,9 +76,11 @@ def _declared(model: Any, called: Callable[..., object]) -> list[Any]:
     return [tf.nest.map_structure(spec, getattr(model, "input", inputs))]
 
 
-def _sampled(sample: Mapping[str, np.ndarray], parameters: Mapping[str, Any]) -> list[list[Any]]:
+def _sampled(
+    sample: Mapping[TensorId, np.ndarray], parameters: Mapping[str, Any]
+) -> list[list[Any]]:
     """The calls to try. Arrays go by the parameters' names, in order, or as one dict or list."""
-    specs = {bare(name): _spec(value, bare(name) or "input") for name, value in sample.items()}
+    specs = {name: _spec(value, name or "input") for (name, _), value in sample.items()}
     names = [name for name in parameters if name not in _SWITCHES][: len(specs)]
     if set(names) == specs.keys():
         return [[specs[name] for name in names]]
@@ -88,29 +95,31 @@ def _spec(value: np.ndarray, name: str) -> Any:
     return tf.TensorSpec(value.shape, dtype, name)
 
 
-def _with_variables(graph: Any, variables: Mapping[str, Any]) -> Trace:
-    """A traced function takes what it captures through placeholders."""
-    graph_def = graph.as_graph_def(add_shapes=True)
-    nodes, names = by_name(graph_def), _by_handle(list(variables), list(variables.values()))
-    others = _by_handle(graph.variables, graph.variables)
+def _with_variables(traced: Any, variables: Mapping[str, Any]) -> Trace:
+    """A traced function takes what it captures through placeholders. They become what they hold."""
+    graph = from_graph_def(traced.as_graph_def(add_shapes=True), internals.op_definition)
+    names = _by_handle(list(variables), list(variables.values()))
+    others = _by_handle(traced.variables, traced.variables)
     known, constants = {}, {}
-    for outer, inner in graph.captures:
-        node, variable = nodes[inner.op.name], others.get(id(outer))
+    for outer, inner in traced.captures:
+        node, variable = inner.op.name, others.get(id(outer))
         if outer.dtype != tf.resource:
-            become_constant(node, outer.numpy(), outer.dtype.as_datatype_enum)
+            graph.put(const(node, _constant(outer)))
             continue
         if id(outer) in names:
             variable = variables[names[id(outer)]]
-            known[node.name] = GraphVariable(names[id(outer)], tuple(variable.shape.as_list()))
+            known[node] = GraphVariable(names[id(outer)], static_shape(variable))
         elif variable is None:
             raise Error("The model uses a lookup table, which a trace cannot hold.")
         else:
-            constants[node.name] = variable.numpy()
-        become(node, "VarHandleOp", [], dtype=variable.dtype.as_datatype_enum)
-        node.attr["shape"].shape.CopyFrom(variable.shape.as_proto())
-        node.attr["shared_name"].s = node.name.encode()
-    turn_into_constants(graph_def, constants)
-    return Trace(graph_def, known)
+            constants[node] = _constant(variable)
+        graph.put(resource_variable(node, dtype_of(variable), static_shape(variable)))
+    turn_into_constants(graph, constants)
+    return Trace(to_graph_def(graph), known)
+
+
+def _constant(tensor: Any) -> Constant:
+    return Constant.of(np.asarray(tensor.numpy()), tensor.dtype.name)
 
 
 def _by_handle(items: Sequence[Any], variables: Sequence[Any]) -> dict[int, Any]:

@@ -7,23 +7,33 @@ from typing import Any, Callable, Iterable, Iterator, Mapping
 from tf1_restore.core.argument_types import Graph, Tags, TensorLike
 from tf1_restore.core.errors import CheckpointError
 from tf1_restore.core.wording import counted, first_few
+from tf1_restore.graph.graph_def import every_node_def, from_graph_def, to_graph_def
+from tf1_restore.graph.passes.missing_ops import remove_missing_ops
+from tf1_restore.graph.protos import MetaGraphDef
 from tf1_restore.session.compat import internals
 from tf1_restore.session.compat.tensorflow_v1 import tf
-from tf1_restore.session.importing.missing_ops import remove_missing_ops
 from tf1_restore.session.importing.without_training import training_nodes
 from tf1_restore.storage.graphs.collections import mend_collections
 from tf1_restore.storage.graphs.graph_files import GraphFile, read_graph
-from tf1_restore.storage.graphs.graph_nodes import by_name, every_node, keep_nodes
 from tf1_restore.storage.graphs.repairs import (
     forget_shapes,
     mend_batch_norm_gradients,
     mend_version,
 )
-from tf1_restore.storage.graphs.saver_ops import saver_keys
+from tf1_restore.storage.graphs.saved_graph import SavedGraph
 
 
 class RepairedGraph:
-    def __init__(self, meta: Any, label: str, clear_devices: bool = True) -> None:
+    """A meta graph that this TensorFlow can import.
+
+    Attributes:
+        repairs: A line for each change that it took.
+        keys: What its saver restores.
+        lost: The nodes that needed an op that this TensorFlow lacks, each with that op.
+        left_out: The training nodes that were removed on request, each with its op.
+    """
+
+    def __init__(self, meta: MetaGraphDef, label: str, clear_devices: bool = True) -> None:
         """Edits `meta` in place."""
         self.meta, self.label = meta, label
         if meta.HasField("object_graph_def"):
@@ -34,9 +44,9 @@ class RepairedGraph:
         self.repairs = [*self._mend_nodes(clear_devices), *mend_version(meta)]
         if not meta.HasField("saver_def") and "variables" not in meta.collection_def:
             meta.saver_def.restore_op_name = "save/restore_all"  # a bare GraphDef may have it
-        self.keys = saver_keys(meta)
-        self.left_out: dict[str, str] = {}  # the training nodes that were removed, and their ops
-        self.lost = remove_missing_ops(meta)
+        self.keys = SavedGraph(meta, label).saver_keys()
+        self.left_out: dict[str, str] = {}
+        self.lost = self._remove_missing_ops()
         for op in sorted(set(self.lost.values())):
             names = sorted(name for name, blamed in self.lost.items() if blamed == op)
             self.repairs.append(f"Cut away {first_few(names, 3)}: this TensorFlow has no op {op}.")
@@ -60,11 +70,13 @@ class RepairedGraph:
 
     def leave_out_training(self, needed: Iterable[str] = ()) -> None:
         """Does nothing unless all the `needed` nodes would then be there."""
-        training = training_nodes(self.meta, self.label, self.keys.loaders)
-        kept = by_name(self.meta.graph_def).keys() - training.keys()
+        saved = SavedGraph(self.meta, self.label)
+        training = training_nodes(saved, self.keys.loaders)
+        kept = saved.graph.nodes.keys() - training.keys()
         if not kept.issuperset(needed):
             return
-        keep_nodes(self.meta.graph_def, kept)
+        saved.graph.keep(kept)
+        self.meta.graph_def.CopyFrom(to_graph_def(saved.graph))
         self.left_out = training
         self.keys.loaders[:] = [each for each in self.keys.loaders if each.op not in self.left_out]
         for _ in mend_collections(self.meta, self.keys.variables):
@@ -82,7 +94,7 @@ class RepairedGraph:
         try:
             self.import_into(graph, scope, input_map or None)
         except CheckpointError:
-            if not forget_shapes(every_node(self.meta.graph_def)):
+            if not forget_shapes(every_node_def(self.meta.graph_def)):
                 raise
             self.repairs.append("Removed all recorded output shapes, because some were stale.")
             return self.new_graph(make_input_map, scope)
@@ -96,8 +108,20 @@ class RepairedGraph:
         config.graph_options.place_pruned_graph = gpu_only
         return config
 
+    def _remove_missing_ops(self) -> dict[str, str]:
+        graph_def = self.meta.graph_def
+        functions = {each.signature.name for each in graph_def.library.function}
+        if all(map(internals.op_definition, {n.op for n in every_node_def(graph_def)} - functions)):
+            return {}
+        graph = from_graph_def(graph_def, internals.op_definition)
+        lost = remove_missing_ops(
+            graph, {op.name: op for op in self.meta.meta_info_def.stripped_op_list.op}
+        )
+        graph_def.CopyFrom(to_graph_def(graph))
+        return lost
+
     def _mend_nodes(self, clear_devices: bool) -> Iterator[str]:
-        nodes = every_node(self.meta.graph_def)
+        nodes = every_node_def(self.meta.graph_def)
         pinned = [node for node in nodes if node.device and clear_devices]
         if pinned:
             devices = first_few(sorted({node.device for node in pinned}), 3)

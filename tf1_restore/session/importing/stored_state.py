@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os.path
-from typing import TYPE_CHECKING, Any
 
 from tf1_restore.core.argument_types import Session
 from tf1_restore.core.errors import UsageError
+from tf1_restore.graph.protos import MetaGraphDef
 from tf1_restore.session.compat import internals
 from tf1_restore.session.importing.repairing import RepairedGraph
 from tf1_restore.session.variables.reading import open_any
@@ -14,9 +14,6 @@ from tf1_restore.storage.fs import files
 from tf1_restore.storage.graphs.graph_files import GraphFile
 from tf1_restore.storage.opening import StoredSource
 from tf1_restore.storage.source import Source
-
-if TYPE_CHECKING:
-    pass
 
 
 def values_for(
@@ -37,11 +34,11 @@ def values_for(
     return open_any(file.checkpoint)
 
 
-def saved_model_startup(meta: Any, file: GraphFile) -> tuple[list[str], dict[str, str]]:
+def saved_model_startup(meta: MetaGraphDef, file: GraphFile) -> tuple[list[str], dict[str, str]]:
     """The ops that fill a SavedModel's tables, and the asset paths to feed them."""
     if not file.is_saved_model:
         return [], {}
-    collections = {key: meta.collection_def[key] for key in meta.collection_def}
+    collections = meta.collection_def
     keys = [key for key in ("saved_model_main_op", "legacy_init_op") if key in collections]
     ops = [name for key in keys[:1] for name in collections[key].node_list.value]
     if "__saved_model_init_op" in meta.signature_def:

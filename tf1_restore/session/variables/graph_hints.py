@@ -6,9 +6,9 @@ from typing import Any, Iterable, Sequence
 
 from tf1_restore.core.argument_types import Graph, Variable
 from tf1_restore.core.index import Hints
+from tf1_restore.graph.nodes import node_name
 from tf1_restore.planning.roles.by_ops import GraphRoles
 from tf1_restore.session.compat.tensorflow_v1 import tf
-from tf1_restore.storage.graphs.graph_nodes import node_name
 
 
 def consumers(variable: Variable) -> list[Any]:
@@ -18,6 +18,8 @@ def consumers(variable: Variable) -> list[Any]:
 
 
 class GraphHints(GraphRoles):
+    """Reads the roles off a `tf.Graph`'s own ops."""
+
     def __init__(self, graph: Graph) -> None:
         def names(collection: str) -> set[str]:
             items = graph.get_collection(collection)

@@ -1,13 +1,14 @@
 """Builds protobuf classes at run time, because no generated module suits both 3.6 and 7.
 
-A schema maps a message's name to its fields, each written "NUMBER TYPE NAME". `TYPE*` repeats.
-Fields that a schema leaves out survive a parse and a serialization.
+A schema maps a message's name to its fields, each written "NUMBER TYPE NAME". `TYPE*` repeats,
+and `TYPE{}` is a map from strings. Fields that a schema leaves out survive a parse and a
+serialization.
 """
 
 from __future__ import annotations
 
 import re
-from typing import Any, Mapping
+from typing import Any, Container, Mapping
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory
 
@@ -17,6 +18,8 @@ _Field = descriptor_pb2.FieldDescriptorProto
 
 
 class Schema:
+    """The classes of some messages, by their names."""
+
     def __init__(
         self, messages: Mapping[str, str], enums: Mapping[str, Mapping[str, int]] | None = None
     ) -> None:
@@ -31,18 +34,7 @@ class Schema:
             described = file.message_type.add(name=name)
             for text in fields.split(","):
                 number, kind, field_name = text.split()
-                field = described.field.add(name=field_name, number=int(number))
-                field.label = _Field.LABEL_REPEATED if "*" in kind else _Field.LABEL_OPTIONAL
-                if "*" not in kind:
-                    # Alone in a oneof, a field remembers a zero, as TensorFlow's own oneofs need.
-                    field.oneof_index = len(described.oneof_decl)
-                    described.oneof_decl.add(name=f"has_{field_name}")
-                kind = kind.rstrip("*")
-                if kind in messages or kind in enums:
-                    field.type = _Field.TYPE_ENUM if kind in enums else _Field.TYPE_MESSAGE
-                    field.type_name = f".{kind}"
-                else:
-                    field.type = getattr(_Field, f"TYPE_{kind.upper()}")
+                _add_field(described, int(number), kind, field_name, enums)
         # A private pool cannot clash with TensorFlow's own messages.
         pool = descriptor_pool.DescriptorPool()
         pool.AddSerializedFile(file.SerializeToString())
@@ -50,7 +42,7 @@ class Schema:
         build = (
             getattr(factory, "GetMessageClass", None) or factory.MessageFactory(pool).GetPrototype
         )
-        self._pool = pool
+        self._pool = pool  # the classes do not keep it alive on every protobuf
         self._classes = {name: build(pool.FindMessageTypeByName(name)) for name in messages}
 
     def new(self, kind: str, **fields: Any) -> Any:
@@ -63,6 +55,36 @@ class Schema:
             raise CheckpointError(
                 f"{path} is damaged, or is another kind of file: its {kind} cannot be parsed."
             ) from None
+
+
+def _add_field(
+    described: descriptor_pb2.DescriptorProto,
+    number: int,
+    kind: str,
+    name: str,
+    enums: Container[str],
+) -> None:
+    field = described.field.add(name=name, number=number, label=_Field.LABEL_REPEATED)
+    if kind.endswith("{}"):
+        entry = described.nested_type.add(name=name.title().replace("_", "") + "Entry")
+        entry.options.map_entry = True
+        optional = _Field.LABEL_OPTIONAL
+        _set_type(entry.field.add(name="key", number=1, label=optional), "string", enums)
+        _set_type(entry.field.add(name="value", number=2, label=optional), kind[:-2], enums)
+        kind = f"{described.name}.{entry.name}"
+    elif not kind.endswith("*"):
+        # Alone in a oneof, a field remembers a zero, as TensorFlow's own oneofs need.
+        field.label, field.oneof_index = _Field.LABEL_OPTIONAL, len(described.oneof_decl)
+        described.oneof_decl.add(name=f"has_{name}")
+    _set_type(field, kind.rstrip("*"), enums)
+
+
+def _set_type(field: descriptor_pb2.FieldDescriptorProto, kind: str, enums: Container[str]) -> None:
+    if kind.islower():
+        field.type = getattr(_Field, f"TYPE_{kind.upper()}")
+    else:
+        field.type = _Field.TYPE_ENUM if kind in enums else _Field.TYPE_MESSAGE
+        field.type_name = f".{kind}"
 
 
 def merge_text(text: str, into: Any, *, skip_unknown: bool = False) -> Any:

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from tf1_restore.core.errors import CheckpointError
 from tf1_restore.core.index import Entry, element_count
 from tf1_restore.core.wording import printable
+from tf1_restore.graph import op_kinds
 from tf1_restore.graph.layers import Structure
+from tf1_restore.graph.protos import TensorProto
 from tf1_restore.storage.fs import limits
-from tf1_restore.storage.graphs.dataflow import graph_structure
 from tf1_restore.storage.graphs.graph_files import GraphFile, read_graph
-from tf1_restore.storage.graphs.graph_nodes import VARIABLE_OPS, attribute
+from tf1_restore.storage.graphs.saved_graph import graph_structure
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.arrays import allocate
 from tf1_restore.storage.tensors.dtypes import byte_size, dtype_name, raw_code
@@ -34,18 +33,22 @@ _FIELDS = {
 
 
 class FrozenGraph(Source):
+    """Each constant is a tensor, under its node's name."""
+
     def __init__(self, path: str) -> None:
         self.prefix, self.paths = path, [path]
         self._graph_def = read_graph(GraphFile(path, None)).graph_def
         nodes = self._graph_def.node
         ops = {node.op for node in nodes}
-        if ops.intersection(VARIABLE_OPS) and ops.intersection(("Assign", "AssignVariableOp")):
+        if ops.intersection(op_kinds.VARIABLES) and ops.intersection(
+            ("Assign", "AssignVariableOp")
+        ):
             raise CheckpointError(
                 f"{path} is not frozen: its weights are variables, whose values are in a "
                 "checkpoint. Give that checkpoint."
             )
-        values = ((node.name, attribute(node, "value")) for node in nodes if node.op == "Const")
-        self._tensors = {name: value.tensor for name, value in values if value is not None}
+        constants = (node for node in nodes if node.op == "Const" and "value" in node.attr)
+        self._tensors = {node.name: node.attr["value"].tensor for node in constants}
         self.index = {
             name: Entry(
                 limits.checked_shape([dim.size for dim in tensor.tensor_shape.dim], name, path),
@@ -75,7 +78,7 @@ class FrozenGraph(Source):
         return array.reshape(entry.shape)
 
 
-def _stored_values(tensor: Any, dtype: str, count: int) -> np.ndarray:
+def _stored_values(tensor: TensorProto, dtype: str, count: int) -> np.ndarray:
     raw = np.dtype(raw_code(dtype))
     content = tensor.tensor_content
     if content:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import codecs
 import os.path
 import re
-from typing import TYPE_CHECKING, Any, Callable, NamedTuple
+from typing import TYPE_CHECKING, Any, Callable, Iterable, NamedTuple
 
 from google.protobuf import message
 
 from tf1_restore.core.argument_types import Path, Tags
 from tf1_restore.core.errors import CheckpointError, NoCheckpointError, UsageError
 from tf1_restore.core.wording import first_few
+from tf1_restore.graph.protos import MetaGraphDef
 from tf1_restore.planning.filters.patterns import split_list
 from tf1_restore.storage.archives import through_archives
 from tf1_restore.storage.checkpoint import locating
@@ -31,6 +32,8 @@ _TEXT = re.compile(
 
 
 class GraphFile(NamedTuple):
+    """Where a saved graph is."""
+
     path: str
     checkpoint: str | None  # where its values belong, whether or not they are there
     unpacked: Unpacked | None = None  # keeps the temporary folder that it lies in
@@ -112,7 +115,9 @@ def _is_text(data: bytes) -> bool:
     return bool(_TEXT.match(data, 3 if data.startswith(codecs.BOM_UTF8) else 0))
 
 
-def read_graph(file: GraphFile, tags: Tags = None, new: Callable[[str], Any] = MESSAGES.new) -> Any:
+def read_graph(
+    file: GraphFile, tags: Tags = None, new: Callable[[str], Any] = MESSAGES.new
+) -> MetaGraphDef:
     """A MetaGraphDef, also for a bare GraphDef. `new` makes empty messages by their names."""
     data = files.read_whole(file.path, limits.MAX_GRAPH_BYTES)
     if file.is_saved_model:
@@ -129,7 +134,7 @@ def read_graph(file: GraphFile, tags: Tags = None, new: Callable[[str], Any] = M
     return meta
 
 
-def _has_nodes(meta: Any) -> bool:
+def _has_nodes(meta: MetaGraphDef) -> bool:
     nodes = meta.graph_def.node
     return len(nodes) > 0 and all(
         isinstance(text, str) and text
@@ -171,7 +176,7 @@ def _not_a_graph(path: str, why: str) -> CheckpointError:
     return CheckpointError(f"{path} is truncated or damaged, or is not a graph: {why}.")
 
 
-def _with_tags(meta_graphs: Any, tags: Tags, path: str) -> Any:
+def _with_tags(meta_graphs: Iterable[MetaGraphDef], tags: Tags, path: str) -> MetaGraphDef:
     by_tags = {frozenset(meta.meta_info_def.tags): meta for meta in meta_graphs}
     if not by_tags or not all(map(_has_nodes, by_tags.values())):
         raise _not_a_graph(path, "it has no nodes")

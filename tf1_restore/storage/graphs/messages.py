@@ -21,18 +21,18 @@ MESSAGES = Schema(
         "9 float* scomplex_val, 10 int64* int64_val, 11 bool* bool_val,"
         "12 double* dcomplex_val, 13 int32* half_val, 16 uint32* uint32_val,"
         "17 uint64* uint64_val",
-        "ListValue": "2 bytes* s, 3 int64* i, 4 float* f, 6 DataType* type, 7 Shape* shape,"
-        "9 FunctionName* func",
+        "ListValue": "2 bytes* s, 3 int64* i, 4 float* f, 5 bool* b, 6 DataType* type,"
+        "7 Shape* shape, 9 FunctionName* func",
         "AttrValue": "1 ListValue list, 2 bytes s, 3 int64 i, 4 float f, 5 bool b,"
         "6 DataType type, 7 Shape shape, 8 Tensor tensor, 10 FunctionName func",
-        "Attr": "1 string key, 2 AttrValue value",
-        "NodeDef": "1 string name, 2 string op, 3 string* input, 4 string device, 5 Attr* attr",
+        "NodeDef": "1 string name, 2 string op, 3 string* input, 4 string device,"
+        "5 AttrValue{} attr",
         "Versions": "1 int32 producer",
         "FunctionName": "1 string name",
-        "Argument": "1 string name",
+        "Argument": "1 string name, 3 DataType type",
         "FunctionSignature": "1 string name, 2 Argument* input_arg, 3 Argument* output_arg",
-        "Result": "1 string key, 2 string value",
-        "FunctionDef": "1 FunctionSignature signature, 3 NodeDef* node_def, 4 Result* ret",
+        "FunctionDef": "1 FunctionSignature signature, 3 NodeDef* node_def, 4 string{} ret,"
+        "6 string{} control_ret",
         "Library": "1 FunctionDef* function",
         "GraphDef": "1 NodeDef* node, 2 Library library, 4 Versions versions",
         "MetaInfo": "4 string* tags, 5 string tensorflow_version",
@@ -41,14 +41,12 @@ MESSAGES = Schema(
         "NodeList": "1 string* value",
         "BytesList": "1 bytes* value",
         "CollectionDef": "1 NodeList node_list, 2 BytesList bytes_list",
-        "Collection": "1 string key, 2 CollectionDef value",
         "TensorInfo": "1 string name",
-        "NamedTensor": "1 string key, 2 TensorInfo value",
-        "SignatureDef": "1 NamedTensor* inputs, 2 NamedTensor* outputs",
-        "Signature": "1 string key, 2 SignatureDef value",
+        "SignatureDef": "1 TensorInfo{} inputs, 2 TensorInfo{} outputs",
         "Opaque": "99 bool unused",
         "MetaGraphDef": "1 MetaInfo meta_info_def, 2 GraphDef graph_def, 3 SaverDef saver_def,"
-        "4 Collection* collection_def, 5 Signature* signature_def, 7 Opaque object_graph_def",
+        "4 CollectionDef{} collection_def, 5 SignatureDef{} signature_def,"
+        "7 Opaque object_graph_def",
         "SavedModel": "2 MetaGraphDef* meta_graphs",
         "SliceInfo": "1 string full_name, 2 int64* full_shape, 3 int64* var_offset,"
         "4 int64* var_shape",
@@ -57,6 +55,7 @@ MESSAGES = Schema(
         "7 bool trainable",
         "QueueRunnerDef": "1 string queue_name, 2 string* enqueue_op_name, 3 string close_op_name,"
         "4 string cancel_op_name",
+        # Both sides of this map name nodes, and as a list of entries both can be renamed in place.
         "ExternalValue": "1 string key, 2 string value",
         "Values": "1 string* values, 2 ExternalValue* external_values",
         "Context": "1 CondContextDef cond_ctxt, 2 WhileContextDef while_ctxt",

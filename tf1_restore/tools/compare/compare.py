@@ -11,6 +11,7 @@ from tf1_restore.core.options import RESTORE_OPTIONS
 from tf1_restore.core.plan.rows import Reason
 from tf1_restore.core.results.comparison import Comparison
 from tf1_restore.core.signatures import takes
+from tf1_restore.graph.nodes import TensorId
 from tf1_restore.operations.arguments.accepting import accept
 from tf1_restore.operations.arguments.parts import Part, index_source, open_parts
 from tf1_restore.planning.restore_planner import plan_restore
@@ -21,7 +22,7 @@ from tf1_restore.session.variables.model import index_of, model_variables
 from tf1_restore.session.variables.reading import SessionSource, open_any
 from tf1_restore.storage.opening import Checkpoint
 from tf1_restore.storage.source import Source
-from tf1_restore.tools.compare.layer_pairs import SOURCE, TARGET
+from tf1_restore.tools.compare.model import SOURCE, TARGET
 from tf1_restore.tools.compare.models.sides import index_as_target, open_side
 from tf1_restore.tools.compare.planned import compare_planned
 from tf1_restore.tools.compare.samples import read_sample
@@ -82,7 +83,7 @@ def compare(
         plan_restore, unlisted=unlisted, structure=new.catalog.structure, checked=False
     )
     plan = planned(index, [indexed])
-    constants = new.doubtful.intersection(
+    constants = new.unconfirmed.intersection(
         e.name for e in plan.omissions if e.reason == Reason.MISSING
     )
     if constants and constants != index.keys():
@@ -90,7 +91,7 @@ def compare(
     return compare_planned(old, new, accept(plan), plan.assignments, arrays)
 
 
-def _open(tensor_names: Sequence[str], sample: Mapping[str, np.ndarray], given: Any) -> Source:
+def _open(tensor_names: Sequence[str], sample: Mapping[TensorId, np.ndarray], given: Any) -> Source:
     if is_model(given):
         return EagerModel(given, sample)
     return open_any(given.session if isinstance(given, ImportedModel) else given, tensor_names)

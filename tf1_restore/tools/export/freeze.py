@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Iterator, Mapping, Sequence
+
+import numpy as np
 
 from tf1_restore.core.argument_types import (
     Names,
@@ -17,8 +19,12 @@ from tf1_restore.core.argument_types import (
 from tf1_restore.core.errors import Error
 from tf1_restore.core.index import ANY_SHAPE, Entry
 from tf1_restore.core.plan.rows import Problem, ProblemKind
-from tf1_restore.core.signatures import takes
 from tf1_restore.core.wording import counted, first_few, size_text
+from tf1_restore.graph import op_kinds
+from tf1_restore.graph.attributes import Constant
+from tf1_restore.graph.graph_def import to_graph_def
+from tf1_restore.graph.passes.read_only_variables import turn_into_constants
+from tf1_restore.graph.protos import GraphDef
 from tf1_restore.operations.arguments.accepting import accept_findings, select
 from tf1_restore.operations.arguments.keywords import parse_options
 from tf1_restore.planning.catalog import Catalog
@@ -38,15 +44,13 @@ from tf1_restore.storage.collector import collector_paused
 from tf1_restore.storage.encoding import varint
 from tf1_restore.storage.fs import limits
 from tf1_restore.storage.fs.inputs import job
-from tf1_restore.storage.graphs.graph_nodes import VARIABLE_OPS
 from tf1_restore.storage.opening import StoredSource
 from tf1_restore.storage.tensors.dtypes import byte_size
-from tf1_restore.tools.editing.graph_editing import prune, without_nodes
-from tf1_restore.tools.editing.variable_uses import turn_into_constants
-from tf1_restore.tools.export.inference_graph import InferenceGraph, variables_in
+from tf1_restore.tools.export.check import ExportCheck, Runnable
+from tf1_restore.tools.export.export_graph import ExportGraph
 from tf1_restore.tools.export.review import log, review
-from tf1_restore.tools.export.trial import Trial, from_values
 from tf1_restore.tools.export.weights import Weights, variables_of
+from tf1_restore.tools.sandbox.sandbox import runnable_graph
 
 if TYPE_CHECKING:
     from google.protobuf.message import Message
@@ -75,7 +79,7 @@ class Frozen:
         (('x:0',), ('y:0',), True)
     """
 
-    graph_def: Any
+    graph_def: GraphDef
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     compared: bool
@@ -89,7 +93,6 @@ class Frozen:
         return f"<Frozen: {nodes}, outputs {first_few(self.outputs, 2)}>"
 
 
-@takes("overwrite")
 @job()
 def freeze(
     source: Path | Message | Session,
@@ -132,6 +135,7 @@ def freeze(
         initializer_nodes: The ops to run before freezing.
         clear_devices: Remove the device pins.
         sample: Real inputs for the comparison, as `compare` takes them.
+        overwrite: Replace an output that exists.
 
     Example:
         >>> frozen = tr.freeze("run/", "model.pb", outputs="y")
@@ -140,23 +144,23 @@ def freeze(
     """
     path = None if output is None else output_file(output, "model.pb")
     with collector_paused():
-        model = InferenceGraph(
+        export = ExportGraph(
             source, outputs, inputs, constants, initializer_nodes, tags, clear_devices
         )
-        graph_def, variables = model.graph_def, variables_of(model)
-        converted = _chosen(model, variables, convert_variables, keep_variables)
-        model.finish(converted)
-        converted &= variables_in(graph_def)
-        _require_room(graph_def, [v for v in all_copies(variables) if v.op.name in converted])
-        weights = Weights(model, variables, source, checkpoint)
+        variables = variables_of(export)
+        converted = _chosen(export, variables, convert_variables, keep_variables)
+        export.finish(converted)
+        converted &= export.graph.nodes.keys()
+        _require_room(export, [v for v in all_copies(variables) if v.op.name in converted])
+        weights = Weights(export, variables, source, checkpoint)
         if path:
             check_new_file(path, overwrite)
         values = weights.load(ema)
-        warnings, notes = review(model, values, training_mode, is_written=bool(path))
-        trial = Trial(model, values, sample)
-        turn_into_constants(graph_def, {name: values.pop(name) for name in converted})
-        prune(graph_def, model.roots(graph_def))
-        compared, comparison = trial.judge("frozen graph", graph_def, from_values(values))
+        warnings, notes = review(export, values, training_mode, is_written=bool(path))
+        check = ExportCheck(export, values, sample)
+        graph_def = _frozen(export, {name: values.pop(name) for name in converted})
+        frozen = Runnable.from_values("frozen graph", runnable_graph(graph_def), values)
+        compared, comparison = check.judge(frozen)
 
     notes += tuple(weights.notes)
     log(warnings, [*notes, comparison])
@@ -166,25 +170,34 @@ def freeze(
             for piece in [str(graph_def).encode()] if as_text else _serialized(graph_def):
                 stream.write(piece)
     fed = tuple(f"{node.name}:0" for node in graph_def.node if node.op.startswith("Placeholder"))
-    repairs = tuple(model.repaired.repairs)
-    return Frozen(
-        graph_def, fed, tuple(model.outputs), compared, comparison, warnings, repairs, notes
-    )
+    repairs = tuple(export.repaired.repairs)
+    kept = tuple(map(str, export.outputs))
+    return Frozen(graph_def, fed, kept, compared, comparison, warnings, repairs, notes)
 
 
-def _serialized(graph_def: Any) -> Iterator[bytes]:
+def _frozen(export: ExportGraph, values: Mapping[str, np.ndarray]) -> GraphDef:
+    graph = export.graph.copy()
+    constants = {n: Constant.of(v, graph.nodes[n].dtype) for n, v in values.items()}
+    turn_into_constants(graph, constants)
+    graph.prune(export.roots(graph))
+    return to_graph_def(graph)
+
+
+def _serialized(graph_def: GraphDef) -> Iterator[bytes]:
     """Node by node, because all at once would take the weights' memory twice more."""
     for node in graph_def.node:
         data = node.SerializeToString()
         yield _NODE_TAG + varint.encode(len(data))
         yield data
-    yield without_nodes(graph_def).SerializeToString()
+    rest = {field.name: value for field, value in graph_def.ListFields() if field.name != "node"}
+    yield type(graph_def)(**rest).SerializeToString()
 
 
 def _chosen(
-    model: InferenceGraph, variables: Sequence[Variable], include: Patterns, exclude: Patterns
+    export: ExportGraph, variables: Sequence[Variable], include: Patterns, exclude: Patterns
 ) -> set[str]:
-    grouped = model_variables(model.original, variables)
+    """The nodes of the variables to convert."""
+    grouped = model_variables(export.imported, variables)
     options = parse_options({"include": include, "exclude": exclude})
     label, needed = "the variables that the outputs need", Catalog(index_of(grouped))
     findings = Findings(options)
@@ -195,7 +208,7 @@ def _chosen(
             if found.ambiguous:
                 resolve(option, pattern, needed, findings)
             elif not found.names:
-                findings.problems.append(_unmatched(option, pattern, needed, model))
+                findings.problems.append(_unmatched(option, pattern, needed, export))
     accept_findings(label, findings)
     keeps_all = not options.include and len(left_out(needed, Findings(options))) == len(grouped)
     names = [] if keeps_all else select(label, needed, options)
@@ -203,10 +216,12 @@ def _chosen(
     return {copy.op.name for copy in all_copies(parts)}
 
 
-def _unmatched(option: str, pattern: Pattern, needed: Catalog, model: InferenceGraph) -> Problem:
-    graph, training = model.original, model.repaired.left_out
+def _unmatched(option: str, pattern: Pattern, needed: Catalog, export: ExportGraph) -> Problem:
+    graph, training = export.imported, export.repaired.left_out
     slots = {
-        name: Entry(ANY_SHAPE, "float32") for name, op in training.items() if op in VARIABLE_OPS
+        name: Entry(ANY_SHAPE, "float32")
+        for name, op in training.items()
+        if op in op_kinds.VARIABLES
     }
     everything = Catalog({**slots, **index_of(model_variables(graph, global_and_local(graph)))})
     if pattern.find(everything).names:
@@ -219,9 +234,9 @@ def _unmatched(option: str, pattern: Pattern, needed: Catalog, model: InferenceG
     return Problem(ProblemKind.UNMATCHED, f"{option} {pattern.text!r} {cause}.", fix)
 
 
-def _require_room(graph_def: Any, variables: Sequence[Variable]) -> None:
+def _require_room(export: ExportGraph, variables: Sequence[Variable]) -> None:
     sizes = {v.op.name: byte_size(Entry(static_shape(v), dtype_of(v))) for v in variables}
-    total = graph_def.ByteSize() + sum(sizes.values()) + 100 * len(sizes)
+    total = to_graph_def(export.graph).ByteSize() + sum(sizes.values()) + 100 * len(sizes)
     if total > limits.MAX_GRAPH_BYTES:
         largest = sorted(sizes, key=sizes.__getitem__, reverse=True)
         raise Error(

@@ -7,16 +7,15 @@ from typing import TYPE_CHECKING, Mapping
 
 from tf1_restore.core.argument_types import Names, Path, Sample, Session, Tags
 from tf1_restore.core.errors import UsageError
-from tf1_restore.core.signatures import takes
 from tf1_restore.core.wording import first_few
 from tf1_restore.storage.atomic.new_directory import NewDirectory
 from tf1_restore.storage.fs import files
 from tf1_restore.storage.fs.inputs import job
 from tf1_restore.storage.opening import StoredSource
-from tf1_restore.tools.export.inference_graph import InferenceGraph, variables_in
+from tf1_restore.tools.export.check import ExportCheck
+from tf1_restore.tools.export.export_graph import ExportGraph
 from tf1_restore.tools.export.review import log, review
 from tf1_restore.tools.export.servable import LAYOUT, Servable, as_stock_loads_it
-from tf1_restore.tools.export.trial import Trial
 from tf1_restore.tools.export.weights import Weights, variables_of
 
 if TYPE_CHECKING:
@@ -57,7 +56,6 @@ class SavedModel:
         return f"<SavedModel {self.directory}: outputs {first_few(list(self.outputs), 2)}>"
 
 
-@takes("overwrite")
 @job()
 def to_saved_model(
     source: Path | Message | Session,
@@ -91,6 +89,7 @@ def to_saved_model(
         tags: Which graph of a SavedModel to take. By default it is the only one, or else `serve`.
         initializer_nodes: The ops to run before the variables are read.
         sample: Real inputs for the comparison, as `compare` takes them.
+        overwrite: Replace a SavedModel that is there.
 
     Example:
         >>> saved = tr.to_saved_model("run/", "served/", outputs="y")
@@ -103,23 +102,21 @@ def to_saved_model(
             f"TensorFlow would take {path} for a pattern, and could not load the variables there. "
             "Choose a path without [, * or ?."
         )
-    model = InferenceGraph(source, outputs, inputs, constants, initializer_nodes, tags)
-    variables = variables_of(model)
-    model.finish(variables_in(model.graph_def))
-    weights = Weights(model, variables, source, checkpoint)
+    export = ExportGraph(source, outputs, inputs, constants, initializer_nodes, tags)
+    variables = variables_of(export)
+    export.finish({node.name for node in export.graph.variable_nodes()})
+    weights = Weights(export, variables, source, checkpoint)
     output = NewDirectory(path, LAYOUT, overwrite)
     values = weights.load(ema)
-    warnings, notes = review(model, values, training_mode, is_written=True)
-    trial = Trial(model, values, sample)
-    servable = Servable(model, variables, values)
+    warnings, notes = review(export, values, training_mode, is_written=True)
+    check = ExportCheck(export, values, sample)
+    servable = Servable(export, variables, values)
     with output.staged() as staged:
         servable.write(staged, values)
-        compared, comparison = trial.judge(
-            "SavedModel", *as_stock_loads_it(staged), servable.renamed
-        )
+        compared, comparison = check.judge(as_stock_loads_it(staged, servable.renamed))
     notes += tuple(weights.notes)
     log(warnings, [*notes, comparison])
-    repairs = tuple(model.repaired.repairs)
+    repairs = tuple(export.repaired.repairs)
     return SavedModel(
         path, servable.inputs, servable.outputs, compared, comparison, warnings, repairs, notes
     )

@@ -1,15 +1,19 @@
-"""Lays an inference graph out as a SavedModel: resource variables, a signature and assets."""
+"""Lays an export out as a SavedModel: resource variables, a signature and assets."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from typing import Any, Callable, Mapping, Sequence
+from typing import Any, Mapping, Sequence
 
 import numpy as np
 
-from tf1_restore.core.argument_types import Graph, Session, Variable
+from tf1_restore.core.argument_types import Graph, Variable
 from tf1_restore.core.errors import CheckpointError, Error
+from tf1_restore.graph.graph_def import to_graph_def
+from tf1_restore.graph.nodes import TensorId, node_name
+from tf1_restore.graph.passes.read_only_variables import turn_into_resources
+from tf1_restore.graph.passes.substitution import feed_under_old_names
 from tf1_restore.session.compat import internals
 from tf1_restore.session.compat.tensorflow_v1 import gist, tf, unoptimized
 from tf1_restore.session.importing.stored_state import saved_model_startup
@@ -18,15 +22,9 @@ from tf1_restore.session.variables.replicas import copies
 from tf1_restore.storage.atomic.new_directory import Layout
 from tf1_restore.storage.fs import files, inputs
 from tf1_restore.storage.graphs.graph_files import find_graph, read_graph
-from tf1_restore.storage.graphs.graph_nodes import canonical, entries, node_name
-from tf1_restore.tools.editing.stand_ins import restore_names
-from tf1_restore.tools.editing.variable_uses import turn_into_resources
-from tf1_restore.tools.export.inference_graph import (
-    TABLE_INITIALIZER,
-    InferenceGraph,
-    variables_in,
-)
-from tf1_restore.tools.export.trial import Starter, imported
+from tf1_restore.tools.export.check import Runnable
+from tf1_restore.tools.export.export_graph import TABLE_INITIALIZER, ExportGraph
+from tf1_restore.tools.sandbox.sandbox import imported, runnable_graph
 
 LAYOUT = Layout(
     "SavedModel",
@@ -37,53 +35,58 @@ _SIGNATURE, _PREDICT = "serving_default", "tensorflow/serving/predict"
 
 
 class Servable:
+    """An export as a SavedModel holds it.
+
+    Attributes:
+        inputs: The keys of the signature's inputs, each with its tensor's name.
+        outputs: The same for the outputs.
+        renamed: The export's tensors that go by another name here.
+    """
+
     def __init__(
-        self, model: InferenceGraph, variables: Sequence[Variable], values: Mapping[str, np.ndarray]
+        self, export: ExportGraph, variables: Sequence[Variable], values: Mapping[str, np.ndarray]
     ) -> None:
-        """Edits the model's graph."""
-        self._model, graph_def = model, model.graph_def
+        self._export, graph = export, export.graph.copy()
         self._originals = {
             copy.op.name: variable if copy is copies(variable)[0] else None
             for variable in variables
             for copy in copies(variable)
         }
-        fed = [
-            f"{node.name}:0"
-            for node in graph_def.node
-            if node.op in ("Placeholder", "PlaceholderV2")
-        ]
-        self.renamed = {model.inputs[t]: t for t in restore_names(graph_def, model.inputs)}
-        self.renamed.update(turn_into_resources(graph_def, values))
-        for node in graph_def.node:
-            if (
-                "PartitionedCall" not in node.op
-            ):  # only the program that trained it had that gradient
-                node.attr.pop("_gradient_op_type", None)
-        declared = entries(model.repaired.meta.signature_def).get(_SIGNATURE)
-        asked_for = {placeholder: tensor for tensor, placeholder in model.inputs.items()}
-        inputs = {asked_for.get(each, each): self.renamed.get(each, each) for each in fed}
-        outputs = {each: self.renamed.get(each, each) for each in model.outputs}
+        fed = [node.tensor for node in graph if node.op in ("Placeholder", "PlaceholderV2")]
+        self.renamed = {
+            TensorId(export.inputs[t]): t for t in feed_under_old_names(graph, export.inputs)
+        }
+        self.renamed.update(turn_into_resources(graph, {n: np.shape(v) for n, v in values.items()}))
+        for node in graph:
+            # Only the program that trained it had that gradient.
+            if node.attribute("_gradient_op_type") and "PartitionedCall" not in node.op:
+                graph.put(node.with_attributes(_gradient_op_type=None))
+        self._graph = graph
+        declared = export.repaired.meta.signature_def.get(_SIGNATURE)
+        asked_for = {TensorId(name): tensor for tensor, name in export.inputs.items()}
+        inputs = {str(asked_for.get(each, each)): str(self.renamed.get(each, each)) for each in fed}
+        outputs = {str(each): str(self.renamed.get(each, each)) for each in export.outputs}
         self.inputs = _keyed(inputs, declared.inputs if declared else {})
         self.outputs = _keyed(outputs, declared.outputs if declared else {})
         keys = {*self.inputs, *self.outputs}
         self._method = _PREDICT
         if declared and keys == {*declared.inputs, *declared.outputs}:
             self._method = declared.method_name or _PREDICT
-        trainable = model.original.get_collection(tf.GraphKeys.TRAINABLE_VARIABLES)
+        trainable = export.imported.get_collection(tf.GraphKeys.TRAINABLE_VARIABLES)
         self._trainable = {variable.name for variable in trainable}
 
     def write(self, directory: str, values: dict[str, np.ndarray]) -> None:
         """Empties `values`."""
-        graph = imported(self._model.graph_def, "SavedModel")
+        graph = imported(to_graph_def(self._graph), "the SavedModel")
         config = unoptimized(tf.ConfigProto(allow_soft_placement=True))
         config.graph_options.place_pruned_graph = True  # the model itself may need a GPU
         with graph.as_default(), tf.Session(config=config) as session:
-            present = variables_in(self._model.graph_def)
+            present = self._graph.nodes
             variables = [self._variable(graph, name) for name in self._originals if name in present]
             assigner = Assigner(session, variables)
-            arrays = {each.name: _raw(values.pop(each.op.name)) for each in variables}
+            arrays = {each.name: values.pop(each.op.name) for each in variables}
             assigner.assign(assigner.compile(), arrays)
-            has_tables = TABLE_INITIALIZER in self._model.roots(self._model.graph_def)
+            has_tables = TABLE_INITIALIZER in self._graph.nodes
             try:
                 builder = tf.saved_model.Builder(directory)
                 builder.add_meta_graph_and_variables(
@@ -124,39 +127,32 @@ class Servable:
 
     def _assets(self) -> list[str]:
         """The constants that hold the paths of files which the graph reads."""
-        constants = self._model.files_read()
+        constants = self._export.files_read()
         for name, path in constants.items():
             if not files.is_file(files.absolute(path)):
                 raise Error(
                     f"The model reads {path}, and there is no such file. Say where it "
-                    f"is, with --constant={node_name(name)}=PATH (Python: constants=)."
+                    f"is, with --constant={name}=PATH (Python: constants=)."
                 )
-        return list(constants)
+        return [f"{name}:0" for name in constants]
 
 
 @inputs.job()  # what it reads is the output
-def as_stock_loads_it(directory: str) -> tuple[Any, Starter, list[str]]:
-    """The written graph, what restores its variables and tables, and the nodes needed for that."""
+def as_stock_loads_it(directory: str, renamed: Mapping[TensorId, TensorId]) -> Runnable:
+    """The written graph, with the ops by which TensorFlow restores its variables and tables."""
     file = find_graph(directory)
     meta = read_graph(file, None, internals.new_message)
-    startup, assets = saved_model_startup(meta, file)
-    saver, prefix = meta.saver_def, files.join(directory, "variables", "variables")
-    restoring = [saver.restore_op_name] if variables_in(meta.graph_def) else []
-    path_feed = {saver.filename_tensor_name: prefix} if restoring else {}
-
-    def start(session: Session) -> None:
-        session.run(restoring, path_feed)
-        session.run(startup, assets)
-
-    def prepare(_: Any) -> Callable[[Session], None]:
-        return start
-
-    return meta.graph_def, prepare, [*restoring, *startup, *assets]
+    graph, (startup, paths) = runnable_graph(meta.graph_def), saved_model_startup(meta, file)
+    if graph.variable_nodes():
+        startup.insert(0, meta.saver_def.restore_op_name)
+        paths[meta.saver_def.filename_tensor_name] = files.join(directory, "variables", "variables")
+    feeds = {TensorId.parse(name): path for name, path in paths.items()}
+    return Runnable("SavedModel", graph, {}, list(map(node_name, startup)), feeds, renamed)
 
 
 def _keyed(tensors: Mapping[str, str], declared: Mapping[str, Any]) -> dict[str, str]:
     """By a key that can be a Python argument: the source's own, or else from the tensor's name."""
-    known = {canonical(info.name): key for key, info in declared.items()}
+    known = {str(TensorId.parse(info.name)): key for key, info in declared.items()}
     short = {name: _identifier(name.rpartition("/")[2]) for name in tensors}
     counts, keyed = Counter(short.values()), {}
     for name, tensor in tensors.items():
@@ -169,7 +165,3 @@ def _keyed(tensors: Mapping[str, str], declared: Mapping[str, Any]) -> dict[str,
 
 def _identifier(tensor: str) -> str:
     return re.sub(r"\W", "_", re.sub(":0$", "", tensor))
-
-
-def _raw(value: object) -> np.ndarray:
-    return np.asarray(value, object if isinstance(value, bytes) else None)

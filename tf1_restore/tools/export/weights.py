@@ -1,8 +1,8 @@
-"""The values of the variables that an inference graph needs."""
+"""The values of the variables that an export needs."""
 
 from __future__ import annotations
 
-from typing import Any, Sequence
+from typing import Sequence
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from tf1_restore.core.errors import Error, UsageError
 from tf1_restore.core.names import bare
 from tf1_restore.core.plan.plan import PlanError, with_fix
 from tf1_restore.core.wording import counted, first_few
+from tf1_restore.graph.passes.side_effects import nodes_that_reach_out
 from tf1_restore.operations.arguments.keywords import parse_options
 from tf1_restore.planning.roles.classify import OTHER_SHADOWS, SHADOW
 from tf1_restore.session.compat import internals
@@ -26,16 +27,14 @@ from tf1_restore.session.variables.reading import (
 )
 from tf1_restore.session.variables.replicas import all_copies, copies
 from tf1_restore.storage.fs import files, inputs
-from tf1_restore.storage.graphs import graph_nodes
 from tf1_restore.storage.opening import StoredSource
 from tf1_restore.storage.source import Source
-from tf1_restore.tools.editing.side_effects import outward_nodes
-from tf1_restore.tools.export.inference_graph import InferenceGraph, variables_in
+from tf1_restore.tools.export.export_graph import ExportGraph
 
 
-def variables_of(model: InferenceGraph) -> list[Variable]:
+def variables_of(export: ExportGraph) -> list[Variable]:
     """Those that the original needs for the outputs, each with all of its partitions."""
-    everything, needed = global_and_local(model.original), variables_in(model.reference)
+    everything, needed = global_and_local(export.imported), _needed(export)
     unlisted = needed - {copy.op.name for copy in all_copies(everything)}
     if unlisted:
         raise Error(
@@ -46,49 +45,52 @@ def variables_of(model: InferenceGraph) -> list[Variable]:
 
 
 class Weights:
+    """Reads them from the checkpoint or the session, as a restore into the graph would."""
+
     def __init__(
         self,
-        model: InferenceGraph,
+        export: ExportGraph,
         variables: Sequence[Variable],
         source: object,
         checkpoint: StoredSource | Session | None,
     ) -> None:
         """Opens their source, and reads no value yet."""
-        self._model, self._variables = model, variables
+        self._export, self._variables = export, variables
         given: StoredSource | Session | Source | None = checkpoint
         if internals.raw_session(source) is not None and checkpoint is None:
             given = SessionSource(require_session(source), map(full_name, variables))
-        self._source = values_for(model.repaired, model.file, given) if variables else None
-        paths = [*model.assets.values(), *model.files_read().values()]
+        self._source = values_for(export.repaired, export.file, given) if variables else None
+        paths = [*export.assets.values(), *export.files_read().values()]
         inputs.report(*map(files.absolute, filter(str.strip, paths)))  # TensorFlow opens these
         self.notes: list[str] = []
 
     def load(self, ema: bool) -> dict[str, np.ndarray]:
-        """By node."""
-        model, needed = self._model, variables_in(self._model.reference)
-        loading = self._source and self._loading(self._source, ema, bool(model.initializers))
+        """Gives the values, by node."""
+        export, needed = self._export, _needed(self._export)
+        loading = self._source and self._loading(self._source, ema, bool(export.initializers))
         wanted = {v.op.name: v for v in all_copies(self._variables) if v.op.name in needed}
-        if loading and not model.initializers and loading.is_plain:
+        if loading and not export.initializers and loading.is_plain:
             read = loading.transfer.values()
             if all(v.name in read for v in wanted.values()):  # then no session is needed
                 return {name: feedable(read[v.name], v.dtype) for name, v in wanted.items()}
         with tf.Session(
-            graph=model.original, config=unoptimized(model.repaired.config())
+            graph=export.imported, config=unoptimized(export.repaired.config())
         ) as session:
             if loading:
                 self._restore(loading, session)
-            if model.initializers:
-                self._run(session, model.initializers)
+            if export.initializers:
+                self._run(session, export.initializers)
             try:
-                return dict(
-                    session.run({n: session.graph.as_graph_element(v) for n, v in wanted.items()})
+                read = session.run(
+                    {n: session.graph.as_graph_element(v) for n, v in wanted.items()}
                 )
             except tf.errors.OpError:
                 require_initialized(session, list(wanted.values()), "Name their initializer nodes.")
                 raise
+        return {n: np.asarray(v, object if isinstance(v, bytes) else None) for n, v in read.items()}
 
     def _loading(self, source: Source, ema: bool, has_initializers: bool) -> GraphLoading:
-        repaired, variables = self._model.repaired, self._variables
+        repaired, variables = self._export.repaired, self._variables
         # What the checkpoint lacks may come from an initializer. `load` reports what does not.
         on_missing = "skip" if has_initializers and not ema else "error"
         # A graph that was made for evaluation may have a saver that reads the averages already.
@@ -105,7 +107,7 @@ class Weights:
         ]
         try:
             loading = GraphLoading(
-                repaired, self._model.original, variables, "", source, options, for_an_export=True
+                repaired, self._export.imported, variables, "", source, options, for_an_export=True
             )
         except PlanError as error:
             fix = "Give the checkpoint that belongs to this graph, or make one with rewrite."
@@ -120,7 +122,7 @@ class Weights:
             raise UsageError(f"{source.label} has no moving averages of these variables.")
         unused = (name for name in map(bare, source.index) if name not in keys)
         averaged = {SHADOW.sub("", name) for name in unused if SHADOW.search(name)} & keys
-        trained = averaged.intersection(map(full_name, _trainable(self._model)))
+        trained = averaged.intersection(map(full_name, _trainable(self._export)))
         if trained and not ema:
             self.notes.append(
                 f"There are moving averages of {counted(len(trained), 'weight')}, which are not "
@@ -142,19 +144,22 @@ class Weights:
             ) from error
 
     def _run(self, session: Session, initializers: Sequence[str]) -> None:
-        graph_def = self._model.repaired.meta.graph_def
-        needed = graph_nodes.ancestors(graph_nodes.by_name(graph_def), initializers)
-        for name, op in outward_nodes(graph_def).items():
+        needed = self._export.whole.ancestors(map(bare, initializers))
+        for name, op in nodes_that_reach_out(self._export.whole).items():
             if name in needed:
                 raise Error(
                     f"The initializer nodes need {name}, and a {op} is never run. Run them in a "
                     "session of your own, and give that session."
                 )
         try:
-            session.run([bare(name) for name in initializers], self._model.constants)
+            session.run([bare(name) for name in initializers], self._export.constants)
         except (tf.errors.OpError, ValueError, KeyError) as error:
             raise Error(f"Cannot run {first_few(initializers)}: {gist(error)}") from error
 
 
-def _trainable(model: InferenceGraph) -> list[Any]:
-    return list(model.original.get_collection(tf.GraphKeys.TRAINABLE_VARIABLES))
+def _needed(export: ExportGraph) -> set[str]:
+    return {node.name for node in export.reference.variable_nodes()}
+
+
+def _trainable(export: ExportGraph) -> list[Variable]:
+    return list(export.imported.get_collection(tf.GraphKeys.TRAINABLE_VARIABLES))

@@ -1,4 +1,4 @@
-"""What the ops between two cuts do, in words that do not depend on how they are spelt."""
+"""States what the ops of a region do, in words that do not depend on how a library writes them."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ from typing import Iterable, Iterator, NamedTuple
 
 from tf1_restore.core.string_enum import StringEnum
 from tf1_restore.graph import op_kinds
-from tf1_restore.graph.dataflow import Node, Ref, listed, numbers_in
-from tf1_restore.tools.compare.models.model import PreparedModel
+from tf1_restore.graph.forward_pass import ForwardPass
+from tf1_restore.graph.nodes import Node
 
 
 class Topic(StringEnum):
-    """In the order in which they are looked at: a change in one brings others with it."""
+    """What a fact is about, in the order in which they are looked at. One change brings others."""
 
     POOLING = "pooling"
     FORGET_BIAS = "forget_bias"
@@ -29,11 +29,18 @@ class Topic(StringEnum):
 
 
 class Fact(NamedTuple):
+    """One thing that a node does, such as that its stride is 2x2."""
+
     topic: Topic
-    key: str  # equal for two spellings of one thing
     text: str
-    node: str
-    op: str  # the node's type
+    node: Node
+    meaning: str = (
+        ""  # where two texts can mean the same, as "divided by 2" and "multiplied by 0.5"
+    )
+
+    @property
+    def key(self) -> str:
+        return self.meaning or self.text
 
 
 MAX_POOLING, AVERAGE_POOLING = "max pooling", "average pooling"
@@ -41,120 +48,142 @@ _POOLS = {
     **dict.fromkeys(("MaxPool", "MaxPoolV2", "MaxPool3D"), MAX_POOLING),
     **dict.fromkeys(("AvgPool", "AvgPool3D"), AVERAGE_POOLING),
 }
-_GLOBAL_POOLS = {"Max": MAX_POOLING, "Mean": AVERAGE_POOLING, "Sum": "sum pooling"}
-POOLINGS = {**_POOLS, **_GLOBAL_POOLS}
+POOLINGS = {**_POOLS, "Max": MAX_POOLING, "Mean": AVERAGE_POOLING, "Sum": "sum pooling"}
 _VERBS = {
+    **dict.fromkeys(("Add", "AddV2", "BiasAdd"), "plus"),
+    **dict.fromkeys(("RealDiv", "Div"), "divided by"),
     "Mul": "multiplied by",
-    "RealDiv": "divided by",
-    "Div": "divided by",
     "Sub": "minus",
-    "Add": "plus",
-    "AddV2": "plus",
-    "BiasAdd": "plus",
     "Pow": "to the power of",
     "Maximum": "at least",
     "Minimum": "at most",
 }
 
 
-def facts_of(model: PreparedModel, nodes: Iterable[Node], in_a_norm: bool) -> Iterator[Fact]:
+def facts_of(forward: ForwardPass, nodes: Iterable[Node], in_a_norm: bool) -> Iterator[Fact]:
     """With `in_a_norm`, a mean is no pooling."""
-    for each in nodes:
-        node = model.forward.nodes.get(each.name)
-        for topic, key, *text in _facts(model, node, in_a_norm) if node else ():
-            yield Fact(Topic(topic), key, text[0] if text else key, each.name, each.op)
+    for node in (forward.nodes[each.name] for each in nodes if each.name in forward.nodes):
+        if node.op in op_kinds.FUSED_NORMS:
+            yield Fact(Topic.EPSILON, f"{node.attribute('epsilon') or 1e-4:.3g}", node)
+        if node.op in op_kinds.CELLS:
+            yield from _of_a_cell(node)
+        if node.op in _VERBS:
+            yield from _of_arithmetic(forward, node)
+        if node.name in forward.activations:
+            yield from _of_an_op_on_data(forward, node, in_a_norm)
 
 
-def _facts(model: PreparedModel, node: Node, in_a_norm: bool) -> Iterator[tuple[str, ...]]:
+def settings_of(forward: ForwardPass, node: Node) -> dict[str, str]:
+    """The node's constant inputs and plain attributes, for a difference that no fact explains."""
+    settings = {}
+    for position, tensor in enumerate(node.inputs):
+        source = forward.flat.nodes.get(forward.origin(tensor).node)
+        if source and source.numbers is not None:
+            settings[f"input {position + 1}"] = _numbers_text(source.numbers)
+    for key in node.attribute_names():
+        if not key.startswith(("_", "T")) and isinstance(node.attribute(key), (str, int, float)):
+            settings[key] = str(node.attribute(key))
+    return settings
+
+
+def _of_a_cell(node: Node) -> Iterator[Fact]:
+    bias = node.attribute("forget_bias")
+    if bias is None:
+        bias = 0 if node.op == "BlockLSTMV2" else 1
+    yield Fact(Topic.FORGET_BIAS, f"{bias:g}", node)
+    yield from (Fact(Topic.ACTIVATION, each, node) for each in ("Sigmoid", "Tanh"))
+
+
+def _of_an_op_on_data(forward: ForwardPass, node: Node, in_a_norm: bool) -> Iterator[Fact]:
     op = node.op
-    if op in op_kinds.FUSED_NORMS:
-        yield Topic.EPSILON, f"{node.attribute('epsilon') or 1e-4:.3g}"
-    if op in op_kinds.CELLS:
-        bias = node.attribute("forget_bias")
-        yield Topic.FORGET_BIAS, f"{float(op != 'BlockLSTMV2') if bias is None else bias:g}"
-        yield from ((Topic.ACTIVATION, each) for each in ("Sigmoid", "Tanh"))
-    if op in _VERBS:
-        yield from _arithmetic(model, node)
-    if not model.is_data((node.name, 0)):
-        return
     if op in op_kinds.ACTIVATIONS:
-        yield Topic.ACTIVATION, op
+        yield Fact(Topic.ACTIVATION, op, node)
     if op == "LeakyRelu":
-        yield Topic.SLOPE, f"{node.attribute('alpha') or 0.2:g}"
+        yield Fact(Topic.SLOPE, f"{node.attribute('alpha') or 0.2:g}", node)
     if op in ("Minimum", "ClipByValue"):
-        yield Topic.ACTIVATION, "clipping"
-    of_squares = any(each.op in op_kinds.SQUARES for each in model.forward.operands(node))
-    if op in _POOLS or (op in _GLOBAL_POOLS and not in_a_norm and not of_squares):
-        yield Topic.POOLING, _POOLS.get(op) or _GLOBAL_POOLS[op]
+        yield Fact(Topic.ACTIVATION, "clipping", node)
+    takes_moments = in_a_norm or any(each.op in op_kinds.SQUARES for each in forward.operands(node))
+    if op in _POOLS or (op in POOLINGS and not takes_moments):
+        yield Fact(Topic.POOLING, POOLINGS[op], node)
     if node.attribute("padding") is not None:
-        yield from _window(model, node)
+        yield from _of_a_window(forward, node)
     if op.startswith("Reverse"):
-        yield Topic.DIRECTION, "reversed"
+        yield Fact(Topic.DIRECTION, "reversed", node)
     if op.startswith("Resize"):
         options = [key for key in ("align_corners", "half_pixel_centers") if node.attribute(key)]
-        yield Topic.RESIZING, " with ".join([op[len("Resize") :], *options])
-    order = _numbers(model, node.inputs[-1]) if op == "Transpose" and node.inputs else None
+        yield Fact(Topic.RESIZING, " with ".join([op[len("Resize") :], *options]), node)
+    order = _constant_operand(forward, node, -1) if op == "Transpose" and node.inputs else None
     if order and list(order) != sorted(order):
-        yield Topic.TRANSPOSE, str([int(axis) for axis in order])
+        yield Fact(Topic.TRANSPOSE, str([int(axis) for axis in order]), node)
 
 
-def _arithmetic(model: PreparedModel, node: Node) -> Iterator[tuple[str, ...]]:
-    forward, op = model.forward, node.op
-    constants = [_numbers(model, ref) for ref in node.inputs]
-    if len(constants) != 2 or sum(each is not None for each in constants) != 1:
+def _of_arithmetic(forward: ForwardPass, node: Node) -> Iterator[Fact]:
+    """For an op on a constant and one other value."""
+    constants = [_constant_operand(forward, node, at) for at in range(len(node.inputs))]
+    if len(constants) != 2 or constants.count(None) != 1:
         return
-    comes_first = constants[0] is not None
-    values, other = constants[not comes_first] or (), forward.operands(node)[comes_first]
-    number = ", ".join(f"{value:.6g}" for value in values)
-    number, users = f"[{number}]" if values[1:] else number, forward.users(node)
+    op, constant_first = node.op, constants[1] is None
+    values, other = (
+        constants[0] or constants[1] or (),
+        forward.operands(node)[constants.index(None)],
+    )
+    text, users = _numbers_text(values), forward.users(node)
     if op != "Sub" and op in op_kinds.SUMS | {"Maximum"} and len(values) == 1:
         if any(user.op in op_kinds.ROOTS for user in users):
-            yield Topic.EPSILON, f"{values[0]:.3g}"
+            yield Fact(Topic.EPSILON, f"{values[0]:.3g}", node)
             return
         if other.op in op_kinds.SPLITS and any(user.op == "Sigmoid" for user in users):
-            yield Topic.FORGET_BIAS, number
+            yield Fact(Topic.FORGET_BIAS, text, node)
             return
-    neutral = 1 if op in op_kinds.PRODUCTS else 0 if op in op_kinds.SUMS else None
-    if other.name not in forward.activations or (set(values) == {neutral} and not comes_first):
+    if other.name not in forward.activations:
         return
-    if comes_first and op in ("Sub", "RealDiv", "Div", "Pow"):
-        yield Topic.CONSTANT, f"{number} {_VERBS[op]} the value"
-        return
-    if set(values) == {neutral}:
-        return
-    inverse = {"Sub": [-v for v in values], "RealDiv": [1 / (v or 1) for v in values]}
-    kind = "times" if op in op_kinds.PRODUCTS else "plus" if op in op_kinds.SUMS else op
-    key = " ".join([kind, *(f"{value:.5g}" for value in inverse.get(op, values))])
-    yield Topic.CONSTANT, key, f"{_VERBS[op]} {number}"
+    kind, neutral = op, None
+    if op in op_kinds.PRODUCTS:
+        kind, neutral = "times", 1
+    elif op in op_kinds.SUMS:
+        kind, neutral = "plus", 0
+    if constant_first and op in ("Sub", "RealDiv", "Div", "Pow"):
+        yield Fact(Topic.CONSTANT, f"{text} {_VERBS[op]} the value", node)
+    elif set(values) != {neutral}:
+        inverses = {
+            "Sub": [-each for each in values],
+            "RealDiv": [1 / (each or 1) for each in values],
+        }
+        meaning = " ".join([kind, *(f"{each:.5g}" for each in inverses.get(op, values))])
+        yield Fact(Topic.CONSTANT, f"{_VERBS[op]} {text}", node, meaning)
 
 
-def _window(model: PreparedModel, node: Node) -> Iterator[tuple[str, ...]]:
-    first = str(node.attribute("data_format")).startswith("NC")
+def _of_a_window(forward: ForwardPass, node: Node) -> Iterator[Fact]:
+    """For a convolution or a pooling. Padding or dilation by an op before it counts as its own."""
 
     def spatial(values: Iterable[object]) -> list[object]:
-        return list(values)[2:] if first else list(values)[1:-1]
+        return list(values)[2:] if node.is_channels_first else list(values)[1:-1]
 
     for topic, key in ((Topic.WINDOW, "ksize"), (Topic.STRIDE, "strides")):
-        if listed(node, key):
-            yield topic, "x".join(map(str, spatial(listed(node, key))))
-    before = model.forward.operands(node)[:1]
-    rates: Iterable[object] = spatial(listed(node, "dilations")) or [1]
-    if before and before[0].op == "SpaceToBatchND":
-        yield Topic.DILATION, str(max(_numbers(model, before[0].inputs[1]) or [1]))
+        if node.listed(key):
+            yield Fact(topic, "x".join(map(str, spatial(node.listed(key)))), node)
+    before = next(iter(forward.operands(node)), node)
+    if before.op == "SpaceToBatchND":
+        yield Fact(Topic.DILATION, str(max(_constant_operand(forward, before, 1) or [1])), node)
         return
     if node.op in op_kinds.KERNELS:
-        yield Topic.DILATION, max(map(str, rates))
-    mode, amounts = str(node.attribute("padding")), listed(node, "explicit_paddings")
-    if before and before[0].op in op_kinds.PADDING:
-        amounts = _numbers(model, before[0].inputs[1]) or ()
-        mode = " ".join([str(before[0].attribute("mode") or ""), "" if mode == "VALID" else mode])
+        yield Fact(Topic.DILATION, max(map(str, spatial(node.listed("dilations")) or [1])), node)
+    mode, amounts = str(node.attribute("padding")), node.listed("explicit_paddings")
+    modes = [] if mode == "EXPLICIT" else [mode]
+    if before.op in op_kinds.PADDING:
+        amounts = _constant_operand(forward, before, 1) or ()
+        modes = [str(before.attribute("mode") or ""), *(each for each in modes if each != "VALID")]
     pairs = [list(each) for each in zip(amounts[::2], amounts[1::2])]
     explicit = str(spatial(pairs) if len(pairs) > 3 else pairs) if pairs else ""
-    yield Topic.PADDING, f"{explicit} {mode.replace('EXPLICIT', '').strip()}".strip() or "explicit"
+    yield Fact(Topic.PADDING, " ".join(filter(None, [explicit, *modes])) or "explicit", node)
 
 
-def _numbers(model: PreparedModel, ref: Ref) -> tuple[float, ...] | None:
-    node = model.forward.nodes.get(ref[0])
-    if node is None or node.name in model.forward.variables:
-        return None
-    return numbers_in(node)
+def _constant_operand(forward: ForwardPass, node: Node, position: int) -> tuple[float, ...] | None:
+    """Its numbers, unless it is a frozen graph's weight."""
+    operand = forward.operands(node)[position]
+    return None if operand.name in forward.variables else operand.numbers
+
+
+def _numbers_text(numbers: tuple[float, ...]) -> str:
+    text = ", ".join(f"{each:.6g}" for each in numbers)
+    return text if len(numbers) == 1 else f"[{text}]"

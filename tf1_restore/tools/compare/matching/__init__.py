@@ -1,0 +1,1 @@
+"""Finds what corresponds in the two models before anything runs: layers, tensors and inputs."""

@@ -1,1 +1,0 @@
-"""Edits a GraphDef in place, for freezing, exporting and comparing."""

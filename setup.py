@@ -31,6 +31,7 @@ setup(
         "google-crc32c>=1.0",
         "numpy>=1.14.5",
         "protobuf>=3.6.1",
+        "typing-extensions>=3.7.4",
     ],
     extras_require={
         "completion": ["shtab>=1.5"],

@@ -1,4 +1,4 @@
-"""Writes docs/python.md from the docstrings. `make docs` runs it."""
+"""Writes docs/python.md and the table in docs/options.md from the code. `make docs` runs it."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import dataclasses
 import enum
 import inspect
 import re
+import sys
 import textwrap
 from pathlib import Path
 from typing import Iterator
@@ -14,10 +15,20 @@ from absl import flags
 
 import tf1_restore
 from tf1_restore import restore_flags, slim
-from tf1_restore.core.options import OPTIONS, RESTORE_OPTIONS
+from tf1_restore.core import options
+from tf1_restore.core.options import OPTIONS, SESSION_OPTIONS, Form, Option
+from tf1_restore.core.spelling import PYTHON
 
 PAGE = Path(__file__).parent.parent / "docs" / "python.md"
+OPTIONS_PAGE = PAGE.with_name("options.md")
 _HEAD = "# Python reference\n\n<!-- `make docs` writes this page from the docstrings. -->"
+_TAKES = {
+    Form.SWITCH: "On or off",
+    Form.SHARE: "0 to 1",
+    Form.PATH: "A path",
+    Form.PATTERNS: "Patterns",
+    Form.RULES: "A list",
+}
 # Callers receive these, and never build them.
 _RECEIVED = (tf1_restore.Checkpoint, tf1_restore.ImportedModel)
 
@@ -56,6 +67,19 @@ def parameters(item: object) -> list[inspect.Parameter] | None:
     return [p for p in inspect.signature(item).parameters.values() if p.name != "self"]
 
 
+def documented_name(parameter: inspect.Parameter) -> str:
+    """A parameter's name as it stands under `Args:`."""
+    return f"**{parameter.name}" if parameter.kind is parameter.VAR_KEYWORD else parameter.name
+
+
+def keywords(item: object, parameter: inspect.Parameter) -> list[str]:
+    """The keywords that a parameter such as `**options: Unpack[FilterKeywords]` stands for."""
+    (name,) = re.findall(r"Unpack\[(\w+)\]", parameter.annotation)
+    # A module may import the class for type checkers alone.
+    typed_dict = getattr(options, name, None) or getattr(sys.modules[item.__module__], name)
+    return list(typed_dict.__annotations__)
+
+
 def sections(item: object) -> tuple[str, dict[str, str]]:
     """A docstring's prose, and the text under each of its headings."""
     doc = inspect.cleandoc(item.__doc__ or "")
@@ -87,18 +111,17 @@ def _blocks(name: str, item: object) -> Iterator[str]:
     if isinstance(item, enum.EnumMeta):
         yield textwrap.fill(f"The members are {', '.join(f'`{m.name}`' for m in item)}.", 100)
     described = entries(parts.get("Args") or parts.get("Attributes", ""))
-    order = [parameter.name for parameter in listed] if listed else list(described)
-    # Many calls share the options, which have a page of their own.
-    options = [
-        n for n in order if n in RESTORE_OPTIONS and described[n].startswith(OPTIONS[n].help)
-    ]
-    rows = [f"| `{n}` | {described[n]} |" for n in order if n not in options]
+    for parameter in listed or ():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            # A `TypedDict` cannot drop a key of its base, and `rename` refuses its namesake.
+            names = [f"`{each}`" for each in keywords(item, parameter) if each != name]
+            described[documented_name(parameter)] += f" They are {', '.join(names)}."
+    order = list(map(documented_name, listed)) if listed else list(described)
+    rows = [f"| `{each}` | {described[each]} |" for each in order]
     if rows:
         yield "\n".join(
             [f"| {'Argument' if listed else 'Attribute'} | Meaning |", "|---|---|", *rows]
         )
-    if options:
-        yield "The options in the signature are in [Choosing what to restore](options.md)."
     if "Example" in parts:
         yield f"```pycon\n{parts['Example']}\n```"
 
@@ -108,5 +131,25 @@ def page() -> str:
     return re.sub(r"docs/(\w+\.md)", r"[\1](\1)", "\n\n".join([_HEAD, *blocks])) + "\n"
 
 
+def _option_row(option: Option) -> str:
+    keyword = f"`{option.name}`" if option.name in SESSION_OPTIONS else ""
+    flag = f"`--{PYTHON.flag_name(option.name)}`"
+    choices = [
+        f"`{choice}`{' (default)' if choice == option.default else ''}" for choice in option.choices
+    ]
+    takes = ", ".join(choices) or _TAKES[option.form]
+    more = f" [More]({option.manual})" if option.manual else ""
+    return f"| {keyword} | {flag} | {takes} | {option.help}{more} |"
+
+
+def options_page() -> str:
+    """docs/options.md as it is, with a new table of options."""
+    header = "| Keyword | Flag of a training binary | Takes | Meaning |\n|---|---|---|---|\n"
+    table = header + "".join(_option_row(option) + "\n" for option in OPTIONS.values())
+    text = OPTIONS_PAGE.read_text(encoding="utf-8")
+    return re.sub(r"(?m)^\| Keyword \|.*\n(\|.*\n)*", lambda _: table, text)
+
+
 if __name__ == "__main__":
     PAGE.write_text(page(), encoding="utf-8")
+    OPTIONS_PAGE.write_text(options_page(), encoding="utf-8")

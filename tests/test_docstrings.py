@@ -9,7 +9,17 @@ import shutil
 import pytest
 from tensorflow.python.eager.context import eager_mode
 
-from scripts.python_reference import PAGE, entries, page, parameters, public_names, sections
+from scripts.python_reference import (
+    OPTIONS_PAGE,
+    PAGE,
+    documented_name,
+    entries,
+    options_page,
+    page,
+    parameters,
+    public_names,
+    sections,
+)
 
 NAMES = dict(public_names())
 WITH_EXAMPLES = [name for name, item in NAMES.items() if "Example" in sections(item)[1]]
@@ -54,10 +64,11 @@ def test_every_argument_and_field_is_explained():
     for name, item in NAMES.items():
         parts = sections(item)[1]
         fields = dataclasses.fields(item) if dataclasses.is_dataclass(item) else ()
-        arguments = {parameter.name for parameter in parameters(item) or ()}
+        arguments = set(map(documented_name, parameters(item) or ()))
         assert set(entries(parts.get("Args", ""))) == arguments, name
         assert list(entries(parts.get("Attributes", ""))) == [f.name for f in fields], name
 
 
 def test_the_reference_is_current():
     assert PAGE.read_text(encoding="utf-8") == page(), "Run `make docs`."
+    assert OPTIONS_PAGE.read_text(encoding="utf-8") == options_page(), "Run `make docs`."

@@ -102,6 +102,7 @@ def test_a_word_that_absl_passes_over_is_named(source, tmp_path, caplog):
         "--exclude a, b",
         "--exclude=a ,b",
         "--exclude a b",
+        "--exclude= a",
         "--restore_scopes=a b",
         "--restore_cast false",
         "--restore_ema false",

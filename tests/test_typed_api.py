@@ -3,17 +3,16 @@
 import ast
 import inspect
 import pydoc
-import re
 from pathlib import Path
 
 import pytest
 
 import tf1_restore as tr
-from scripts.python_reference import parameters, public_names
+from scripts.python_reference import keywords, parameters, public_names
 from tests.support.stock import tf
-from tf1_restore import errors
-from tf1_restore.core import argument_types, options, signatures
-from tf1_restore.core.options import OPTIONS, RESTORE_OPTIONS, Form
+from tf1_restore import errors, restore_flags
+from tf1_restore.core import argument_types
+from tf1_restore.core.options import OPTIONS, RESTORE_OPTIONS, Form, RestoreKeywords
 
 CALLS = {
     name: item.__init__ if inspect.isclass(item) else item
@@ -27,40 +26,32 @@ def nodes(module, kind):
     return [node for node in ast.walk(tree) if isinstance(node, kind)]
 
 
-TYPED_DICTS = {n.name: n for module in (options, signatures) for n in nodes(module, ast.ClassDef)}
+def optional_names(item):
+    """The arguments that a call may leave out, with those that its `**` parameter stands for."""
+    *named, rest = parameters(item)
+    return {*(p.name for p in named if p.default is not p.empty), *keywords(item, rest)}
 
 
-def keys(name):
-    """A TypedDict's keys, each with its annotation. The classes exist only for type checkers."""
-    if name == "TypedDict":
-        return {}
-    node = TYPED_DICTS[name]
-    inherited = {key: value for base in node.bases for key, value in keys(base.id).items()}
-    return {**inherited, **{line.target.id: line.annotation for line in node.body}}
+def test_each_options_form_and_default_suit_its_type():
+    for name in RESTORE_OPTIONS:
+        option, hint = OPTIONS[name], repr(RestoreKeywords.__annotations__[name].__origin__)
+        assert ("bool" in hint) == (option.form is Form.SWITCH), name
+        assert ("Literal" in hint) == (option.form is Form.CHOICE), name
+        assert option.default in (None, *option.choices), name
 
 
-def test_the_typed_dicts_agree_with_the_table():
-    assert set(keys("FilterKeywords")) == set(options.FILTERS)
-    assert set(keys("RenameKeywords")) == {*options.FILTERS, *options.RENAMES}
-    assert set(keys("RewriteKeywords")) == set(options.REWRITE_OPTIONS)
-    assert set(keys("RestoreKeywords")) == set(RESTORE_OPTIONS)
-    for name, annotation in keys("RestoreKeywords").items():
-        text = ast.dump(annotation)
-        assert tuple(re.findall(r"\((?:s|value)='(\w+)'", text)) == OPTIONS[name].choices, name
-        assert ("id='bool'" in text) == (OPTIONS[name].form is Form.SWITCH), name
-
-
-def test_each_signature_lists_the_keywords_that_its_type_allows():
-    for name, function in CALLS.items():
-        code = inspect.unwrap(function).__code__
-        count = code.co_argcount + code.co_kwonlyargcount
-        expected = set(code.co_varnames[:count])
-        if code.co_flags & inspect.CO_VARKEYWORDS:
-            annotation = function.__annotations__[code.co_varnames[count]]
-            expected |= set(keys(re.fullmatch(r"Unpack\[(\w+)\]", annotation)[1]))
-        if name == "rename":  # a TypedDict cannot drop a key of its base
-            expected.remove("rename")
-        assert set(inspect.signature(function).parameters) == expected, name
+@pytest.mark.parametrize(
+    ("outer", "inner"),
+    [
+        (tr.rename, tr.rewrite),
+        (tr.copy_variables, tr.restore),
+        (restore_flags.restorer, tr.Restorer),
+        (restore_flags.from_slim_flags, tr.Restorer),
+        (restore_flags.from_bert_flags, tr.Restorer),
+    ],
+)
+def test_a_call_that_passes_keywords_on_is_typed_to_take_them_all(outer, inner):
+    assert optional_names(outer) >= optional_names(inner)
 
 
 def test_no_public_parameter_is_any():
@@ -69,11 +60,15 @@ def test_no_public_parameter_is_any():
         assert "Any" not in str(annotations), name
 
 
-@pytest.mark.parametrize("item", [tr.restore, tr.Restorer, tr.Part])
-def test_help_shows_every_option(item):
-    text = pydoc.plain(pydoc.render_doc(item))
-    for name in RESTORE_OPTIONS:
-        assert f" {name}={OPTIONS[name].default!r}" in text and f" {name}: " in text
+@pytest.mark.parametrize("item", [tr.restore, tr.Restorer, tr.Part, tr.rewrite, tr.list_tensors])
+def test_help_says_where_the_options_are(item):
+    assert "docs/options.md" in pydoc.plain(pydoc.render_doc(item))
+
+
+@pytest.mark.parametrize("name", ["_target_session", "_choose_variables", "_dry_run"])
+def test_there_are_no_private_keywords(graph, name):
+    with pytest.raises(tr.UsageError, match=f"There is no option '{name}'"):
+        tr.Restorer({"w": 1}, **{name: None})
 
 
 def test_an_unknown_keyword_still_gets_its_suggestion(session):
@@ -94,12 +89,18 @@ def test_tensorflows_objects_satisfy_the_protocols(graph, session, either_kind):
     """mypy cannot tell, because TensorFlow ships no types."""
     variable = tf.get_variable("w", [2])
     parts = tf.get_variable("p", [4], partitioner=tf.fixed_size_partitioner(2))
+    saver = tf.train.Saver()
     with tf.train.MonitoredSession() as monitored:
         for protocol, instances in {
             argument_types.Graph: [graph],
             argument_types.Session: [session, monitored],
             argument_types.Variable: [variable, *parts],
             argument_types.TensorLike: [parts, variable.initial_value],
+            argument_types.Tensor: [variable.initial_value],
+            argument_types.Operation: [variable.op],
+            argument_types.DType: [variable.dtype],
+            argument_types.Saver: [saver],
+            argument_types.Scaffold: [tf.train.Scaffold()],
             argument_types.Named: [variable.op, tf.get_variable_scope()],
         }.items():
             members = [name for name in dir(protocol) if not name.startswith("_")]

@@ -73,4 +73,7 @@ def mistakes(path: Path) -> None:
     tr.list_tensors(path, rename="a=b")  # type: ignore[call-arg]
     tr.select_variables(match="regex")  # type: ignore[arg-type]
     restorer.scaffold(svaer=None)  # type: ignore[call-arg]
+    tr.restore_into([], path, feed=True)  # type: ignore[call-arg]
+    tr.restore(session, path, cast="yes")  # type: ignore[arg-type]
+    tr.export(path, path, layout="keras")  # type: ignore[arg-type]
     restore_flags.restorer(traindir=path)  # type: ignore[call-arg]

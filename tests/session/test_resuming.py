@@ -1,6 +1,8 @@
 """A resume loses nothing, sets nothing aside that the user asked for, and is quiet."""
 
+import gc
 import shutil
+import tempfile
 
 import numpy as np
 import pytest
@@ -100,6 +102,17 @@ def test_the_source_is_not_resumed_from_under_an_option(tmp_path, source, caplog
     assert train(run, run, train_dir=run)["global_step"] == 2
     assert train(run, source, train_dir=run, **option)["global_step"] == 4
     assert not warnings_in(caplog)
+
+
+@pytest.mark.parametrize("inner", ["", "/m"])
+def test_a_restart_does_not_unpack_its_source(tmp_path, source, monkeypatch, inner):
+    archive = shutil.make_archive(str(tmp_path / "weights"), "gztar", tmp_path / "pretrained")
+    run = tmp_path / "run"
+    options = {"train_dir": run, "record": run / "restore.json", "exclude": "logits"}
+    train(run, archive + inner, initialize_rest=True, **options)
+    gc.collect()  # which removes the unpacked folder, as the end of the process would
+    monkeypatch.setattr(tempfile, "mkdtemp", lambda **_: pytest.fail("It unpacks the archive."))
+    assert train(run, archive + inner, **options)["global_step"] == 2
 
 
 @pytest.mark.parametrize("given", [["train_dir", "record"], ["train_dir"], ["record"]], ids=str)

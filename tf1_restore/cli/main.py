@@ -14,9 +14,9 @@ from tf1_restore.cli.streams import guarded_streams
 from tf1_restore.core.errors import Error, UsageError
 from tf1_restore.core.plan.plan import PlanError
 from tf1_restore.core.plan.rows import Action
-from tf1_restore.core.spelling import COMMAND as SPELLING
+from tf1_restore.core.spelling import COMMAND, spelled_as
 from tf1_restore.core.wording import did_you_mean, printable_lines
-from tf1_restore.flag_parsing.parser import Parser
+from tf1_restore.operations.arguments.command_line import Parser
 from tf1_restore.storage.formats.registry import FORMATS
 from tf1_restore.storage.fs import inputs
 from tf1_restore.storage.notes import NOTES
@@ -47,6 +47,8 @@ COMMANDS = {**_READING, **_WRITING}
 
 
 class _LogToStderr(logging.Handler):
+    """Prints the package's notes and warnings, and drops the rest of its log."""
+
     def emit(self, record: logging.LogRecord) -> None:
         if record.name == NOTES.name or record.levelno >= logging.WARNING:
             kind = "note" if record.name == NOTES.name else "warning"
@@ -54,6 +56,7 @@ class _LogToStderr(logging.Handler):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Runs the command that the words name, and gives the exit status."""
     try:
         with guarded_streams():
             return _run(list(sys.argv[1:] if argv is None else argv))
@@ -64,6 +67,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: list[str]) -> int:
+    """Runs the command with its log on standard error, and turns an error into a status."""
     log, handler = logging.getLogger("tf1_restore"), _LogToStderr()
     propagate, log.propagate = log.propagate, False
     log.addHandler(handler)
@@ -103,16 +107,16 @@ def _dispatch(arguments: list[str]) -> int:
         return FAILED
     name, *words = arguments
     parser = parser_for(name)
-    if {"--help", "-h", "-help"}.intersection(words):
+    if {"--help", "-h"}.intersection(words):
         print(parser.format_help(), end="")
         return FINE
     args = parser.read(words)
-    args.options["_spell"] = SPELLING
-    return int(_command(name).run(args))
+    with spelled_as(COMMAND):
+        return int(_command(name).run(args))
 
 
 def parser_for(name: str) -> Parser:
-    """The command's `ArgumentParser`. No other command is imported for it."""
+    """Gives the command's parser. No other command is imported for it."""
     parser = Parser(f"tf1-restore {name}")
     _command(name).add_arguments(parser)
     parser.add_switch("--json", "Print JSON.")

@@ -1,4 +1,4 @@
-"""The types of what callers pass in.
+"""The types of what callers pass in, and of TensorFlow's objects.
 
 TensorFlow ships no types, so each protocol lists the members that this package relies on. What a
 caller gets back from TensorFlow stays `Any`, so that all its other members can be used.
@@ -7,7 +7,7 @@ caller gets back from TensorFlow stays `Any`, so that all its other members can 
 from __future__ import annotations
 
 from os import PathLike
-from typing import TYPE_CHECKING, Any, ContextManager, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Callable, ContextManager, Iterable, Mapping, Sequence
 
 if TYPE_CHECKING:
     from typing_extensions import Protocol, TypeAlias
@@ -81,6 +81,61 @@ class Variable(TensorLike, Protocol):
     def assign(self, value: Any, *, read_value: bool = ...) -> Any: ...
     def read_value(self) -> Any: ...
     def value(self) -> Any: ...
+
+
+class DType(Named, Protocol):
+    """A `tf.DType`. That of a ref variable differs from its `base_dtype`."""
+
+    @property
+    def base_dtype(self) -> DType: ...
+    @property
+    def as_numpy_dtype(self) -> type: ...
+
+
+class Operation(Named, Protocol):
+    """A `tf.Operation`."""
+
+    @property
+    def type(self) -> str: ...
+    @property
+    def inputs(self) -> Sequence[Tensor]: ...
+    @property
+    def outputs(self) -> Sequence[Tensor]: ...
+    @property
+    def control_inputs(self) -> Sequence[Operation]: ...
+    @property
+    def op_def(self) -> Any: ...
+    def get_attr(self, name: str) -> Any: ...
+
+
+class Tensor(TensorLike, Protocol):
+    """A `tf.Tensor` of a graph."""
+
+    @property
+    def graph(self) -> Graph: ...
+    @property
+    def op(self) -> Operation: ...
+    @property
+    def value_index(self) -> int: ...
+    def consumers(self) -> list[Operation]: ...
+
+
+class Saver(Protocol):
+    """A `tf.train.Saver`. This package replaces `save` and `restore` on some instances."""
+
+    save: Callable[..., object]
+    restore: Callable[..., None]
+
+    @property
+    def last_checkpoints(self) -> list[str]: ...
+    def recover_last_checkpoints(self, checkpoint_paths: list[str]) -> None: ...
+
+
+class Scaffold(Protocol):
+    """A `tf.train.Scaffold`."""
+
+    @property
+    def local_init_op(self) -> Operation | None: ...
 
 
 class Model(Named, Protocol):

@@ -2,27 +2,36 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import shlex
+from contextvars import ContextVar
 from dataclasses import dataclass
+from typing import Iterator
 
 from tf1_restore.core.options import OPTIONS, Form
 
 
 @dataclass(frozen=True)
 class Spelling:
-    """The names that the options go by where this job was asked for."""
+    """How the user writes options: as a command's flags, as a training binary's, or in Python.
 
-    flag_prefix: str | None = ""  # None: the flags of a command, not of a training binary
+    Attributes:
+        flag_prefix: What a training binary put before our flags. It is None for a command.
+        python: Whether the keyword is shown after the flag.
+    """
+
+    flag_prefix: str | None = ""
     python: bool = False
 
     def flag_name(self, option: str) -> str:
+        """Gives the option's flag, without its dashes."""
         if self.flag_prefix is None:
             return option
         return self.flag_prefix + (OPTIONS[option].training_flag or f"restore_{option}")
 
     def __call__(self, option: str, *values: str) -> str:
-        """`option` set to the values, or switched on if there are none."""
+        """Gives the text that sets an option to the values, or switches it on if there are none."""
         flag = "--" + self.flag_name(option)
         flags = " ".join(f"{flag}={shlex.quote(value)}" for value in values) or flag
         if not self.python:
@@ -41,3 +50,20 @@ def _python_value(option: str, values: tuple[str, ...]) -> str:
 
 PYTHON = Spelling(python=True)
 COMMAND = Spelling(flag_prefix=None)
+
+_current = ContextVar("spelling", default=PYTHON)
+
+
+@contextlib.contextmanager
+def spelled_as(spelling: Spelling) -> Iterator[None]:
+    """Encloses calls whose options came from flags, so that their errors offer flags too."""
+    token = _current.set(spelling)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def current_spelling() -> Spelling:
+    """Gives the spelling of the call that is under way. Whatever outlives the call keeps it."""
+    return _current.get()

@@ -1,1 +1,1 @@
-"""The options as flags, for training binaries and for the commands."""
+"""The former homes of names that the commands still import. It goes with the last such import."""

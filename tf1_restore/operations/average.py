@@ -14,7 +14,6 @@ from tf1_restore.core.index import is_float
 from tf1_restore.core.options import FILTERS
 from tf1_restore.core.plan.plan import Plan, require_sound
 from tf1_restore.core.roles import Role
-from tf1_restore.core.signatures import takes
 from tf1_restore.core.wording import counted, first_few, shape_text
 from tf1_restore.operations.arguments.accepting import accept
 from tf1_restore.operations.arguments.keywords import parse_options
@@ -47,7 +46,6 @@ if TYPE_CHECKING:
 _INPUTS_AT_ONCE = 16  # each has a buffer, and may hold a file open
 
 
-@takes("overwrite", "progress", *FILTERS)
 @job()
 def average(
     sources: StoredSource | Sequence[StoredSource],
@@ -67,6 +65,9 @@ def average(
         sources: A list of sources, or with `last` one directory or prefix.
         output: The new checkpoint's prefix or directory.
         last: How many checkpoints to take, ending with the directory's latest or with the prefix.
+        overwrite: Replace an output that exists.
+        progress: A function that is called as `progress(done, total)`, in bytes.
+        **filters: The options from docs/options.md that choose tensors.
 
     Example:
         >>> plan = tr.average([{"w": [1.0]}, {"w": [3.0]}], "mean/")

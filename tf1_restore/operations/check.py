@@ -9,8 +9,6 @@ import numpy as np
 
 from tf1_restore.core.errors import CheckpointError, NoCheckpointError
 from tf1_restore.core.index import element_count, is_float
-from tf1_restore.core.options import FILTERS
-from tf1_restore.core.signatures import takes
 from tf1_restore.core.string_enum import StringEnum
 from tf1_restore.core.wording import counted
 from tf1_restore.operations.arguments.accepting import selected_keys
@@ -84,7 +82,6 @@ class CheckReport:
         return f"<CheckReport: {counted(self.checked, 'tensor')} checked, {found}>"
 
 
-@takes("progress", *FILTERS)
 def check(
     source: StoredSource, *, progress: Progress = None, **filters: Unpack[FilterKeywords]
 ) -> CheckReport:
@@ -94,6 +91,8 @@ def check(
 
     Args:
         source: A path, an opened checkpoint or a dict of arrays.
+        progress: A function that is called as `progress(done, total)`, in bytes.
+        **filters: The options from docs/options.md that choose tensors.
 
     Example:
         >>> tr.check("run/", include="body").findings

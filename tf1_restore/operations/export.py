@@ -9,7 +9,6 @@ from tf1_restore.core.argument_types import Path
 from tf1_restore.core.errors import Error, UsageError
 from tf1_restore.core.names import natural_key
 from tf1_restore.core.options import EXPORT_OPTIONS
-from tf1_restore.core.signatures import takes
 from tf1_restore.core.wording import first_few
 from tf1_restore.operations.arguments.accepting import accept_findings, select
 from tf1_restore.operations.arguments.keywords import parse_options
@@ -34,7 +33,6 @@ if TYPE_CHECKING:
     from tf1_restore.core.options import ExportKeywords
 
 
-@takes("overwrite", "progress", *EXPORT_OPTIONS)
 @inputs.job()
 def export(
     source: StoredSource,
@@ -50,6 +48,9 @@ def export(
         source: A path, an opened checkpoint or a dict of arrays.
         output: The file. Its extension names one of the formats in docs/formats.md.
             With `layout="torch"` it gets the weights alone, as a PyTorch module would load them.
+        overwrite: Replace an output that exists.
+        progress: A function that is called as `progress(done, total)`, in bytes.
+        **options: Options from docs/options.md.
 
     Example:
         >>> tr.export("run/", "body.npz", include="body")

@@ -10,9 +10,7 @@ from typing import TYPE_CHECKING, Callable, cast
 from tf1_restore.core.argument_types import Path
 from tf1_restore.core.errors import NoCheckpointError
 from tf1_restore.core.index import OBJECT_GRAPH_KEY, Index
-from tf1_restore.core.options import RESTORE_OPTIONS
 from tf1_restore.core.plan.plan import Plan
-from tf1_restore.core.signatures import takes
 from tf1_restore.graph.layers import Structure
 from tf1_restore.operations.arguments.parts import (
     StoredSources,
@@ -33,7 +31,6 @@ if TYPE_CHECKING:
     from tf1_restore.core.options import RestoreKeywords
 
 
-@takes(*RESTORE_OPTIONS)
 def plan_restore(
     source: StoredSources, target: StoredSource, **options: Unpack[RestoreKeywords]
 ) -> Plan:
@@ -42,6 +39,7 @@ def plan_restore(
     Args:
         source: A path, an opened checkpoint, a dict of arrays, or a list of these and `Part`s.
         target: A checkpoint, a saved graph or a dict of arrays, which stands for the model.
+        **options: Options from docs/options.md.
 
     Example:
         >>> tr.plan_restore("run/", "run/model.ckpt.meta", exclude="head").restored

@@ -6,20 +6,29 @@ from typing import TYPE_CHECKING, Any, Sequence
 
 from tf1_restore.core.argument_types import Path
 from tf1_restore.core.errors import UsageError
-from tf1_restore.core.options import RENAMES, REWRITE_OPTIONS
+from tf1_restore.core.options import RewriteKeywords
 from tf1_restore.core.plan.plan import Plan
-from tf1_restore.core.signatures import EDITS, takes
 from tf1_restore.operations.arguments.parts import StoredSources
 from tf1_restore.operations.rewrite import rewrite
+from tf1_restore.operations.streaming.progress import Progress
 from tf1_restore.planning.renames.rules import Substring
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from tf1_restore.core.signatures import RewriteCallKeywords
+
+class RewriteCallKeywords(RewriteKeywords, total=False):
+    """The keywords that `rename` passes on to `rewrite`, which explains them."""
+
+    strip_training_state: bool
+    reset_step: bool
+    dtype: str | None
+    link: bool
+    overwrite: bool
+    dry_run: bool
+    progress: Progress
 
 
-@takes(*EDITS, "dry_run", *(name for name in REWRITE_OPTIONS if name != "rename"))
 def rename(
     source: StoredSources,
     output: Path,
@@ -31,15 +40,13 @@ def rename(
 ) -> Plan:
     """Writes a checkpoint with substrings of its names replaced, and gives the `Plan`.
 
-    It takes the arguments of `rewrite`, except for `rename`.
-
     Args:
         source: A path, an opened checkpoint, a dict of arrays, or a list of these and `Part`s.
         output: The new checkpoint's prefix or directory.
         old: The texts to replace, in order, as a list or separated by commas.
         new: As many replacements.
         add_prefix: Text to put before every name afterwards.
-        dry_run: Give the plan, and write nothing.
+        **options: The keywords of `rewrite`, except for `rename`.
 
     Example:
         >>> tr.rename("run/", "renamed/", "body", "trunk", add_prefix="net/").restored
@@ -59,7 +66,7 @@ def rename(
     rules = [*map(Substring, olds, news), *([Substring("", add_prefix)] if add_prefix else [])]
     if "rename" in options:
         raise UsageError("For rules of whole segments, use rewrite.")
-    if not rules and not any(options.get(name) for name in RENAMES):
+    if not (rules or options.get("rename_file") or options.get("rename_preset")):
         raise UsageError("Nothing to rename: give replacements, a prefix or a mapping file.")
     keywords: dict[str, Any] = {**options, "rename": rules}
     return rewrite(source, output, **keywords)

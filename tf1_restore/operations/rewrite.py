@@ -10,7 +10,6 @@ from tf1_restore.core.argument_types import Path
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.options import REWRITE_OPTIONS
 from tf1_restore.core.plan.plan import Plan
-from tf1_restore.core.signatures import EDITS, takes
 from tf1_restore.operations.arguments.accepting import accept
 from tf1_restore.operations.arguments.parts import StoredSources, open_parts
 from tf1_restore.operations.arguments.roles import catalog_for_filters
@@ -34,7 +33,6 @@ if TYPE_CHECKING:
 FLOAT_DTYPES = ("float16", "bfloat16", "float32", "float64")
 
 
-@takes(*EDITS, *REWRITE_OPTIONS)
 @inputs.job()
 def rewrite(
     source: StoredSources,
@@ -62,7 +60,14 @@ def rewrite(
         source: A path, an opened checkpoint or a dict of arrays. A list of these and `Part`s is
             merged.
         output: The new checkpoint's prefix or directory.
+        strip_training_state: Drop optimizer state and the step.
+        reset_step: Set the step to 0.
+        dtype: Cast every float but the step to float16, bfloat16, float32 or float64.
+        link: Hard-link the data files instead of copying, if all is kept.
+        overwrite: Replace an output that exists.
         dry_run: Give the plan, and write nothing.
+        progress: A function that is called as `progress(done, total)`, in bytes.
+        **options: Options from docs/options.md.
 
     Example:
         >>> plan = tr.rewrite("run/", "small/", exclude="head", dtype="float16")

@@ -10,8 +10,6 @@ import numpy as np
 
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.index import Shape
-from tf1_restore.core.options import FILTERS
-from tf1_restore.core.signatures import takes
 from tf1_restore.core.wording import printable, shape_text
 from tf1_restore.operations.arguments.accepting import selected_keys
 from tf1_restore.operations.streaming.picking import Pick
@@ -91,7 +89,6 @@ class Summary:
         return f"<Summary {printable(self.name)}: {self.dtype} {shape_text(self.shape)}>"
 
 
-@takes(*FILTERS)
 def summarize(
     source: StoredSource, *, slice: str | None = None, **filters: Unpack[FilterKeywords]
 ) -> Iterator[Summary]:
@@ -100,6 +97,7 @@ def summarize(
     Args:
         source: A path, an opened checkpoint or a dict of arrays.
         slice: The part of each tensor to take, written as in NumPy: "0, :3, ...".
+        **filters: The options from docs/options.md that choose tensors.
 
     Example:
         >>> {summary.name: summary.statistics.max for summary in tr.summarize("run/")}

@@ -9,7 +9,6 @@ from tf1_restore.core.errors import UsageError
 from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.plan.rows import Action, Assignment
 from tf1_restore.core.roles import Role
-from tf1_restore.core.signatures import takes
 from tf1_restore.operations.streaming.writing import check_writable, write_plan
 from tf1_restore.storage.checkpoint.new_checkpoint import NewCheckpoint, output_prefix
 from tf1_restore.storage.fs import inputs
@@ -19,7 +18,6 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 
-@takes("overwrite")
 @inputs.job()
 def write_checkpoint(
     prefix: Path, tensors: Mapping[str, ArrayLike], *, overwrite: bool = False
@@ -31,6 +29,7 @@ def write_checkpoint(
     Args:
         prefix: The new checkpoint's prefix or directory.
         tensors: The arrays, which are stored under exactly these names.
+        overwrite: Replace an output that exists.
 
     Example:
         >>> prefix = tr.write_checkpoint("made/model.ckpt", {"a/w": [[1.0, 2.0]]})

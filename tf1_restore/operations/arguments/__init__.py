@@ -1,1 +1,1 @@
-"""Turns a call's loose arguments into typed values, once."""
+"""Turns a call's keywords, or the words of a command line, into checked values."""

@@ -1,14 +1,13 @@
-"""Normalises the keywords of a call, once, at the edge."""
+"""Checks and parses the options of a call, once, before anything else reads them."""
 
 from __future__ import annotations
 
-from typing import Any, Iterable, Mapping, Sequence
+from typing import Any, Iterable, Iterator, Mapping, Sequence
 
 from tf1_restore.core.errors import UsageError
-from tf1_restore.core.options import RESTORE_OPTIONS
+from tf1_restore.core.options import OPTIONS, RESTORE_OPTIONS, Form
 from tf1_restore.core.plan.rows import StepKind
 from tf1_restore.core.roles import Role
-from tf1_restore.core.spelling import PYTHON
 from tf1_restore.core.wording import did_you_mean
 from tf1_restore.planning.filters.patterns import Pattern, split_list
 from tf1_restore.planning.options import Options, ShapeRule, settings_from
@@ -16,26 +15,36 @@ from tf1_restore.planning.renames.rules import Preset, Replace, Rule, Substring,
 from tf1_restore.planning.shapes.steps import KINDS
 
 
-def parse_options(keywords: Mapping[str, Any], allowed: Sequence[str] = RESTORE_OPTIONS) -> Options:
+def parse_options(
+    keywords: Mapping[str, object], allowed: Sequence[str] = RESTORE_OPTIONS
+) -> Options:
+    """Gives the `Options` for a call's keywords. A value of None is the same as none."""
     require_known(keywords, allowed)
     given = {name: value for name, value in keywords.items() if value is not None}
+    given.pop("_spell", None)  # the commands `plan` and `merge` still pass it
     settings = settings_from(given)
-    slim = given.get("match") == "slim"
-    include = given.get("include")
-    everything = include is None or (isinstance(include, str) and not split_list(include))
+    slim = settings["match"] == "slim"
+    patterns = {
+        name: parse_patterns(name, value, slim)
+        for name, value in given.items()
+        if OPTIONS[name].form is Form.PATTERNS
+    }
+    # An empty flag takes everything. An empty list takes nothing, which planning refuses.
+    is_an_empty_flag = isinstance(given.get("include"), str) and not patterns["include"]
     return Options(
-        include=None if everything else parse_patterns("include", include, slim),
-        exclude=parse_patterns("exclude", given.get("exclude", ()), slim),
+        include=None if is_an_empty_flag else patterns.get("include"),
+        exclude=patterns.get("exclude", ()),
         roles=_roles(given.get("roles", "")),
-        given={name: value for name, value in given.items() if name in allowed},
         renames=tuple(_renames(given)),
-        shape_rules=tuple(rule for kind in KINDS for rule in _shape_rules(kind, given, slim)),
-        spell=given.get("_spell", PYTHON),
+        shape_rules=tuple(_shape_rules(given, patterns, slim)),
         settings=settings,
+        patterns=patterns,
+        given=given,
     )
 
 
 def require_known(keywords: Iterable[str], allowed: Sequence[str]) -> None:
+    """Refuses a keyword that the call does not take, and offers the nearest one."""
     for name in keywords:
         if name not in allowed and name != "_spell":
             advice = did_you_mean(name, allowed) or f" The options are {', '.join(allowed)}."
@@ -43,6 +52,7 @@ def require_known(keywords: Iterable[str], allowed: Sequence[str]) -> None:
 
 
 def _items(option: str, value: object) -> list[Any]:
+    """Gives the items of an option that takes one string, a list or a mapping."""
     if isinstance(value, str):
         return [value]
     if isinstance(value, (bytes, bool)) or not isinstance(value, Iterable):
@@ -51,6 +61,7 @@ def _items(option: str, value: object) -> list[Any]:
 
 
 def parse_patterns(option: str, value: object, slim: bool) -> tuple[Pattern, ...]:
+    """Gives an option's patterns, each once. With `slim` they follow slim's rule."""
     patterns: list[Pattern] = []
     for item in _items(option, value):
         if isinstance(item, Pattern):
@@ -67,7 +78,7 @@ def parse_patterns(option: str, value: object, slim: bool) -> tuple[Pattern, ...
 
 def _roles(value: object) -> tuple[Role, ...] | None:
     words = [word for item in _items("roles", value) for word in split_list(str(item))]
-    known = [role.value for role in Role]
+    known = OPTIONS["roles"].choices
     if not words and not isinstance(value, str):
         raise UsageError("roles is an empty list. Name some, or pass roles=None for all.")
     for word in words:
@@ -77,7 +88,8 @@ def _roles(value: object) -> tuple[Role, ...] | None:
     return tuple(map(Role, dict.fromkeys(words))) or None
 
 
-def _renames(given: Mapping[str, Any]) -> Iterable[Rule]:
+def _renames(given: Mapping[str, Any]) -> Iterator[Rule]:
+    """The file applies first, then the preset, and then each rule in turn."""
     if given.get("rename_file"):
         from tf1_restore.storage.text.name_files import read_mapping
 
@@ -89,24 +101,40 @@ def _renames(given: Mapping[str, Any]) -> Iterable[Rule]:
             yield item
         elif isinstance(item, str):
             yield from map(parse_rule, split_list(item))
-        elif isinstance(item, (list, tuple)) and [isinstance(x, str) for x in item] == [True] * 2:
+        elif _is_a_pair_of_strings(item):
             yield Replace(item[0].strip(), item[1].strip())
         else:
             raise UsageError(f"A rename is 'OLD=NEW' or a pair of strings, not {item!r:.80}.")
 
 
-def _shape_rules(kind: StepKind, given: Mapping[str, Any], slim: bool) -> Iterable[ShapeRule]:
-    if kind not in (StepKind.TRANSPOSE, StepKind.VOCABULARY):
-        yield from (ShapeRule(kind, p) for p in parse_patterns(kind, given.get(kind, ()), slim))
-        return
-    for item in _items(kind, given.get(kind, ())):
+def _is_a_pair_of_strings(item: object) -> bool:
+    if not isinstance(item, (list, tuple)):
+        return False
+    return len(item) == 2 and all(isinstance(each, str) for each in item)
+
+
+def _shape_rules(
+    given: Mapping[str, object], patterns: Mapping[str, Sequence[Pattern]], slim: bool
+) -> Iterator[ShapeRule]:
+    """Each kind of change has the option of the same name."""
+    for kind in KINDS:
+        if kind in patterns:
+            yield from (ShapeRule(kind, pattern) for pattern in patterns[kind])
+        elif kind in given:
+            yield from _rules_with_arguments(kind, given[kind], slim)
+
+
+def _rules_with_arguments(kind: StepKind, value: object, slim: bool) -> Iterator[ShapeRule]:
+    """Parses `PATTERN=A,B`, or in Python a mapping from patterns to their arguments."""
+    make_rule = _transpose if kind == StepKind.TRANSPOSE else _vocabulary
+    for item in _items(kind, value):
         if isinstance(item, str):
             left, equals, right = item.rpartition("=")
             item = (left, [word.strip() for word in right.split(",")]) if equals else (item, None)
         if not isinstance(item, (list, tuple)) or len(item) != 2:
             raise UsageError(f"{kind} maps patterns to their arguments; found {item!r:.80}.")
         for pattern in parse_patterns(kind, item[0], slim):
-            yield (_transpose if kind == StepKind.TRANSPOSE else _vocabulary)(pattern, item[1])
+            yield make_rule(pattern, item[1])
 
 
 def _transpose(pattern: Pattern, axes: object) -> ShapeRule:

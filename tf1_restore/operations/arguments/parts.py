@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Callable, Iterator, Mapping, NamedTuple, Sequence
 
 from tf1_restore.core.argument_types import Session
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.index import Index
 from tf1_restore.core.options import RESTORE_OPTIONS
-from tf1_restore.core.signatures import takes
 from tf1_restore.graph.layers import Structure
 from tf1_restore.operations.arguments.keywords import parse_options, parse_patterns, require_known
 from tf1_restore.planning.catalog import Catalog
@@ -25,7 +24,6 @@ if TYPE_CHECKING:
     from tf1_restore.core.options import RestoreKeywords
 
 
-@takes(*RESTORE_OPTIONS)
 class Part:
     """One of several sources, with its own options.
 
@@ -33,6 +31,7 @@ class Part:
 
     Args:
         source: A path, an opened checkpoint, a dict of arrays or a session.
+        **options: Options from docs/options.md, which apply to this source.
 
     Example:
         >>> build_model()
@@ -56,10 +55,20 @@ StoredSources: TypeAlias = "StoredSource | Part | Sequence[StoredSource | Part]"
 Sources: TypeAlias = "StoredSource | Session | Part | Sequence[StoredSource | Session | Part]"
 
 
-def parts_of(source: Sources) -> list[tuple[StoredSource | Session, dict[str, Any]]]:
-    """Each source, not opened yet, with its own keywords."""
+class GivenPart(NamedTuple):
+    """A source that is not opened yet, with the options that are its own."""
+
+    source: StoredSource | Session
+    options: Mapping[str, object]
+
+
+def parts_of(source: Sources) -> list[GivenPart]:
+    """Gives the one source or the list of them as parts, whether they came as `Part`s or not."""
     listed: list[Any] = list(source) if isinstance(source, (list, tuple)) else [source]
-    return [(it._source, it._options) if isinstance(it, Part) else (it, {}) for it in listed]
+    return [
+        GivenPart(each._source, each._options) if isinstance(each, Part) else GivenPart(each, {})
+        for each in listed
+    ]
 
 
 def open_parts(
@@ -68,7 +77,10 @@ def open_parts(
     opener: Callable[[Any], Source],
     allowed: Sequence[str] = RESTORE_OPTIONS,
 ) -> list[tuple[Source, Options]]:
-    """Each source with its options: a part's own replace the shared ones, but excludes add up."""
+    """Opens each source, and gives it with its `Options`.
+
+    A part's own options replace the shared `keywords`, but excludes add up.
+    """
     listed = parts_of(source)
     if not listed:
         raise UsageError("The list of sources is empty.")
@@ -84,17 +96,20 @@ def open_parts(
         opened = opener(item)
         identity = os.path.realpath(opened.prefix) if opened.paths else id(item)
         first = first_positions.setdefault(identity, position)
-        repeats, from_saver = first if first < position else None, bool(opened.saver_path)
-        parts.append((opened, replace(options, repeats=repeats, from_saver=from_saver)))
+        repeats = first if first < position else None
+        options = replace(options, repeats=repeats, from_saver=bool(opened.saver_path))
+        parts.append((opened, options))
     return parts
 
 
 def index_source(source: Source, options: Options, *, is_target: bool = False) -> IndexedSource:
-    """The source as a restore sees it: object-based keys go by their variables' names."""
+    """Gives the source as a restore sees it: object-based keys go by their variables' names."""
     return IndexedSource(source.label, catalog_of(source), options, is_target)
 
 
 def catalog_of(source: Source, index: Index | None = None) -> Catalog:
+    """Gives a source's catalog, which reads the source's graph only if planning asks for it."""
+
     def structure() -> Structure:
         from tf1_restore.storage.graphs.structures import structure_of  # `ls` starts sooner
 
@@ -103,8 +118,8 @@ def catalog_of(source: Source, index: Index | None = None) -> Catalog:
     return Catalog(index or source.planning_index(), by_alias=True, structure=structure)
 
 
-def _reusable(keywords: Mapping[str, object]) -> dict[str, Any]:
-    """A generator would serve the first source, and be empty for the next."""
+def _reusable(keywords: Mapping[str, object]) -> dict[str, object]:
+    """Turns generators into lists: one would serve the first source, and then be empty."""
     return {
         k: list(value) if isinstance(value, Iterator) else value for k, value in keywords.items()
     }

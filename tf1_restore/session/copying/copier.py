@@ -10,9 +10,7 @@ import numpy as np
 
 from tf1_restore.core.argument_types import Session, VarList
 from tf1_restore.core.errors import Error, UsageError
-from tf1_restore.core.options import RESTORE_OPTIONS
 from tf1_restore.core.plan.plan import Plan
-from tf1_restore.core.signatures import takes
 from tf1_restore.core.wording import counted, first_few
 from tf1_restore.session.compat import internals
 from tf1_restore.session.copying.blending import blended, blending_dtype
@@ -34,7 +32,6 @@ if TYPE_CHECKING:
 _log = logging.getLogger("tf1_restore")
 
 
-@takes("variables", *RESTORE_OPTIONS)
 class Copier:
     """Plans a copy between live variables once, or raises `PlanError`, and runs it many times.
 
@@ -46,6 +43,9 @@ class Copier:
         target_session: The session to write to. It may be the same one.
         tau: A number above 0 and up to 1. Each run then sets
             `target = (1 - tau) * target + tau * source`. What is no float is copied whole.
+        variables: A list that stands in for the global variables, or a mapping from the source's
+            names to variables.
+        **options: Options from docs/options.md.
 
     Example:
         >>> online = tf.get_variable("online/w", initializer=[4.0])

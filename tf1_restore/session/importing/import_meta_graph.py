@@ -6,8 +6,6 @@ from typing import TYPE_CHECKING, Any, Callable, Mapping
 
 from tf1_restore.core.argument_types import Graph, Path, Session, Tags, TensorLike
 from tf1_restore.core.errors import UsageError
-from tf1_restore.core.options import RESTORE_OPTIONS
-from tf1_restore.core.signatures import takes
 from tf1_restore.operations.arguments.keywords import parse_options
 from tf1_restore.session.compat.tensorflow_v1 import tf
 from tf1_restore.session.importing.imported_model import ImportedModel
@@ -34,7 +32,6 @@ _LOOP_COLLECTIONS = (
 ).split()
 
 
-@takes("initialize_rest", *RESTORE_OPTIONS, training_state=True)
 def import_meta_graph(
     path: Path,
     *,
@@ -80,8 +77,10 @@ def import_meta_graph(
         graph: The graph to import into. By default the model gets its own.
         scope: The scope to import under. There the model's variables have their own storage, and
             its global step, train op, savers and init ops stay out of the collections.
+        initialize_rest: Initialize whatever has no value afterwards.
         training_ops: If this is false, the optimizer with its variables and gradients, the saver,
             and all that needs them are left out, which makes a training graph's import faster.
+        **options: Options from docs/options.md. Here `training_state` is on by default.
 
     Example:
         >>> with tr.import_meta_graph("run/", input_map=lambda: {"x": tf.ones([1, 3])}) as model:

@@ -9,6 +9,7 @@ from tf1_restore.core.argument_types import Graph, Session, Variable
 from tf1_restore.core.errors import Error
 from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.plan.rows import Action
+from tf1_restore.core.spelling import Spelling
 from tf1_restore.session.compat.tensorflow_v1 import tf
 from tf1_restore.session.restore.saveables import SaveableLoading, saveable_keys
 from tf1_restore.session.restore.transfer import Transfer
@@ -48,11 +49,11 @@ class Job:
         )
         self.plan, self._tables = plan, tables
 
-    def run(self, session: Session, feed_option: str) -> None:
-        """`feed_option` is `feed=True` as the user would type it."""
+    def run(self, session: Session, spell: Spelling) -> None:
+        """Sets the planned variables and tables, all or none."""
         if self.transfer:
             load_tables = self._tables.loader(session, self.plan, self.transfer.sources)
-            self.transfer.run(session, feed_option, load_tables)
+            self.transfer.run(session, spell("feed"), load_tables)
 
     def require_transfer(self) -> Transfer:
         if not self.transfer:

@@ -8,12 +8,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Iterator
 
 from tf1_restore.core.argument_types import Model, Path, Sample, VarList
-from tf1_restore.core.options import RESTORE_OPTIONS
 from tf1_restore.core.plan.coverage import PARAMETERS
 from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.plan.rows import Problem, ProblemKind
 from tf1_restore.core.roles import Role
-from tf1_restore.core.signatures import takes
 from tf1_restore.core.spelling import PYTHON
 from tf1_restore.core.wording import first_few
 from tf1_restore.operations.arguments.accepting import accept
@@ -28,9 +26,9 @@ from tf1_restore.planning.restore_planner import plan_restore
 from tf1_restore.session.compat.tensorflow_v1 import tf
 from tf1_restore.session.eager.eager_model import EagerModel
 from tf1_restore.session.eager.naming import layers_of
-from tf1_restore.session.restore.chief import is_chief
 from tf1_restore.session.restore.comparison_gate import ComparisonGate
 from tf1_restore.session.variables.reading import open_any
+from tf1_restore.session.variables.replicas import is_chief
 from tf1_restore.storage.atomic.signals import uninterrupted
 from tf1_restore.tools.compare.samples import read_sample
 
@@ -42,7 +40,6 @@ if TYPE_CHECKING:
 _log = logging.getLogger("tf1_restore")
 
 
-@takes("record", *RESTORE_OPTIONS)
 def restore_into(
     model: Model | VarList,
     source: Sources,
@@ -64,6 +61,8 @@ def restore_into(
             `Part`s.
         compare: After the restore, compare the model with its source, and raise unless they agree.
         sample: Real inputs, as `compare` takes them. A subclassed model is traced on their shapes.
+        record: A JSON file that gets the plan, the options and the sources' fingerprints.
+        **options: Options from docs/options.md.
 
     Example:
         >>> module = tf.Module()  # in eager mode

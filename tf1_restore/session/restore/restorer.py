@@ -1,28 +1,36 @@
-"""`Restorer`, and the one-call forms `restore` and `copy_variables`."""
+"""`Restorer`, and the one-call forms `restore` and `copy_variables`.
+
+A restore passes through these objects, in this order:
+
+1. A `Request` holds the caller's arguments.
+2. A `Job` makes the `Plan`, and makes it again if the graph grows. It is `FromSources`, or `Resume`
+   if the training directory has a checkpoint.
+3. A `Transfer` reads the planned values and assigns them, all or none.
+4. `watch` then guards the session against an initializer that would undo them.
+"""
 
 from __future__ import annotations
 
 import logging
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Callable, Mapping
 
-from tf1_restore.core.argument_types import Graph, Path, Sample, Session, VarList
+from typing_extensions import TypedDict
+
+from tf1_restore.core.argument_types import Graph, Named, Path, Saver, Scaffold, Session, VarList
 from tf1_restore.core.errors import Error, UsageError
+from tf1_restore.core.options import SessionKeywords
 from tf1_restore.core.plan.plan import Plan
-from tf1_restore.core.signatures import RESTORE_CALL, RESTORER, SCAFFOLD, takes
-from tf1_restore.core.spelling import PYTHON
-from tf1_restore.operations.arguments.keywords import parse_options
-from tf1_restore.operations.arguments.parts import Sources, parts_of
+from tf1_restore.operations.arguments.parts import Sources
 from tf1_restore.operations.records.recording import Recorder
 from tf1_restore.session.compat.tensorflow_v1 import tf
-from tf1_restore.session.restore.chief import is_chief
 from tf1_restore.session.restore.from_sources import FromSources
 from tf1_restore.session.restore.job import Job
-from tf1_restore.session.restore.restart_checks import (
-    refuse_to_resume_from_the_source,
-    require_the_recorded_start,
-)
+from tf1_restore.session.restore.request import Request
+from tf1_restore.session.restore.restart_checks import require_harmless_resume
 from tf1_restore.session.restore.resuming import Resume, checkpoint_in, mend_state_file
-from tf1_restore.session.restore.saver import build_saver, keep_to_its_folders
+from tf1_restore.session.restore.saver import build_saver, protect_other_folders
 from tf1_restore.session.restore.scaffold import (
     PlainScaffold,
     RestoringScaffold,
@@ -31,29 +39,31 @@ from tf1_restore.session.restore.scaffold import (
 from tf1_restore.session.restore.transfer import Transfer
 from tf1_restore.session.restore.watching import unwatched, watch
 from tf1_restore.session.variables.initializing import initialize, initialize_after_restore
-from tf1_restore.session.variables.model import (
-    flatten,
-    graph_or_default,
-    in_collection,
-    listed,
-)
+from tf1_restore.session.variables.model import in_collection
 from tf1_restore.session.variables.probing import uninitialized
 from tf1_restore.session.variables.reading import SessionSource, require_session
+from tf1_restore.session.variables.replicas import is_chief
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from tf1_restore.core.options import RestoreKeywords
-    from tf1_restore.core.signatures import RestoreCallKeywords, ScaffoldKeywords
     from tf1_restore.session.restore.comparison_gate import ComparisonGate
 
 _log = logging.getLogger("tf1_restore")
 
-# The flags pass this. `None` is refused: it is what `latest_checkpoint` gives for a wrong path.
-NO_SOURCE: Any = object()
+
+class ScaffoldKeywords(TypedDict, total=False):
+    """The keywords that `Restorer.scaffold` passes on to `tf.train.Scaffold`."""
+
+    init_fn: Callable[[Any, Session], object] | None
+    ready_op: Named | None
+    ready_for_local_init_op: Named | None
+    local_init_op: Named | None
+    local_init_feed_dict: Mapping[Any, object] | None
+    summary_op: Named | None
+    saver: object
 
 
-@takes(*RESTORER)
 class Restorer:
     """Plans a restore now, or raises `PlanError`, and runs it later.
 
@@ -63,6 +73,13 @@ class Restorer:
     Args:
         source: A path, an opened checkpoint, a dict of arrays, a session, or a list of these and
             `Part`s.
+        graph: The graph to restore into. It is that of `variables`, or the default graph.
+        variables: A list that stands in for the global variables, or a mapping from the source's
+            names to variables.
+        train_dir: If this directory holds a checkpoint, resume from that one instead.
+        initialize_rest: Initialize whatever has no value afterwards. An initial value that runs a
+            restored variable's initializer does not undo the restore.
+        **options: Options from docs/options.md.
 
     Example:
         >>> build_model(classes=5)
@@ -82,88 +99,36 @@ class Restorer:
         variables: VarList | None = None,
         train_dir: Path | None = None,
         initialize_rest: bool = False,
-        feed: bool = False,
-        compare: bool = False,
-        sample: Sample | None = None,
-        record: Path | None = None,
-        **options: Unpack[RestoreKeywords],
+        **options: Unpack[SessionKeywords],
     ) -> None:
-        keywords: dict[str, Any] = dict(options)  # with the private ones
-        variables = listed(variables)
-        if graph is None and variables:
-            given = variables.values() if isinstance(variables, Mapping) else variables
-            graph = next((variable.graph for variable in flatten(given)), None)
-        graph = graph_or_default(graph)
-        self._initialize_rest = initialize_rest
-        spell = self._spell = keywords.get("_spell", PYTHON)
-        if sample is not None and not compare:
-            raise UsageError(f"A sample is only for comparing. Add {spell('compare')}")
-        self._compare, self._sample, self._record_path = compare, sample, record
+        self._begin(Request.of(source, graph, variables, train_dir, initialize_rest, **options))
+
+    def _begin(self, request: Request) -> None:
+        self._request = request
+        self._job = _job_for(request)
+        self._prepared_for: Plan | None = None
         self._gate: ComparisonGate | None = None
         self._recorder: Recorder | None = None
-        self._savers: dict[Transfer, Any] = {}
-        self._checks: list[Callable[[], None]] = []  # what must hold by the time of a restore
-        session = keywords.pop("_target_session", None)
-        choose = keywords.pop("_choose_variables", None)
-        is_a_dry_run = keywords.pop("_dry_run", False)
-        parts = [] if source is None or source is NO_SOURCE else parts_of(source)
-        shared = {**keywords, "variables": variables}
-        if choose:  # slim's and BERT's flags skip what is missing as a matter of course
-            shared.pop("on_missing", None)
-
-        def check_resume(resumed: str) -> None:
-            refuse_to_resume_from_the_source(resumed, parts, shared, spell)
-            require_the_recorded_start([each for each, _ in parts], record, resumed)
-
-        self._check_resume = check_resume
-        checkpoint = checkpoint_in(train_dir)
-        parse_options(dict.fromkeys(keywords))  # a misspelling is an error even where unused
-        self._job: Job
-        if train_dir is not None and checkpoint:
-            check_resume(checkpoint.prefix)
-            pairings = (each.get("pair_by") for each in (keywords, *(own for _, own in parts)))
-            self._job = Resume(graph, checkpoint, spell, feed=feed, by_names="names" in pairings)
-            if is_chief(self._job.restored()) and not is_a_dry_run:
-                mend_state_file(train_dir, checkpoint)
-        elif source is None:
-            raise UsageError(
-                "The source is None. If it came from tf.train.latest_checkpoint, pass the "
-                "directory itself."
-            )
-        elif source is NO_SOURCE:
-            if keywords.get("min_coverage"):
-                raise UsageError(
-                    "No source is given, so 0% of the parameters get a value, and min_coverage "
-                    f"asks for more. To start afresh, add {spell('min_coverage', '0')}"
-                )
-            self._job = Job(graph)
-        else:
-            self._job = FromSources(
-                graph,
-                source,
-                variables if variables is not None else choose,
-                keywords,
-                feed=feed,
-                target_session=session,
-            )
-        self._prepared_for: Plan | None = None
+        self._savers: dict[Transfer, Saver] = {}  # only that of the latest plan
         self._prepare()
 
     def _prepare(self) -> None:
-        """Plans again if the graph has grown. Raises what must not wait until after the restore."""
-        job = self._job
+        """Plans again if the graph has grown, and checks that `compare` and `record` can work."""
+        job, request = self._job, self._request
         job.refresh()
-        if isinstance(job, FromSources) and job.plan is not self._prepared_for:
-            transfer = job.require_transfer()
-            if self._compare:
-                from tf1_restore.session.restore import comparison_gate  # it is large
+        if not isinstance(job, FromSources) or job.plan is self._prepared_for:
+            return
+        if request.settings["compare"]:
+            from tf1_restore.session.restore import comparison_gate  # it is large
 
-                self._gate = comparison_gate.ComparisonGate(
-                    transfer.plan, transfer.sources, self._sample, self._spell
-                )
-            if self._record_path and is_chief(job.restored()):
-                self._recorder = Recorder(self._record_path, job.plan, job.parts, tf.__version__)
-            self._prepared_for = job.plan
+            transfer = job.require_transfer()
+            self._gate = comparison_gate.ComparisonGate(
+                transfer.plan, transfer.sources, request.settings["sample"], request.spell
+            )
+        record = request.settings["record"]
+        if record and is_chief(job.restored()):
+            self._recorder = Recorder(record, job.plan, job.parts, tf.__version__)
+        self._prepared_for = job.plan
 
     def __bool__(self) -> bool:
         return self._job.transfer is not None
@@ -197,7 +162,7 @@ class Restorer:
                 watch(session, transfer.weights())
 
             saver.restore = restore
-            keep_to_its_folders(saver)
+            protect_other_folders(saver)
             self._savers = {transfer: saver}
         return self._savers[transfer]
 
@@ -213,20 +178,21 @@ class Restorer:
     def init_fn(self) -> Callable[..., None]:
         """`restore` as a function that is called as `f(session)` or as `f(scaffold, session)`."""
 
-        def init_fn(first: Any, session: Session | None = None) -> None:
-            if session is not None:
+        def init_fn(first: Session | Scaffold, session: Session | None = None) -> None:
+            if session is None:
+                self.restore(require_session(first))
+            else:
                 require_restore_lasts(first, self._job.restored())
-            self.restore(first if session is None else session)
+                self.restore(session)
 
         return init_fn
 
-    @takes(*SCAFFOLD)
     def scaffold(self, **arguments: Unpack[ScaffoldKeywords]) -> Any:
         """Gives a `tf.train.Scaffold` that restores, and then initializes everything else.
 
-        The keywords are the Scaffold's own, except for those that initialize.
-
         Args:
+            **arguments: The Scaffold's own keywords, except for those that initialize. An `init_fn`
+                runs after the restore.
 
         Example:
             >>> build_model(classes=5)
@@ -240,13 +206,15 @@ class Restorer:
             return PlainScaffold(**arguments)
 
         def start(given: Session) -> None:
+            """Does what the stock `init_op` would, with the restore in its midst."""
             session = self._own(given)
             shared = job.graph.get_collection(tf.GraphKeys.RESOURCES)
             if shared:
                 session.run([resource.create for resource in shared])
             self._run(session, lambda: initialize_after_restore(session, job.left_alone()))
 
-        return RestoringScaffold(job, start, self._check_resume, arguments)
+        check_resume = partial(require_harmless_resume, self._request)
+        return RestoringScaffold(job, start, check_resume, arguments)
 
     def restore(self, session: Session) -> Plan:
         """Sets all the planned variables, or on an error none, and gives the `Plan`.
@@ -267,7 +235,7 @@ class Restorer:
             run = initialize_after_restore if self else initialize
             run(session, uninitialized(session, self._job.left_alone() + local))
 
-        self._run(session, initialize_rest if self._initialize_rest else None)
+        self._run(session, initialize_rest if self._request.initialize_rest else None)
         return self.plan
 
     def verify(self, session: Session) -> None:
@@ -286,11 +254,12 @@ class Restorer:
             self._job.transfer.verify(self._own(session))
 
     def _run(self, session: Session, initialize_rest: Callable[[], None] | None) -> None:
-        for check in self._checks:
+        """Carries the whole restore out: the values, the comparison, the rest, and the record."""
+        for check in self._request.late_checks:
             check()
         self._prepare()
         with unwatched(session):
-            self._job.run(session, self._spell("feed"))
+            self._job.run(session, self._request.spell)
             if self:
                 _log.info("%s", self.plan)
             if self._gate:
@@ -306,6 +275,7 @@ class Restorer:
         return f"<Restorer: {self.plan!r}>"
 
     def _own(self, given: Session) -> Session:
+        """Gives the raw session, and refuses one that is on another graph."""
         session = require_session(given)
         if session.graph is not self._job.graph:
             raise UsageError(
@@ -315,14 +285,63 @@ class Restorer:
         return session
 
 
-@takes(*RESTORE_CALL)
-def restore(session: Session, source: Sources, **options: Unpack[RestoreCallKeywords]) -> Plan:
+def restorer_for(request: Request) -> Restorer:
+    """Gives a `Restorer` for a request that says more than its public constructor can."""
+    restorer = Restorer.__new__(Restorer)
+    restorer._begin(request)
+    return restorer
+
+
+def _job_for(request: Request) -> Job:
+    """Decides between resuming, restoring from the sources and doing nothing, and plans that."""
+    checkpoint = checkpoint_in(request.train_dir)
+    feed = bool(request.settings["feed"])
+    if request.train_dir is not None and checkpoint:
+        require_harmless_resume(request, checkpoint.prefix)
+        by_names = any(options.get("pair_by") == "names" for options in request.option_sets())
+        job = Resume(request.graph, checkpoint, request.spell, feed=feed, by_names=by_names)
+        if is_chief(job.restored()) and not request.dry_run:
+            mend_state_file(request.train_dir, checkpoint)
+        return job
+    if request.source is not None:
+        return FromSources(
+            request.graph,
+            request.source,
+            request.choose_variables if request.variables is None else request.variables,
+            request.source_options,
+            feed=feed,
+            target_session=request.target_session,
+        )
+    if not request.may_lack_a_source:  # None is what `latest_checkpoint` gives for a wrong path
+        raise UsageError(
+            "The source is None. If it came from tf.train.latest_checkpoint, pass the "
+            "directory itself."
+        )
+    if request.source_options.get("min_coverage"):
+        raise UsageError(
+            "No source is given, so 0% of the parameters get a value, and min_coverage "
+            f"asks for more. To start afresh, add {request.spell('min_coverage', '0')}"
+        )
+    return Job(request.graph)
+
+
+def restore(
+    session: Session,
+    source: Sources,
+    *,
+    variables: VarList | None = None,
+    initialize_rest: bool = False,
+    **options: Unpack[SessionKeywords],
+) -> Plan:
     """Plans and restores in one call, and gives the `Plan`.
 
     Args:
         session: An open session. It may be a `MonitoredSession`, whose hooks are not run.
         source: A path, an opened checkpoint, a dict of arrays, a session, or a list of these and
             `Part`s.
+        variables: The variables to restore, as for `Restorer`.
+        initialize_rest: Initialize whatever has no value afterwards.
+        **options: Options from docs/options.md.
 
     Example:
         >>> build_model(classes=5)
@@ -334,19 +353,26 @@ def restore(session: Session, source: Sources, **options: Unpack[RestoreCallKeyw
     for name in ("graph", "train_dir"):
         if name in options:
             raise UsageError(f"Only Restorer takes {name}.")
-    keywords: dict[str, Any] = {**options, "_target_session": session}
-    return Restorer(source, session.graph, **keywords).restore(session)
+    request = Request.of(source, session.graph, variables, None, initialize_rest, **options)
+    return restorer_for(replace(request, target_session=session)).restore(session)
 
 
-@takes(*RESTORE_CALL)
 def copy_variables(
-    source_session: Session, target_session: Session, **options: Unpack[RestoreCallKeywords]
+    source_session: Session,
+    target_session: Session,
+    *,
+    variables: VarList | None = None,
+    initialize_rest: bool = False,
+    **options: Unpack[SessionKeywords],
 ) -> Plan:
     """Restores from a live session, and gives the `Plan`. To do so often, use a `Copier`.
 
     Args:
         source_session: The session to read from.
         target_session: The session to restore into. It may be the same one.
+        variables: The variables to restore, as for `Restorer`.
+        initialize_rest: Initialize whatever has no value afterwards.
+        **options: Options from docs/options.md.
 
     Example:
         >>> online, target = tf.get_variable("online/w", [2]), tf.get_variable("target/w", [2])
@@ -357,4 +383,7 @@ def copy_variables(
         {'target/w': 'online/w'}
         {'online/w': 'target/w'}
     """
-    return restore(target_session, require_session(source_session), **options)
+    source = require_session(source_session)
+    return restore(
+        target_session, source, variables=variables, initialize_rest=initialize_rest, **options
+    )

@@ -121,8 +121,8 @@ class Resume(Job):
             "Resuming from %s: train_dir holds it, and it wins over the source.", self.resumes_from
         )
 
-    def run(self, session: Session, feed_option: str) -> None:
-        super().run(session, feed_option)
+    def run(self, session: Session, spell: Spelling) -> None:
+        super().run(session, spell)
         if self.plan.omissions:
             initialize_unsaved_state(session)
 

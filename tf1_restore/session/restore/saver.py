@@ -6,7 +6,7 @@ import contextlib
 import os
 from typing import Any, Mapping, Sequence
 
-from tf1_restore.core.argument_types import Graph, Session
+from tf1_restore.core.argument_types import Graph, Saver, Session
 from tf1_restore.core.errors import Error
 from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.plan.rows import Assignment
@@ -79,7 +79,7 @@ def build_saver(
         return tf.train.Saver(var_list, sharded=sharded)
 
 
-def keep_to_its_folders(saver: Any) -> None:
+def protect_other_folders(saver: Saver) -> None:
     """Keeps `max_to_keep` from deleting a checkpoint in a folder that the Saver never saved to.
 
     A training loop hands its Saver the paths in a state file. In a copied run, those are the

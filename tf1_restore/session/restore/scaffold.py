@@ -12,7 +12,7 @@ from tf1_restore.core.names import bare
 from tf1_restore.core.wording import first_few
 from tf1_restore.session.compat.tensorflow_v1 import tf
 from tf1_restore.session.restore.job import Job
-from tf1_restore.session.restore.saver import keep_to_its_folders
+from tf1_restore.session.restore.saver import protect_other_folders
 from tf1_restore.session.variables.initializing import initialize_unsaved_state, initialized_by
 from tf1_restore.session.variables.model import building_in, in_collection
 
@@ -24,7 +24,7 @@ class PlainScaffold(tf.train.Scaffold):  # type: ignore[misc]
 
     def finalize(self) -> Any:
         super().finalize()
-        keep_to_its_folders(self.saver)
+        protect_other_folders(self.saver)
         return self
 
 

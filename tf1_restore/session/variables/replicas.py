@@ -7,12 +7,15 @@ add ops. So the wrapper is asked nothing but its name, shape, dtype and graph.
 from __future__ import annotations
 
 import itertools
+import json
+import os
 import weakref
 from typing import Any, Iterable, NamedTuple, Sequence
 
 import numpy as np
 
 from tf1_restore.core.argument_types import Graph, Variable
+from tf1_restore.core.errors import UsageError
 from tf1_restore.operations.streaming.casting import cast
 from tf1_restore.session.compat import internals
 from tf1_restore.session.compat.tensorflow_v1 import tf
@@ -44,6 +47,25 @@ def copies(variable: Variable) -> list[Variable]:
 
 def all_copies(variables: Iterable[Variable]) -> list[Variable]:
     return list({copy.name: copy for each in variables for copy in copies(each)}.values())
+
+
+def is_chief(variables: Sequence[Variable]) -> bool:
+    """Says whether this process is the one that writes files, among workers that all restore.
+
+    The variables show which strategy is in use. A process that is in no cluster is the chief.
+    """
+    strategy = next(filter(None, map(internals.replicating_strategy, variables)), None)
+    if strategy and not strategy.extended.should_checkpoint:
+        return False
+    try:
+        config = json.loads(os.environ.get("TF_CONFIG") or "{}")
+        jobs, task = config.get("cluster", {}), config.get("task")
+        if not task or task["type"] in ("chief", "master"):
+            return True
+        is_first = task["type"] == "worker" and int(task.get("index", 0)) == 0
+    except (ValueError, LookupError, AttributeError, TypeError) as error:
+        raise UsageError(f"TF_CONFIG does not say whether this is the chief: {error!r}") from None
+    return is_first and "chief" not in jobs and "master" not in jobs
 
 
 def pooling(variable: Variable) -> Pooling | None:

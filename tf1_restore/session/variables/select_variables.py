@@ -6,8 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 from tf1_restore.core.argument_types import Graph, Patterns
 from tf1_restore.core.errors import UsageError
-from tf1_restore.core.options import FILTERS
-from tf1_restore.core.signatures import takes
 from tf1_restore.core.wording import BUILD_A_GRAPH
 from tf1_restore.operations.arguments.accepting import select
 from tf1_restore.operations.arguments.keywords import parse_options
@@ -23,7 +21,6 @@ if TYPE_CHECKING:
     from typing_extensions import Literal
 
 
-@takes("include", "exclude", "match", "on_unmatched")
 def select_variables(
     graph: Graph | None = None,
     include: Patterns = None,
@@ -37,7 +34,11 @@ def select_variables(
 
     Args:
         graph: The graph, if it is not the default one.
+        include: Patterns to take, as in docs/options.md. By default everything is taken.
+        exclude: Patterns to leave out.
         collection: The collection to choose from.
+        match: How patterns match. With "slim", each is a regex that matches the start of `name:0`.
+        on_unmatched: What to do about a pattern that matches nothing: "error" or "warn".
 
     Example:
         >>> build_model()
@@ -45,7 +46,12 @@ def select_variables(
         ['head/w:0']
     """
     graph = graph_or_default(graph)
-    keywords = dict(zip(FILTERS, (include, exclude, match, on_unmatched)))
+    keywords = {
+        "include": include,
+        "exclude": exclude,
+        "match": match,
+        "on_unmatched": on_unmatched,
+    }
     model = model_variables(graph, in_collection(graph, collection))
     if not model:
         raise UsageError(f"The graph has no variables in {collection!r}. {BUILD_A_GRAPH}")

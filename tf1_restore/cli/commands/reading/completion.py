@@ -7,12 +7,15 @@ import argparse
 from tf1_restore.cli import screen
 from tf1_restore.cli.main import COMMANDS, FINE, parser_for
 from tf1_restore.core.errors import MissingDependencyError, UsageError
-from tf1_restore.core.roles import Role
-from tf1_restore.flag_parsing.parser import Arguments, Parser
+from tf1_restore.core.options import OPTIONS, Form
+from tf1_restore.operations.arguments.command_line import Arguments, Parser
 
 _SHELLS = ("bash", "zsh")
 _PATHS_IN_ZSH = 8
-_FILES = "html write_mapping rename_file sample checkpoint output ckpt_path save_path".split()
+_FLAGS_WITH_PATHS = {
+    *(name for name, option in OPTIONS.items() if option.form is Form.PATH),
+    *"html write_mapping checkpoint output ckpt_path save_path".split(),
+}
 
 
 def add_arguments(parser: Parser) -> None:
@@ -29,13 +32,18 @@ def run(args: Arguments) -> int:
         raise MissingDependencyError(
             "Completion needs shtab: pip install 'tf1_restore[completion]'"
         ) from None
+    # shtab reads one parser with a subparser for each command, so this builds such a copy.
     program = argparse.ArgumentParser("tf1-restore")
     program.add_argument("--version", action="store_true", help="Print the version.")
     commands = program.add_subparsers()
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)
-        for action in parser_for(name).arguments():
-            _describe(command, action, shtab.FILE)
+        for flag in parser_for(name).flags():
+            _add_flag(command, flag, shtab.FILE)
+        if name == "completion":
+            command.add_argument("shell", choices=_SHELLS)
+        else:
+            _add_paths(command, shtab.FILE)
     script = shtab.complete(program, shell)
     if args.json:
         screen.print_json({"script": script})
@@ -44,18 +52,19 @@ def run(args: Arguments) -> int:
     return FINE
 
 
-def _describe(command: argparse.ArgumentParser, action: argparse.Action, files: object) -> None:
-    """The commands' own parsers hide their paths from the help, and so from shtab."""
-    flags, choices = action.option_strings, action.choices
-    if action.nargs == 0:
-        command.add_argument(*flags, action="store_true", help=action.help)
-    elif action.metavar == "SHELL":
-        command.add_argument("shell", choices=_SHELLS)
-    elif flags:
-        choices = [role.value for role in Role] if action.dest == "roles" else choices
-        added = command.add_argument(*flags, action="append", choices=choices, help=action.help)
-        vars(added).update({"complete": files} if action.dest in _FILES else {})
-    else:
-        # For zsh, shtab takes "*" to mean one.
-        for nargs in (*[None] * _PATHS_IN_ZSH, "*"):
-            vars(command.add_argument("path", nargs=nargs))["complete"] = files
+def _add_flag(command: argparse.ArgumentParser, flag: argparse.Action, files: object) -> None:
+    if flag.nargs == 0:
+        command.add_argument(*flag.option_strings, action="store_true", help=flag.help)
+        return
+    choices = OPTIONS[flag.dest].choices if flag.dest in OPTIONS else flag.choices
+    added = command.add_argument(
+        *flag.option_strings, action="append", choices=choices or None, help=flag.help
+    )
+    if flag.dest in _FLAGS_WITH_PATHS:
+        vars(added)["complete"] = files
+
+
+def _add_paths(command: argparse.ArgumentParser, files: object) -> None:
+    """For zsh, shtab takes "*" to mean one path, so the first few are listed singly."""
+    for nargs in (*[None] * _PATHS_IN_ZSH, "*"):
+        vars(command.add_argument("path", nargs=nargs))["complete"] = files

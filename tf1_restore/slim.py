@@ -240,12 +240,15 @@ def filter_variables(
 
 
 def _pattern(scope: str | Named | None) -> Any:
-    """What `tf.get_collection` takes: text, a compiled expression, or None for all."""
+    """Gives a scope as `tf.get_collection` takes it: text, a compiled regex, or None for all."""
     return scope.name if isinstance(scope, tf.VariableScope) else scope
 
 
 def _without(variables: list[_Variable], matches: Mapping[str, set[str]]) -> list[_Variable]:
-    """`matches` has the names that each excluding pattern takes. A slip would keep the old head."""
+    """Drops the excluded variables. `matches` has the names that each excluding pattern takes.
+
+    It refuses a pattern that would match but for its case, since that would keep the old head.
+    """
     unwanted = {name for found in matches.values() for name in found}
     kept = [variable for variable in variables if variable.name not in unwanted]
     for pattern in (pattern for pattern, found in matches.items() if pattern and not found):

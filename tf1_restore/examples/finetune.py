@@ -38,7 +38,7 @@ def stripes(count: int, classes: int, seed: int) -> tuple[np.ndarray, np.ndarray
 
 
 def statistic(name: str, width: int, initializer: Any) -> Any:
-    """Under a strategy each replica keeps its own, and a checkpoint holds their mean."""
+    """Makes a norm's statistic. Each replica keeps its own, and a checkpoint has their mean."""
     return tf.get_variable(
         name,
         [width],
@@ -65,6 +65,7 @@ def conv(x: Any, name: str, width: int, stride: int, training: bool) -> Any:
 
 
 def resnet(images: Any, classes: int, training: bool) -> Any:
+    """Gives the logits of a small ResNet, whose variables are named as slim's are."""
     with tf.variable_scope("resnet_v1_6", reuse=tf.AUTO_REUSE):
         x = tf.nn.relu(conv(images, "conv1", 16, 2, training))
         for block in ("block1", "block2"):

@@ -108,8 +108,8 @@ def average(
                 if key not in averaged:
                     index.add(key, entry, list(write_assignment(item, newest, data, meter)))
                     continue
-                cuts = {frozenset(source.slices(key)) for source in inputs}
-                pieces = new_pieces(key, entry, newest.slices(key) if len(cuts) == 1 else [])
+                slicings = {frozenset(source.slices(key)) for source in inputs}
+                pieces = new_pieces(key, entry, newest.slices(key) if len(slicings) == 1 else [])
                 means = [meter.counting(_means(inputs, key, piece.stored_box)) for piece in pieces]
                 index.add(key, entry, list(map(data.encode, pieces, means)))
         checkpoint.publish(index, meta)
@@ -125,6 +125,7 @@ def average(
 
 
 def _kept(source: Source, options: Options) -> list[str]:
+    """Gives the keys of a source that the filters take."""
     catalog = catalog_for_filters(source, options)
     dropped = left_out(catalog, Findings(options))
     return [key for name, key in catalog.keys.items() if name not in dropped]
@@ -133,6 +134,7 @@ def _kept(source: Source, options: Options) -> list[str]:
 def _listed(
     sources: StoredSource | Sequence[StoredSource], last: int | None
 ) -> Sequence[StoredSource]:
+    """Gives the inputs: the list as it is, or the `last` checkpoints of a run."""
     listed: list[Any] = list(sources) if isinstance(sources, (list, tuple)) else [sources]
     if last is None:
         if len(listed) < 2:
@@ -153,7 +155,10 @@ def _listed(
 
 
 def _is_rearranged_table(inputs: Sequence[Source], key: str) -> bool:
-    """A lookup table is stored as two tensors. Row n is whichever key lay there at the time."""
+    """Says whether this holds a lookup table's values, in rows that differ between the inputs.
+
+    A table is stored as two tensors, and row n is whichever key lay there at the time.
+    """
     stem, _, leaf = key.rpartition("-")
     if leaf != "values" or f"{stem}-keys" not in inputs[0].index:
         return False
@@ -176,6 +181,7 @@ def _require_alike(first: Source, second: Source, keys: Sequence[str]) -> None:
 
 
 def _means(inputs: Sequence[Source], key: str, part: Box | None) -> Iterator[np.ndarray]:
+    """Gives the mean of one tensor, or of one slice of it, a chunk at a time."""
     dtype = inputs[0].index[key].dtype
     groups = (inputs[at : at + _INPUTS_AT_ONCE] for at in range(0, len(inputs), _INPUTS_AT_ONCE))
     shares = (_share(group, key, part, len(inputs)) for group in groups)
@@ -188,7 +194,7 @@ def _means(inputs: Sequence[Source], key: str, part: Box | None) -> Iterator[np.
 
 
 def _share(group: Sequence[Source], key: str, part: Box | None, count: int) -> Iterator[np.ndarray]:
-    """What these inputs add to the mean of `count`."""
+    """Gives what these inputs add to the mean of `count`."""
     dtype = group[0].index[key].dtype
     wide = "complex128" if "complex" in dtype else "float64"
     for chunks in itertools.zip_longest(*(source.chunks(key, part) for source in group)):

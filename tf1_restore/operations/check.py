@@ -125,7 +125,7 @@ def check(
 
 
 def _check(source: Source, key: str, meter: Meter) -> tuple[list[Finding], str | None]:
-    """The findings, and the path of a missing file that they name."""
+    """Checks one tensor. It gives the findings, and the path of a missing file that they name."""
     entry = source.index[key]
     counts = {FindingKind.NAN: 0, FindingKind.INFINITY: 0}
     try:

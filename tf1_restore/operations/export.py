@@ -59,9 +59,9 @@ def export(
     path = output_file(output, "weights.npz")
     extension, row = os.path.splitext(path)[1].lower(), format_of(path)
     if row is None or not row.writes:
-        endings = ", ".join(ending for ending, each in FORMATS.items() if each.writes)
+        extensions = ", ".join(name for name, each in FORMATS.items() if each.writes)
         raise UsageError(
-            f"{path} must end in one of {endings}. To write a checkpoint, use rewrite."
+            f"{path} must end in one of {extensions}. To write a checkpoint, use rewrite."
         )
     objection, write = row.module().objection, row.module().write
     opened = _as_exported(open_source(source), parse_options(options, EXPORT_OPTIONS))
@@ -81,6 +81,7 @@ def export(
 
 
 def _as_exported(source: Source, options: Options) -> Source:
+    """Gives the source as the file will hold it: filtered, renamed and transposed."""
     # An object-based key says nothing to PyTorch, so there a tensor goes by its variable's name.
     to_torch = options.settings["layout"] == "torch"
     catalog = catalog_for_filters(source, options)

@@ -51,6 +51,7 @@ def plan_restore(
 
 
 def _target(target: StoredSource) -> tuple[Index, Callable[[], Structure]]:
+    """Gives the variables of the model that a target stands for, and a way to get its layers."""
     path = files.absolute(target) if isinstance(target, (str, bytes, os.PathLike)) else None
     if path and is_graph_file(path) and not GraphFile(path, None).is_saved_model:
         index, structure = _graph_target(path)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Callable, Iterator, Mapping
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from tf1_restore.core.errors import UsageError
 from tf1_restore.core.index import Shape
 from tf1_restore.core.wording import printable, shape_text
 from tf1_restore.operations.arguments.accepting import selected_keys
-from tf1_restore.operations.streaming.picking import Pick
+from tf1_restore.operations.streaming.picking import NumpyIndex, Pick
 from tf1_restore.operations.streaming.scheduling import reading
 from tf1_restore.storage.opening import StoredSource, open_source
 from tf1_restore.storage.source import Source
@@ -20,6 +20,8 @@ from tf1_restore.storage.tensors.dtypes import raw_code
 from tf1_restore.storage.tensors.slices import CHUNK_ELEMENTS
 
 if TYPE_CHECKING:
+    from types import EllipsisType
+
     from typing_extensions import Unpack
 
     from tf1_restore.core.options import FilterKeywords
@@ -112,7 +114,10 @@ def summaries(
     filters: Mapping[str, object],
     edge: Callable[[int], int] | None = None,
 ) -> Iterator[tuple[Summary, bool]]:
-    """Each with whether it is abridged, which leaves `edge(rank)` values at an axis's ends."""
+    """Gives each tensor's `Summary`, and whether its values are abridged.
+
+    With `edge`, a large tensor keeps only `edge(rank)` values at each end of an axis.
+    """
     opened = open_source(source)
     keys, index = selected_keys(opened, filters), _parse_slice(part or "...")
     for key in keys:
@@ -131,21 +136,24 @@ def summaries(
     return each()
 
 
-def _parse_slice(text: str) -> tuple[Any, ...]:
-    axes: list[Any] = []
+def _parse_slice(text: str) -> NumpyIndex:
+    """Parses a slice such as "0, :3" into a NumPy index that has an ellipsis."""
+    axes: list[int | slice | EllipsisType] = []
     for item in re.sub(r"\s", "", text).strip("[]").rstrip(",").split(","):
         found = _AXIS.fullmatch(item)
-        if item != "..." and not (found and item):
+        if item == "...":
+            axes.append(...)
+        elif not (found and item):
             raise UsageError(f"{text!r} is not a slice. Write it as in NumPy: '0, :3, ...'.")
-        bounds = (
-            [None if bound is None else int(bound) for bound in found.groups()] if found else []
-        )
-        axes.append(... if not found else slice(*bounds) if ":" in item else bounds[0])
+        elif ":" in item:
+            axes.append(slice(*(None if bound is None else int(bound) for bound in found.groups())))
+        else:
+            axes.append(int(item))
     return tuple(axes) if ... in axes else (*axes, ...)
 
 
 def _summary(
-    source: Source, key: str, index: tuple[Any, ...], edge: Callable[[int], int] | None
+    source: Source, key: str, index: NumpyIndex, edge: Callable[[int], int] | None
 ) -> tuple[Summary, bool]:
     entry = source.index[key]
     if not raw_code(entry.dtype):
@@ -163,7 +171,7 @@ def _summary(
 
 
 def _statistics(runs: Callable[[], Iterator[np.ndarray]]) -> Statistics:
-    """In two passes, because the histogram needs the range."""
+    """Computes the statistics of the chunks, in two passes since the histogram needs the range."""
     zeros = nan = total = count = 0
     ends = []
     for run in runs():
@@ -193,6 +201,7 @@ def _statistics(runs: Callable[[], Iterator[np.ndarray]]) -> Statistics:
 
 
 def _finite(run: np.ndarray) -> np.ndarray:
+    """Gives the finite values, with each complex one as its magnitude."""
     is_finite = np.isfinite(run)
     finite = run if is_finite.all() else run[is_finite]
     return np.abs(finite) if finite.dtype.kind == "c" else finite

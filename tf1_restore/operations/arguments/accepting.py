@@ -1,4 +1,4 @@
-"""Raises a plan's problems and logs its warnings, also for a filter with no second side."""
+"""Turns what planning found into errors and warnings, for a plan or for a plain selection."""
 
 from __future__ import annotations
 
@@ -29,6 +29,7 @@ def accept(plan: Plan) -> Plan:
 
 
 def accept_findings(label: str, findings: Findings) -> None:
+    """Does the same for a job that has no plan of its own. `label` names its source."""
     problems, warnings = tuple(findings.problems), tuple(findings.warnings)
     accept(Plan(Action.SELECT, (label,), problems=problems, warnings=warnings))
 
@@ -36,7 +37,10 @@ def accept_findings(label: str, findings: Findings) -> None:
 def select(
     label: str, catalog: Catalog, options: Options, elsewhere: Callable[[], Catalog] | None = None
 ) -> list[str]:
-    """The names that the filters take, in the catalog's order."""
+    """Gives the names that the filters take, in the catalog's order. It is an error if none is.
+
+    `elsewhere` gives a wider catalog, in which an exclude may match instead.
+    """
     findings = Findings(options)
     dropped = left_out(catalog, findings, elsewhere=elsewhere)
     names = [name for name in catalog.entries if name not in dropped]
@@ -48,6 +52,7 @@ def select(
 
 
 def selected_keys(source: Source, filters: Mapping[str, object]) -> list[str]:
+    """Gives the source's keys that a call's filter keywords take, in natural order."""
     options = parse_options(filters, FILTERS)
     catalog = catalog_for_filters(source, options)
     return [catalog.keys[name] for name in selected_in_order(source, catalog, options)]

@@ -19,14 +19,14 @@ _MAX_GRAPH_BYTES = 4 << 20
 
 
 def catalog_for_filters(source: Source, options: Options, literal: bool = False) -> Catalog:
-    """Looks beyond the index only if a filter goes by roles."""
+    """Gives a catalog to filter by. It reads beyond the index only for `roles`."""
     if options.roles:
         return catalog_with_roles(source, literal)
     return Catalog(source.index, literal=literal)
 
 
 def catalog_with_roles(source: Source, literal: bool = False) -> Catalog:
-    """Asks the graph beside the source only where the names leave a doubt."""
+    """Gives a catalog with each tensor's role. It reads the graph only if names leave a doubt."""
     if OBJECT_GRAPH_KEY in source.index:
         return Catalog(_settled_by_variable_names(source), literal=literal)
     catalog = Catalog(source.index, literal=literal)
@@ -37,7 +37,7 @@ def catalog_with_roles(source: Source, literal: bool = False) -> Catalog:
 
 
 def _settled_by_variable_names(source: Source) -> Index:
-    """An object-based key takes the role that a restore gives to its variable."""
+    """Gives each object-based key the role that a restore gives to its variable."""
     try:
         named = Catalog(source.planning_index(), by_alias=True)
     except CheckpointError:  # the names lie in a data file, and a listing needs none
@@ -60,6 +60,7 @@ def _has_a_small_graph(source: Source) -> bool:
 
 
 def marked_by_graph(source: Source) -> Index | None:
+    """Gives the index with what the graph beside the source says, or None without a graph."""
     from tf1_restore.storage.graphs.variables import with_graph_hints  # `ls` starts sooner
 
     return with_graph_hints(source)

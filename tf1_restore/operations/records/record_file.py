@@ -20,6 +20,8 @@ _MAX_BYTES = 1 << 30  # a vocabulary's runs are in it
 
 
 class Record(NamedTuple):
+    """What is read back from a record: the plan, and a fingerprint of each of its sources."""
+
     plan: Plan
     fingerprints: list[str | None]  # None for a source that is no file
 
@@ -31,7 +33,7 @@ def begins_as_json(path: str) -> bool:
 
 
 def begins_as_a_plan(path: str) -> bool:
-    """Without reading all of what may be a large file of some other kind."""
+    """Says whether a file may be a plan, without reading all of what may be a large file."""
     with files.File(path) as file:
         return b"format_version" in file.head().replace(b"\0", b"")
 
@@ -52,7 +54,10 @@ def read_record(path: str) -> Record:
 
 
 def fingerprint(source: Source) -> str:
-    """It does not depend on the path. Only a format that holds no checksums is read for it."""
+    """Gives a hash of a source's names, shapes and values, which does not depend on its path.
+
+    The values are read only if the format holds no checksums of them.
+    """
     digest = hashlib.sha256()
     for name, entry in sorted(source.index.items()):
         checksums = source.held_checksums(name) or _computed(source, name)

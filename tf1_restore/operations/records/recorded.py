@@ -24,7 +24,10 @@ from tf1_restore.storage.tensors.slices import Box
 
 
 class Recorded(Source):
-    """Only the names that were passed to `open_for` can be read."""
+    """Gives the values that a recorded restore gave, by reading its sources again.
+
+    Only the names that were passed to `open_for` can be read.
+    """
 
     def __init__(self, path: str) -> None:
         self.prefix, self.paths = path, [path]
@@ -36,11 +39,11 @@ class Recorded(Source):
             row.name: Entry(row.shape, row.dtype, Hints(role=row.role, settled_role=row.role))
             for row in self._plan.assignments
         }
-        self._homes: dict[str, Source] = {}
+        self._source_of: dict[str, Source] = {}
 
     @staticmethod
     def at(source: object) -> Recorded | None:
-        """None for any other kind of source."""
+        """Opens the source as a record, or gives None if it is none."""
         if not isinstance(source, (str, bytes, os.PathLike)):
             return None
         path = files.absolute(source)
@@ -48,7 +51,7 @@ class Recorded(Source):
         return Recorded(path) if is_record else None
 
     def open_for(self, keys: Mapping[str, str], other: Source) -> None:
-        """`keys` gives each name's key in `other`.
+        """Opens the sources of the names to compare. `keys` gives each name's key in `other`.
 
         Elements that the restore left fresh are taken from there, so that they never differ.
         """
@@ -70,7 +73,7 @@ class Recorded(Source):
             )
         for number, rows in by_source.items():
             converted = Converted(self._unchanged_source(number, rows), rows, fresh)
-            self._homes.update(dict.fromkeys(converted.index, converted))
+            self._source_of.update(dict.fromkeys(converted.index, converted))
 
     def _unchanged_source(self, number: int, rows: list[Assignment]) -> Source:
         label, recorded = self._plan.sources[number], self._fingerprints[number]
@@ -95,7 +98,7 @@ class Recorded(Source):
         return source
 
     def read(self, name: str) -> np.ndarray:
-        return self._homes[name].read(name)
+        return self._source_of[name].read(name)
 
     def chunks(self, name: str, part: Box | None = None) -> Iterator[np.ndarray]:
-        return self._homes[name].chunks(name, part)
+        return self._source_of[name].chunks(name, part)

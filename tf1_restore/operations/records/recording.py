@@ -27,10 +27,14 @@ _log = logging.getLogger("tf1_restore")
 
 
 class Recorder:
+    """Writes the record of a restore.
+
+    It is made before the restore, and raises then if the path holds some other file.
+    """
+
     def __init__(
         self, path: Path, plan: Plan, parts: Sequence[tuple[Source, Options]], tensorflow: str
     ) -> None:
-        """Raises now what would otherwise come to light only after the restore."""
         self._path, self._plan, self._parts = output_file(path, "restore.json"), plan, parts
         self._tensorflow = tensorflow
         self._earlier()
@@ -69,6 +73,7 @@ class Recorder:
                 self._keep_earlier()
 
     def _earlier(self) -> Record | None:
+        """Gives the record that is at the path already, if there is one."""
         try:
             return read_record(self._path) if files.is_file(self._path) else None
         except files.UnavailableError:
@@ -79,7 +84,7 @@ class Recorder:
             ) from None
 
     def _goes_on_from(self, earlier: Record) -> bool:
-        """Whether the source is now a checkpoint that the run wrote beside its record."""
+        """Says whether the source is now a checkpoint that the run wrote beside its record."""
 
         def lie_beside(sources: Iterable[str]) -> list[bool]:
             return [files.split(each)[0] == files.split(self._path)[0] for each in sources]
@@ -87,6 +92,7 @@ class Recorder:
         return all(lie_beside(self._plan.sources)) and not any(lie_beside(earlier.plan.sources))
 
     def _keep_earlier(self) -> None:
+        """Copies the record of another restore to the first free path of `PATH.1`, `PATH.2`, ..."""
         names = (f"{self._path}.{number}" for number in itertools.count(1))
         kept = next(name for name in names if not files.is_file(name))
         with inputs.job(), files.File(self._path) as file, new_file(kept, False) as stream:
@@ -95,7 +101,7 @@ class Recorder:
 
 
 def _as_typed(value: object) -> object:
-    """For an option's value that JSON cannot hold as it is."""
+    """Turns an option's value that JSON cannot hold into what the user would have written."""
     if isinstance(value, Pattern):
         return value.text
     if isinstance(value, (bytes, os.PathLike)):

@@ -12,7 +12,10 @@ from tf1_restore.storage.tensors.dtypes import needs_ml_dtypes, raw_code
 
 
 def cast(raw: np.ndarray, old: str, new: str, name: str) -> np.ndarray:
-    """A float may be rounded to a narrower float. Any other change of value is an error."""
+    """Converts the raw array of the tensor `name` from the dtype `old` to `new`.
+
+    A float may be rounded to a narrower float. Any other change of value is an error.
+    """
     if old == new:
         return raw
     values = numbers(raw, old).reshape(-1)

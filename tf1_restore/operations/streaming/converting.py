@@ -16,11 +16,15 @@ from tf1_restore.storage.tensors.slices import Box
 
 
 def keeps_some(assignment: Assignment) -> bool:
+    """Says whether the variable may keep some of its own elements."""
     return any(step.kind in (StepKind.OVERLAP, StepKind.VOCABULARY) for step in assignment.steps)
 
 
 def convert(raw: np.ndarray, assignment: Assignment, fresh: np.ndarray | None) -> np.ndarray:
-    """`fresh` has the values to keep where the source has none. Neither input is changed."""
+    """Turns a source's raw array into its variable's value. Neither input is changed.
+
+    `fresh` has the values to keep where the source has none.
+    """
     dtype = assignment.dtype
     value = cast(raw, assignment.source_dtype, dtype, assignment.key)
     for step in assignment.steps:
@@ -44,7 +48,7 @@ def convert(raw: np.ndarray, assignment: Assignment, fresh: np.ndarray | None) -
 
 
 class Converted(Source):
-    """Another source, as the assignments would deliver it."""
+    """Shows a source as these assignments would deliver it: renamed, cast and reshaped."""
 
     def __init__(
         self,
@@ -92,7 +96,10 @@ def _move_tokens(old: np.ndarray, step: Step, new: np.ndarray) -> np.ndarray:
 
 
 def _spread_channels(kernel: np.ndarray, count: int) -> np.ndarray:
-    """The sum over input channels stays, so an image with equal channels gets the same response."""
+    """Adapts a kernel to `count` input channels.
+
+    The sum over them stays, so an image with equal channels gets the same response.
+    """
     old_count = kernel.shape[-2]
     if count < old_count:
         return np.stack([kernel[..., c::count, :].sum(axis=-2) for c in range(count)], axis=-2)

@@ -17,6 +17,7 @@ Group = Sequence[Assignment]
 
 
 def grouped(assignments: Sequence[Assignment]) -> list[Group]:
+    """Groups the assignments by the tensor that they take, so that each is read once."""
     groups: dict[tuple[int, str], list[Assignment]] = {}
     for assignment in assignments:
         groups.setdefault((assignment.source, assignment.key), []).append(assignment)
@@ -24,7 +25,7 @@ def grouped(assignments: Sequence[Assignment]) -> list[Group]:
 
 
 def keeping_some(assignments: Sequence[Assignment]) -> list[Assignment]:
-    """Those that keep some of the variable's own values."""
+    """Gives the assignments that keep some of the variable's own values."""
     return [item for item in assignments if not item.seeded_from and keeps_some(item)]
 
 
@@ -35,7 +36,10 @@ def size_of(sources: Sequence[Source], group: Group) -> int:
 def loaded(
     sources: Sequence[Source], groups: Sequence[Group], fresh: Mapping[str, np.ndarray]
 ) -> Iterator[tuple[str, np.ndarray]]:
-    """`fresh` has the own values of the variables that keep some."""
+    """Gives each assignment's name with its converted value, in any order.
+
+    `fresh` has the own values of the variables that keep some.
+    """
     fetched: dict[tuple[int, str], np.ndarray] = {}
     for number, source in enumerate(sources):
         keys = [group[0].key for group in groups if group[0].source == number]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from typing import Any, Iterator, Sequence
+from typing import TYPE_CHECKING, Iterator, Sequence
 
 import numpy as np
 
@@ -12,16 +12,30 @@ from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.arrays import numbers
 from tf1_restore.storage.tensors.slices import box_shape, chunk_boxes, whole
 
+if TYPE_CHECKING:
+    from types import EllipsisType
+
+    from typing_extensions import TypeAlias
+
+NumpyIndex: TypeAlias = "tuple[int | slice | EllipsisType, ...]"
+
 
 class Pick:
-    def __init__(self, source: Source, key: str, index: Sequence[Any]) -> None:
-        """`index` is NumPy's, of integers, slices and one ellipsis."""
+    """The elements of a stored tensor that an index takes. The index has one ellipsis.
+
+    Attributes:
+        rank: How many axes the result has.
+        size: How many elements it has.
+    """
+
+    def __init__(self, source: Source, key: str, index: NumpyIndex) -> None:
         self._source, self._key, self._entry = source, key, source.index[key]
         shape, at = self._entry.shape, index.index(...)
-        spelt = [*index[:at], *[slice(None)] * (len(shape) + 1 - len(index)), *index[at + 1 :]]
+        items = [item for item in index if isinstance(item, (int, slice))]
+        items[at:at] = [slice(None)] * (len(shape) - len(items))
         self._axes: list[range] = []  # each ascending, as the file is
-        self._finish: list[Any] = []
-        for size, item in zip(shape, spelt):
+        self._finish: list[int | slice] = []  # then drops and reverses axes as the index asks
+        for size, item in zip(shape, items):
             taken = range(size)[item]
             if isinstance(taken, int):
                 self._axes.append(range(taken, taken + 1))
@@ -34,7 +48,7 @@ class Pick:
         self.size = element_count(_shape(self._axes))
 
     def values(self, edge: int | None = None) -> np.ndarray:
-        """With `edge`, a long axis keeps that many at each end, and one between them."""
+        """Gives the elements. With `edge`, a long axis keeps that many at each end, plus one."""
         axes: list[Sequence[int]] = list(self._axes)
         if edge:
             axes = [[*a[: edge + 1], *a[-edge:]] if len(a) > 2 * edge + 1 else a for a in axes]
@@ -47,11 +61,14 @@ class Pick:
         return values[(*self._finish, ...)]
 
     def runs(self) -> Iterator[np.ndarray]:
-        """Flat, and in the file's order."""
+        """Gives the elements in flat chunks, in the file's order."""
         return (block.reshape(-1) for _, block in self._blocks(self._axes))
 
-    def _blocks(self, axes: Sequence[Sequence[int]]) -> Iterator[tuple[Any, np.ndarray]]:
-        """The whole tensor is read, because only all of it has a checksum."""
+    def _blocks(self, axes: Sequence[Sequence[int]]) -> Iterator[tuple[NumpyIndex, np.ndarray]]:
+        """Gives what each chunk holds of these positions, with its place in the result.
+
+        The whole tensor is read, because only all of it has a checksum.
+        """
         boxes = chunk_boxes(whole(self._entry.shape))
         for chunk in self._source.chunks(self._key):
             box = next(boxes)
@@ -67,6 +84,7 @@ def _shape(axes: Sequence[Sequence[int]]) -> Shape:
 
 
 def _from(origin: int, positions: Sequence[int]) -> slice | list[int]:
+    """Gives an index for these positions in a chunk that begins at `origin`."""
     if not positions:
         return slice(0)
     if isinstance(positions, range):

@@ -9,6 +9,8 @@ _Chunk = TypeVar("_Chunk")
 
 
 class Meter:
+    """Counts the bytes of a job, and reports each step to `progress` unless that is None."""
+
     def __init__(self, progress: Progress, total: int) -> None:
         self._progress, self._total, self._done = progress, total, 0
 

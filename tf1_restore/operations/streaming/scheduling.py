@@ -20,16 +20,16 @@ _WORTH_A_THREAD = 1 << 18  # bytes; on less, threads only contend for the interp
 
 
 def reading(tensors: Iterable[_Tensor]) -> ContextManager[None]:
-    """For a caller that reads them in an order of its own."""
+    """Encloses reads of these tensors in the caller's own order, so that a URL is read ahead."""
     return expecting(_remote_extents(tensors))
 
 
 def run_reads(
     work: Callable[[int], _Result], jobs: Sequence[Sequence[_Tensor]]
 ) -> Iterator[tuple[int, _Result]]:
-    """Each job's number with its result, in any order. A job lists the tensors that it reads.
+    """Calls `work` with each job's number, and gives the numbers with the results, in any order.
 
-    The first error stops what has not begun.
+    A job lists the tensors that it reads. The first error stops what has not begun.
     """
     extents = [_remote_extents(tensors) for tensors in jobs]
     if any(extents):

@@ -39,11 +39,11 @@ def check_writable(plan: Plan, sources: Sequence[Source], link: bool) -> None:
 
 
 def why_not_link(plan: Plan, bundle: Source, prefix: str) -> str:
-    """What links to the data files would give away; empty if nothing."""
+    """Says what hard links to the data files would give away, or gives "" if nothing."""
     if not _takes_every_byte(plan, bundle):
         return "a link would also hold bytes that are left out"
-    linked = [bundle.prefix + tail for tail in data_tails(bundle.shard_count)]
-    if would_open_up(linked, [prefix + tail for tail in tails_at(prefix)]):
+    linked = [bundle.prefix + suffix for suffix in data_tails(bundle.shard_count)]
+    if would_open_up(linked, [prefix + suffix for suffix in tails_at(prefix)]):
         return "a link would be more readable than the checkpoint that it replaces"
     return ""
 
@@ -54,10 +54,10 @@ def _takes_every_byte(plan: Plan, bundle: Source) -> bool:
     for shard, offset, size in sorted((piece.shard, piece.offset, piece.size) for piece in pieces):
         if offset <= ends[shard]:
             ends[shard] = max(ends[shard], offset + size)
-    for tail, end in zip(data_tails(bundle.shard_count), ends):
-        if not files.is_file(bundle.prefix + tail):
+    for suffix, end in zip(data_tails(bundle.shard_count), ends):
+        if not files.is_file(bundle.prefix + suffix):
             return False
-        with files.File(bundle.prefix + tail) as file:
+        with files.File(bundle.prefix + suffix) as file:
             if file.size > end:
                 return False
     return True
@@ -71,6 +71,7 @@ def write_plan(
     link: bool,
     progress: Progress,
 ) -> None:
+    """Writes the planned tensors, or with `link` only an index for the first source's data."""
     items = require_sound(plan).assignments
     first = sources[0]
     with output:
@@ -90,7 +91,7 @@ def write_plan(
 
 
 def new_pieces(name: str, entry: Entry, slices: Sequence[Box]) -> list[Piece]:
-    """The pieces of a tensor that is yet to be written."""
+    """Gives the pieces of a tensor that is yet to be written."""
     boxes: list[tuple[Box | None, Box]] = [(box, resolved(box, entry.shape)) for box in slices]
     return [
         Piece(name, entry.dtype, stored, box, 0, 0, 0, 0)
@@ -99,12 +100,14 @@ def new_pieces(name: str, entry: Entry, slices: Sequence[Box]) -> list[Piece]:
 
 
 def _as_stored(item: Assignment, source: Source) -> bool:
+    """Says whether the stored bytes can be copied without being decoded."""
     return item.verbatim and source.shard_count > 0 and source.byte_order == "<"
 
 
 def write_assignment(
     item: Assignment, source: Source, data: DataWriter, meter: Meter
 ) -> Iterator[Piece]:
+    """Writes one tensor to the data file, and gives its pieces for the index."""
     if _as_stored(item, source):
         for piece in source.pieces(item.key):
             yield data.copy(piece, meter.counting(source.stored_bytes(piece)))

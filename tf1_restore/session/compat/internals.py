@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import importlib
 import weakref
-from typing import Any, Callable, Mapping, Sequence
+from typing import Any, Callable, ContextManager, Mapping, Sequence, cast
 
-from tf1_restore.core.argument_types import TensorLike
+from tf1_restore.core.argument_types import Named, Operation, Session, Tensor, TensorLike
 from tf1_restore.session.compat.tensorflow_v1 import BaseVariable, tf
 
 _MAX_CACHED_RUNS = 64
@@ -23,13 +23,13 @@ def _module(name: str) -> Any:
     return importlib.import_module(f"tensorflow.{name}")
 
 
-def slice_info(variable: Any) -> Any:
-    """Where a part lies in its partitioned variable; None for any other variable."""
+def slice_info(variable: object) -> Any:
+    """Gives the `SaveSliceInfo` that says where a partition lies, or None for a whole variable."""
     return getattr(components(variable)[0], "_save_slice_info", None)
 
 
-def components(variable: Any) -> list[Any]:
-    """The plain variables inside the wrappers of strategies and of mixed precision."""
+def components(variable: object) -> list[Any]:
+    """Gives the plain variables inside the wrappers of strategies and of mixed precision."""
     # Wrappers pass unknown attributes on to what they wrap, so this looks at their own alone.
     own = getattr(variable, "__dict__", {})
     wrapped = own.get("_values") if "_distribute_strategy" in own else None
@@ -39,8 +39,8 @@ def components(variable: Any) -> list[Any]:
     return [plain for each in inner for plain in components(each)] or [variable]
 
 
-def replicating_strategy(variable: Any) -> Any:
-    """The strategy that gives each replica a copy of the variable; None if there is none."""
+def replicating_strategy(variable: object) -> Any:
+    """Gives the strategy under which each replica has a copy of the variable, or None."""
     own = vars(variable)
     if isinstance(own.get("_variable"), BaseVariable):
         return replicating_strategy(own["_variable"])
@@ -48,13 +48,13 @@ def replicating_strategy(variable: Any) -> Any:
 
 
 def saveable(variable: Any, key: str) -> Any:
-    """A replicated variable as a Saver takes it under another name. Needs its strategy's scope."""
+    """Wraps a replicated variable so that a Saver reads `key` into it. Call it in its scope."""
     (factory,) = variable._gather_saveables_for_checkpoint().values()
     return factory(name=key)
 
 
-def resource_variable(initializer: Any, read: Any, **fields: object) -> Any:
-    """A variable for ops that are in the graph already. `fields` are of its `VariableDef`."""
+def resource_variable(initializer: Operation, read: Operation, **fields: object) -> Any:
+    """Makes a variable of ops that are in the graph already. `fields` go to its `VariableDef`."""
     description = new_message(
         "VariableDef",
         variable_name=read.inputs[0].name,
@@ -63,34 +63,37 @@ def resource_variable(initializer: Any, read: Any, **fields: object) -> Any:
         is_resource=True,
         **fields,
     )
-    with read.graph.as_default():
+    with read.outputs[0].graph.as_default():
         module = _module("python.ops.resource_variable_ops")
         return module.ResourceVariable.from_proto(description)
 
 
-def is_eager(variable: Any) -> bool:
+def is_eager(variable: object) -> bool:
     return not getattr(components(variable)[0], "_in_graph_mode", True)
 
 
-def declares_inputs(model: Any) -> bool:
-    """On 1.15 a subclassed Keras model has `inputs` too, left over from an earlier trace."""
+def declares_inputs(model: object) -> bool:
+    """Says whether a Keras model was built from its inputs, and is not subclassed.
+
+    On 1.15 a subclassed model has `inputs` too, left over from an earlier trace.
+    """
     return bool(getattr(model, "inputs", None)) and getattr(model, "_is_graph_network", True)
 
 
-def eagerly() -> Any:
-    """A context in which eager variables can be used, even inside `with graph.as_default()`."""
+def eagerly() -> ContextManager[None]:
+    """Gives a context in which eager variables can be used, even inside a default graph."""
     return _module("python.eager.context").eager_mode()
 
 
-def raw_session(session: Any) -> Any:
-    """The session inside a MonitoredSession, whose runs call no hooks; None for a non-session."""
+def raw_session(session: object) -> Session | None:
+    """Gives the session inside a MonitoredSession, whose runs call no hooks, or None if none."""
     while session is not None and not isinstance(session, (tf.Session, tf.InteractiveSession)):
         session = getattr(session, "_sess", None)
-    return session
+    return cast("Session | None", session)
 
 
 def server_address(session: Any) -> str:
-    """Of a raw session. It is empty for one that runs in this process."""
+    """Gives a raw session's target, which is empty if it runs in this process."""
     return session.sess_str
 
 
@@ -99,7 +102,7 @@ def is_closed(session: Any) -> bool:
 
 
 def before_each_run(
-    session: Any, see: Callable[[Sequence[Any], Sequence[Any]], None] | None
+    session: Any, see: Callable[[Sequence[Operation], Sequence[Tensor]], None] | None
 ) -> None:
     """Shows `see` the wanted ops and the fed tensors of each step of this session. None ends that.
 
@@ -130,9 +133,12 @@ def before_each_run(
 
 
 def runner(
-    session: Any, feeds: Sequence[Any], targets: Sequence[Any], fetches: Sequence[Any] = ()
+    session: Session,
+    feeds: Sequence[Named],
+    targets: Sequence[Named],
+    fetches: Sequence[Named] = (),
 ) -> Callable[..., Any]:
-    """A function of the fed arrays that runs the target ops, and gives a list of the fetches.
+    """Compiles a function of the fed arrays that runs the targets, and returns the fetches.
 
     Unlike `session.run` it can feed a tensor marked unfeedable, and a value whose shape is not
     the tensor's static shape. It checks nothing, so the plan must have. A fetched array may be
@@ -150,9 +156,9 @@ def runner(
 
 
 class _WeakSession:
-    """A compiled run that held its session would keep it, and its memory, alive in a cycle."""
+    """Stands in for the session of a cached run, which a cycle would otherwise keep alive."""
 
-    def __init__(self, session: Any) -> None:
+    def __init__(self, session: Session) -> None:
         self._find = weakref.ref(session)
 
     def __getattr__(self, name: str) -> Any:
@@ -181,7 +187,7 @@ def _compile(
 
 
 def op_definition(op_type: str) -> Any:
-    """The OpDef; None if this TensorFlow lacks the op."""
+    """Gives the `OpDef`, or None if this TensorFlow lacks the op."""
     registry = _module("python.framework.op_def_registry")
     if hasattr(registry, "get"):
         return registry.get(op_type)
@@ -203,11 +209,11 @@ def tensor_info(tensor: Any) -> Any:
 
 
 def python_call_token(function: Callable[..., object]) -> bytes:
-    """What a `PyFunc` node needs to call the function, for as long as the default graph lives."""
+    """Gives a token by which a `PyFunc` node calls the function while the default graph lives."""
     with _module("python.util.deprecation").silence():
         return bytes(tf.py_func(function, [], []).get_attr("token"))
 
 
 def new_message(kind: str, **fields: Any) -> Any:
-    """A message of TensorFlow's own, which unlike ours has every field."""
+    """Makes a message of TensorFlow's own, which unlike ours has every field."""
     return getattr(_module(_MESSAGE_MODULES[kind]), kind)(**fields)

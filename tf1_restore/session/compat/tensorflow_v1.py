@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import re
 import sys
+from types import ModuleType
 from typing import Any
 
 from tf1_restore.core.errors import MissingDependencyError
@@ -29,7 +30,7 @@ _OLDEST = (1, 14)
 
 
 def _causes(error: BaseException, unrelated: BaseException | None) -> str:
-    """First cause first: TensorFlow meets some failures with a fallback, which fails in turn."""
+    """Lists an error's causes from the first, since TensorFlow's fallbacks fail in turn."""
     text = f"{type(error).__name__}: {str(error).strip()}"
     earlier = error.__context__
     if earlier is None or earlier is unrelated or str(earlier) in text:
@@ -53,7 +54,7 @@ def _import(submodule: str = "") -> Any:
         ) from error
 
 
-def _check_version(package: Any) -> None:
+def _check_version(package: ModuleType) -> None:
     version = getattr(package, "__version__", None)
     if version is None:
         raise MissingDependencyError(
@@ -74,13 +75,13 @@ BaseVariable: Any = _import(".compat.v2").Variable
 
 
 def gist(error: Exception) -> str:
-    """The line of a TensorFlow error that says what went wrong."""
+    """Gives the line of a TensorFlow error that says what went wrong."""
     cause = _FRAMING.sub("", str(getattr(error, "message", error)), count=1)
     return cause.partition("\n")[0].strip()[:500] or type(error).__name__
 
 
 def unoptimized(config: Any) -> Any:
-    """For a graph that runs once or twice: folding its weights takes far longer than the runs."""
+    """Turns off a config's optimizers, which take far longer than one or two runs of a graph."""
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     config.graph_options.optimizer_options.opt_level = tf.OptimizerOptions.L0
     return config

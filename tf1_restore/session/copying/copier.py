@@ -1,4 +1,4 @@
-"""`Copier`."""
+"""`Copier`: a copy between live variables that is planned once and run often."""
 
 from __future__ import annotations
 
@@ -13,8 +13,7 @@ from tf1_restore.core.errors import Error, UsageError
 from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.wording import counted, first_few
 from tf1_restore.session.compat import internals
-from tf1_restore.session.copying.blending import blended, blending_dtype
-from tf1_restore.session.copying.copy_op import copy_op, obstacle
+from tf1_restore.session.copying.copy_op import blended, blending_dtype, copy_op, obstacle
 from tf1_restore.session.restore.from_sources import FromSources
 from tf1_restore.session.variables.model import listed
 from tf1_restore.session.variables.reading import (
@@ -107,6 +106,7 @@ class Copier:
         return f"<Copier: {self.plan!r}>"
 
     def _built_op(self) -> Callable[[], object] | None:
+        """Gives a function that copies with one op. If there can be none, it warns of that."""
         session, rows = self._sessions[1], self.plan.assignments
         (source,), target = self._transfer.sources, self._transfer.model
         assert isinstance(source, SessionSource)
@@ -126,7 +126,7 @@ class Copier:
         return internals.runner(session, (), [op])
 
     def _require_values(self) -> None:
-        """One op would set some variables before it failed on another."""
+        """Refuses variables without values: the op would set some before it failed on another."""
         rows = self.plan.assignments
         self._transfer.sources[0].check_available([row.key for row in rows])
         if self._tau:
@@ -135,6 +135,7 @@ class Copier:
             require_initialized(self._sessions[1], mixed, fix)
 
     def _blend(self, given: Iterable[tuple[str, np.ndarray]]) -> Iterator[tuple[str, np.ndarray]]:
+        """Blends the source's values with the target's live ones, in this process."""
         values, model = dict(given), self._transfer.model
         names = [name for name in values if blending_dtype(model[name].entry.dtype)]
         for name, old in zip(names, fetch(self._sessions[1], [model[name] for name in names])):
@@ -145,7 +146,7 @@ class Copier:
 
 
 def _checked(tau: object) -> float | None:
-    """None for a whole copy: with a `tau` of 1, a NaN in the target would otherwise stay."""
+    """Gives `tau`, or None for a whole copy. Blending by 1 would keep a NaN in the target."""
     if tau is None:
         return None
     if isinstance(tau, bool) or not isinstance(tau, numbers.Real) or not 0 < float(tau) <= 1:

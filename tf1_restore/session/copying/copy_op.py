@@ -1,21 +1,46 @@
-"""Builds one op that carries out a plan between variables of the same session."""
+"""Copies or blends the variables of one session with a single op, and blends arrays alike."""
 
 from __future__ import annotations
 
-from typing import Any, Mapping, Sequence
+from typing import Mapping, Sequence
 
-from tf1_restore.core.argument_types import Graph, Variable
+import numpy as np
+
+from tf1_restore.core.argument_types import Graph, Operation, Tensor, TensorLike, Variable
+from tf1_restore.core.index import is_float
 from tf1_restore.core.plan.rows import Assignment
+from tf1_restore.operations.streaming.casting import cast
 from tf1_restore.session.compat.tensorflow_v1 import tf
-from tf1_restore.session.copying.blending import blending_dtype
 from tf1_restore.session.variables.model import ModelVariable, building_in, dtype_of, is_variable
 from tf1_restore.session.variables.replicas import copies, pooling, primary
+from tf1_restore.storage.tensors.arrays import numbers
 
 _Model = Mapping[str, ModelVariable]
 
 
+def blending_dtype(dtype: str) -> str:
+    """Gives the dtype in which values are blended, or "" for those that are copied whole.
+
+    It has at least 32 bits, because in 16, `1 - tau` itself would be rounded.
+    """
+    if dtype == "float64" or "complex" in dtype:
+        return dtype
+    return "float32" if is_float(dtype) else ""
+
+
+def blended(old: np.ndarray, new: np.ndarray, tau: float, dtype: str, name: str) -> np.ndarray:
+    """Gives `(1 - tau) * old + tau * new` for raw arrays, as the op computes it."""
+    wide = blending_dtype(dtype)
+    if not wide:
+        return new
+    keep, take = np.array([1 - tau, tau], wide)
+    with np.errstate(all="ignore"):
+        mixed = keep * numbers(old, dtype).astype(wide) + take * numbers(new, dtype).astype(wide)
+    return cast(np.asarray(mixed), wide, dtype, name)
+
+
 def obstacle(row: Assignment, source: _Model, target: _Model) -> str:
-    """Why ops cannot do this assignment just as a restore would; empty if they can."""
+    """Says why ops cannot do an assignment just as a restore would, or gives "" if they can."""
     old, new = source[row.key], target[row.name]
     if not row.verbatim:
         return "is cast or reshaped"
@@ -30,7 +55,8 @@ def obstacle(row: Assignment, source: _Model, target: _Model) -> str:
 
 def copy_op(
     graph: Graph, rows: Sequence[Assignment], source: _Model, target: _Model, tau: float | None
-) -> Any:
+) -> Operation:
+    """Builds the op that carries out the assignments, blending by `tau` unless that is None."""
     pairs = []
     for row in rows:
         origins = {box: primary(part) for part, box in source[row.key].parts}
@@ -53,7 +79,8 @@ def copy_op(
         return tf.group(assigns, name="copy")
 
 
-def _value(origin: Variable) -> Any:
+def _value(origin: Variable) -> TensorLike:
+    """The source of a copy may be a tensor in place of a variable."""
     return origin.read_value() if is_variable(origin) else origin
 
 
@@ -61,7 +88,9 @@ def _is_ref(variable: Variable) -> bool:
     return bool(variable.dtype != variable.dtype.base_dtype)
 
 
-def _assign(variable: Variable, value: Any, is_from_a_ref: bool, tau: float | None) -> Any:
+def _assign(
+    variable: Variable, value: TensorLike, is_from_a_ref: bool, tau: float | None
+) -> Operation | Tensor:
     wide = blending_dtype(dtype_of(variable))
     if tau is not None and wide:
         old, new = (tf.cast(each, wide) for each in (variable.read_value(), value))

@@ -5,7 +5,9 @@ from __future__ import annotations
 import logging
 from dataclasses import replace
 from functools import partial
-from typing import Any, Mapping, Sequence
+from typing import Mapping, Sequence
+
+import numpy as np
 
 from tf1_restore.core.argument_types import Graph, Session, Variable
 from tf1_restore.core.index import ANY_SHAPE, Entry, Hints
@@ -32,7 +34,24 @@ _log = logging.getLogger("tf1_restore")
 
 
 class GraphLoading:
-    """The plan's names are the graph's own, without the scope that it was imported under."""
+    """Plans the restore of an imported graph, and carries it out.
+
+    The plan's names are the graph's own, without the scope that it was imported under.
+
+    Args:
+        repaired: The saved graph, whose saver says which key each variable and table has.
+        graph: The graph that it was imported into.
+        variables: The imported variables to restore.
+        scope_prefix: The scope of the import with its slash, or "".
+        source: The weights.
+        options: The user's options.
+        for_an_export: Whether `variables` are only those that an export needs. The export itself
+            then reports those that the source lacks.
+
+    Attributes:
+        plan: The plan, for variables and tables.
+        transfer: Carries out the variables' part of it.
+    """
 
     def __init__(
         self,
@@ -44,7 +63,6 @@ class GraphLoading:
         options: Options,
         for_an_export: bool = False,
     ) -> None:
-        """An export gives only the variables that it needs, and itself reports those that lack."""
         self._graph, self._prefix, self._source = graph, scope_prefix, source
         scoped = model_variables(graph, variables)
         everything = {name[len(scope_prefix) :]: variable for name, variable in scoped.items()}
@@ -90,6 +108,10 @@ class GraphLoading:
     def _keyed(
         self, everything: Mapping[str, ModelVariable], keys: Mapping[str, str]
     ) -> dict[str, ModelVariable]:
+        """Gives the variables that were saved, each with its key as an alias if that differs.
+
+        One that the graph's saver does not know counts too, if it is in the source by name.
+        """
         claimed = {bare(key) for key in keys.values()}
         unclaimed = {bare(key) for key in self._source.index} - claimed
         model = {}
@@ -102,6 +124,7 @@ class GraphLoading:
         return model
 
     def run(self, session: Session) -> None:
+        """Sets the planned variables and tables."""
         origins = self.plan.origins
         ready = [each for each in self._loaders if all(s.key in origins for s in each.inputs)]
         values = [[self._source.read(origins[s.key]) for s in each.inputs] for each in ready]
@@ -112,13 +135,14 @@ class GraphLoading:
 
         self.transfer.run(session, first=load_tables)
 
-    def _run_loader(self, session: Session, loader: Loader, arrays: Sequence[Any]) -> None:
+    def _run_loader(self, session: Session, loader: Loader, arrays: Sequence[np.ndarray]) -> None:
         feeds = [self._graph.get_tensor_by_name(self._prefix + s.tensor) for s in loader.inputs]
         op = self._graph.get_operation_by_name(self._prefix + loader.op)
         internals.runner(session, feeds, [op])(*map(feedable, arrays, (f.dtype for f in feeds)))
 
 
 def _with_unsaved(plan: Plan, unsaved: Mapping[str, ModelVariable]) -> Plan:
+    """Adds the variables that the graph's saver never saved to the plan, as omissions."""
     if not unsaved:
         return plan
     reason = Reason.NOT_SAVED

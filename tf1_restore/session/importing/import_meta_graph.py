@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Callable, Mapping
+from typing import TYPE_CHECKING, Callable, Mapping
 
 from tf1_restore.core.argument_types import Graph, Path, Session, Tags, TensorLike
 from tf1_restore.core.errors import UsageError
@@ -104,7 +104,7 @@ def import_meta_graph(
         scope = (scope or "").strip("/")
         prefix = f"{scope}/" if scope else ""
 
-        def make_input_map() -> dict[str, Any]:
+        def make_input_map() -> dict[str, TensorLike]:
             mapping = input_map() if callable(input_map) else input_map or {}
             try:
                 return {name: tf.convert_to_tensor(value) for name, value in mapping.items()}
@@ -134,6 +134,7 @@ def import_meta_graph(
 
 
 def _prepare_to_join(repaired: RepairedGraph, graph: Graph, prefix: str) -> None:
+    """Refuses names that the caller's graph has, and keeps the two models' state apart."""
     meta = repaired.meta
     if graph.finalized:
         raise UsageError("The graph is finalized. Import before the session is created.")

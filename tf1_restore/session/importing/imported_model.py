@@ -66,6 +66,7 @@ class ImportedModel:
         self._own_nodes = {prefix + node.name for node in repaired.meta.graph_def.node}
         self._session: Any = None
         self._loading: GraphLoading | None = None
+        # A SavedModel's init ops, and the paths of the assets that they are fed.
         self._startup: tuple[list[str], dict[str, str]] = ([], {})
         self._restores = self._initialize_rest = self._closed = False
 
@@ -212,12 +213,14 @@ class ImportedModel:
             )
 
     def _start(self, session: Session, restore: bool) -> None:
+        """Gives the model its values in a session, and then guards them as a `Restorer` does."""
         with unwatched(session):
             self._give_values(session, restore)
         if restore and self._loading:
             watch(session, self._loading.transfer.weights())
 
     def _give_values(self, session: Session, restore: bool) -> None:
+        """Restores, initializes the rest, and runs a SavedModel's init ops or fills the tables."""
         if restore and self._loading:
             self._loading.run(session)
         if self._initialize_rest:
@@ -240,6 +243,7 @@ class ImportedModel:
             ) from error
 
     def _own_name(self, name: str) -> str:
+        """Gives the name in the saved graph, for one that may have the import's scope too."""
         scoped = self._prefix + node_name(name) not in self._own_nodes
         return name[len(self._prefix) :] if scoped and name.startswith(self._prefix) else name
 

@@ -1,1 +1,1 @@
-"""Carries a plan out in a session, or in a training loop."""
+"""Carries a plan out in a session, or in a training loop. Begin with restorer.py."""

@@ -19,10 +19,14 @@ _log = logging.getLogger("tf1_restore")
 
 
 class ComparisonGate:
+    """Checks that a restored model computes what its sources did.
+
+    It is made before the restore, and raises then if a source has no graph or the sample is bad.
+    """
+
     def __init__(
         self, plan: Plan, sources: Sequence[Source], sample: Sample | None, spell: Spelling
     ) -> None:
-        """Raises now what would otherwise come to light only after the restore."""
         self._plan, self._sources = plan, sources
         self._sample, self._spell = read_sample(sample), spell
         # A source that gives only training state has no part in what the model computes.
@@ -40,6 +44,7 @@ class ComparisonGate:
                 raise UsageError(f"{error}\n{way_out} {spell('compare')}") from None
 
     def check(self, target: Source) -> None:
+        """Raises `Error` unless the target is shown to agree with each source."""
         plan, spell = self._plan, self._spell
         for number in self._compared:
             source = self._sources[number]

@@ -5,9 +5,9 @@ That is so on a parameter server, and for a huge ref variable, which copies what
 
 from __future__ import annotations
 
-from typing import Any, Callable, Mapping, Sequence
+from typing import Callable, Mapping, Sequence
 
-from tf1_restore.core.argument_types import Graph, Session, Variable
+from tf1_restore.core.argument_types import Graph, Operation, Session, Tensor, Variable
 from tf1_restore.core.errors import CheckpointError
 from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.plan.rows import Assignment
@@ -23,6 +23,7 @@ _HUGE_BYTES = 256 << 20
 
 
 def is_a_huge_ref(variable: ModelVariable) -> bool:
+    """Says whether this is a local ref variable whose copy in memory would matter."""
     parts = [part for part, _ in variable.parts]
     if byte_size(variable.entry) < _HUGE_BYTES * len(parts) or on_a_server(variable):
         return False
@@ -30,7 +31,13 @@ def is_a_huge_ref(variable: ModelVariable) -> bool:
 
 
 class DirectReads:
-    """Covers the assignments in `names`. The others must be fed."""
+    """The ops that read some of a plan's variables straight from their checkpoints.
+
+    It takes the variables for which `is_wanted` holds, as far as TensorFlow's op can read them.
+
+    Attributes:
+        names: The variables that it sets. The others must be fed.
+    """
 
     def __init__(
         self,
@@ -38,15 +45,16 @@ class DirectReads:
         plan: Plan,
         model: Mapping[str, ModelVariable],
         sources: Sequence[Source],
-        is_meant: Callable[[ModelVariable], bool],
+        is_wanted: Callable[[ModelVariable], bool],
     ) -> None:
         self.names: set[str] = set()
         self._keys: list[tuple[Source, str]] = []
-        self._feeds: dict[Source, tuple[Any, Any]] = {}
+        # For each checkpoint, the placeholders of its path and of its index's bytes.
+        self._feeds: dict[Source, tuple[Tensor, Tensor]] = {}
         groups: dict[tuple[Source, str], list[tuple[Assignment, Variable]]] = {}
         for assignment in plan.assignments:
             variable, source = model[assignment.name], sources[assignment.source]
-            if graph.finalized or not source.shard_count or not is_meant(variable):
+            if graph.finalized or not source.shard_count or not is_wanted(variable):
                 continue
             parts = [part for part, _ in variable.parts]
             as_stored = variable.entry.shape == assignment.shape and not pooling(parts[0])
@@ -59,7 +67,10 @@ class DirectReads:
             with building_in(graph):
                 self._assign_all = self._build(groups)
 
-    def _build(self, groups: Mapping[tuple[Source, str], list[tuple[Assignment, Variable]]]) -> Any:
+    def _build(
+        self, groups: Mapping[tuple[Source, str], list[tuple[Assignment, Variable]]]
+    ) -> Operation:
+        """Gives the op that assigns them all. Each group is what one host reads from one source."""
         reads, checks = [], []
         for (bundle, host), members in groups.items():
             # The path is fed, so that it does not end up in an exported graph.
@@ -78,7 +89,7 @@ class DirectReads:
                     reads.append((part, tf.ensure_shape(value, part.shape)))
                 # After the read, so that it also catches a checkpoint that was replaced during it.
                 with tf.control_dependencies(values):
-                    same = tf.equal(tf.io.read_file(path + ".index"), planned_index)
+                    same = tf.equal(tf.io.read_file(tf.add(path, ".index")), planned_index)
                 checks.append(tf.Assert(same, [f"{host} has another .index than the chief."]))
         assigns = []
         # No server assigns until every server has read and verified all of its part.
@@ -89,6 +100,7 @@ class DirectReads:
         return tf.group(*assigns)
 
     def run(self, session: Session, feed_option: str) -> None:
+        """Sets the variables. `feed_option` is `feed=True` as this user would write it."""
         feeds = {}
         for bundle, (path, planned_index) in self._feeds.items():
             feeds.update({path: bundle.prefix, planned_index: bundle.index_bytes()})
@@ -110,6 +122,7 @@ class DirectReads:
 
 
 def _host(variable: Variable) -> str:
+    """Gives the CPU of the task that holds the variable."""
     device = tf.DeviceSpec.from_string(variable.device)
     host = tf.DeviceSpec(device.job, device.replica, device.task, "CPU", 0)
     return str(host.to_string())

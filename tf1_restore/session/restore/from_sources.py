@@ -23,6 +23,22 @@ from tf1_restore.session.variables.reading import SessionSource, open_any
 
 
 class FromSources(Job):
+    """Opens the sources, and plans how the graph's variables take their tensors.
+
+    Args:
+        graph: The graph to restore into.
+        source: One source or a list of them.
+        variables: The variables to restore, or None for the global ones. A function chooses them
+            anew when the graph has grown, and their layers' statistics and moving averages then
+            come along.
+        options: The options that the sources share.
+        feed: Whether all values must go through this process.
+        target_session: The session to restore into, if it is known. It may be a source too.
+
+    Attributes:
+        parts: Each opened source, with its options.
+    """
+
     def __init__(
         self,
         graph: Graph,
@@ -33,11 +49,6 @@ class FromSources(Job):
         feed: bool,
         target_session: Session | None,
     ) -> None:
-        """`target_session`, where it is known, may be a source too.
-
-        A function in place of `variables` chooses them anew when the graph has grown, and their
-        layers' statistics and moving averages come along.
-        """
         super().__init__(graph, feed=feed)
         self._variables = variables
         named = list(variables) if isinstance(variables, Mapping) else []
@@ -62,6 +73,7 @@ class FromSources(Job):
             )
         if self._first_variables is None:
             self._first_variables = set(model)
+        # The source may lack a variable that was made after the first plan, such as a new head.
         optional = {name for name in model if name not in self._first_variables}
         everything = {} if chosen is None else model_variables(graph)
         structure = lru_cache(maxsize=None)(partial(live_structure, graph))
@@ -85,10 +97,12 @@ class FromSources(Job):
         self._adopt(plan, model, tables, [opened for opened, _ in self.parts])
 
     def _offered_tables(self) -> list[str]:
-        """The graph's keys of which a source has one, under whatever scope."""
+        """Gives the keys of the graph's tables that some source holds, under whatever scope."""
         keys = [] if isinstance(self._variables, Mapping) else saveable_keys(self.graph)
+        if not keys:
+            return []
         held: set[str] = set()
-        for (source, _), indexed in zip(self.parts, self._indexed) if keys else ():
+        for (source, _), indexed in zip(self.parts, self._indexed):
             held.update(last_word(bare(k)) for k, e in source.index.items() if e.dtype != "variant")
             if isinstance(source, SessionSource) and not indexed.is_target:
                 held.update(map(last_word, saveable_keys(source.session.graph)))

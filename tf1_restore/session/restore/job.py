@@ -1,4 +1,4 @@
-"""What a `Restorer` does when its session comes. This one has no source, and so does nothing."""
+"""The base of the jobs that a `Restorer` can have. A job plans, and keeps its plan up to date."""
 
 from __future__ import annotations
 
@@ -18,8 +18,19 @@ from tf1_restore.storage.source import Source
 
 
 class Job:
+    """Holds the plan for a graph, and what is needed to carry it out.
+
+    This class is the job of a run with no source, and restores nothing. `FromSources` and `Resume`
+    override `_plan`.
+
+    Attributes:
+        plan: The latest plan.
+        transfer: Carries out the variables' part of the plan. It is None without a source.
+        resumes_from: The checkpoint of the training directory, if the job is a resume.
+    """
+
     plan = Plan(Action.RESTORE, ())
-    transfer: Transfer | None = None  # the variables' part of the plan
+    transfer: Transfer | None = None
     resumes_from: str | None = None
 
     def __init__(self, graph: Graph, *, feed: bool = False) -> None:
@@ -27,14 +38,14 @@ class Job:
         self._planned_for: list[str] | None = None
 
     def refresh(self) -> None:
-        """Plans, unless a plan has passed for all the state that the graph now has."""
+        """Plans, or plans again if the graph has gained variables or tables since the last time."""
         state = [*(each.name for each in self.global_variables()), *saveable_keys(self.graph)]
         if state != self._planned_for:
             self._plan()
             self._planned_for = state
 
     def _plan(self) -> None:
-        """Ends in `_adopt`, or raises."""
+        """Makes a plan and passes it to `_adopt`, or raises `PlanError`."""
 
     def _adopt(
         self,
@@ -43,6 +54,7 @@ class Job:
         tables: SaveableLoading,
         sources: Sequence[Source],
     ) -> None:
+        """Makes this the job's plan. `model` has its variables, and `tables` all the rest."""
         rows = tuple(row for row in plan.assignments if row.name in model)
         self.transfer = Transfer(
             self.graph, replace(plan, assignments=rows), model, sources, feed=self._feed
@@ -61,9 +73,11 @@ class Job:
         return self.transfer
 
     def restored(self) -> list[Variable]:
+        """Gives the variables that the plan sets."""
         return self.transfer.variables(self.transfer.plan.assignments) if self.transfer else []
 
     def left_alone(self) -> list[Variable]:
+        """Gives the global variables that the plan does not set."""
         restored = {variable.name for variable in self.restored()}
         return [variable for variable in self.global_variables() if variable.name not in restored]
 

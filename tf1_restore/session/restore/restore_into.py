@@ -75,8 +75,8 @@ def restore_into(
     sources = [opened for opened, _ in parts]
     indexed = [index_source(opened, parsed) for opened, parsed in parts]
     plan = plan_restore(target.index, indexed, structure=target.own_structure)
-    lost = (p for each in indexed for p in _left_out(model, each, plan))
-    plan = accept(replace(plan, problems=plan.problems or tuple(dict.fromkeys(lost))))
+    problems = (p for each in indexed for p in _without_variables(model, each, plan))
+    plan = accept(replace(plan, problems=plan.problems or tuple(dict.fromkeys(problems))))
     gate = ComparisonGate(plan, sources, sample, PYTHON) if compare else None
     recorder = Recorder(record, plan, parts, tf.__version__) if record and is_chief([]) else None
     if gate:
@@ -93,8 +93,11 @@ def restore_into(
     return plan
 
 
-def _left_out(model: object, source: IndexedSource, plan: Plan) -> Iterator[Problem]:
-    """What the source holds for parts of the model that have no variables to restore into."""
+def _without_variables(model: object, source: IndexedSource, plan: Plan) -> Iterator[Problem]:
+    """Finds what the source holds for parts of the model that have no variables to restore into.
+
+    These are layers that are not built yet, and the optimizer.
+    """
     catalog, options, unused = source.catalog, source.options, set(plan.unused)
     unbuilt = [layer.name for layer in layers_of(model, internal_too=False) if not layer.built]
     wants_state = options.settings["training_state"] and getattr(model, "optimizer", None)
@@ -103,14 +106,14 @@ def _left_out(model: object, source: IndexedSource, plan: Plan) -> Iterator[Prob
     renaming = Renaming(catalog, Findings(options))
     renamed = renaming.catalog()
     unwanted = left_out(renamed, Findings(options))
-    spare = {
+    unused_roles = {
         new: renamed.classified[new].role
         for new, old in renaming.origin.items()
         if catalog.keys[old] in unused and new not in unwanted
     }
     segments = {
         segment
-        for name, role in spare.items()
+        for name, role in unused_roles.items()
         if role in PARAMETERS
         for segment in re.split("[/.]", f"{name}/{catalog.keys[renaming.origin[name]]}")
     }
@@ -120,7 +123,7 @@ def _left_out(model: object, source: IndexedSource, plan: Plan) -> Iterator[Prob
         message = f"These layers are not built, so they would get no weights: {first_few(names)}."
         fix = "Call the model once before the restore. If it does not use them, exclude them."
         yield Problem(ProblemKind.MISSING, message, fix, names)
-    if wants_state and Role.OPTIMIZER in spare.values():
+    if wants_state and Role.OPTIMIZER in unused_roles.values():
         message = "The optimizer's variables are no part of the model, so they cannot be restored."
         fix = (
             "Leave out training_state, and restore them by a call of their own, with a mapping "

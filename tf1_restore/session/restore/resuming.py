@@ -34,7 +34,10 @@ _log = logging.getLogger("tf1_restore")
 
 
 def checkpoint_in(train_dir: Path | None) -> Source | None:
-    """None if no run has saved there. Starting afresh over a damaged run would lose it."""
+    """Opens the checkpoint to resume from, or gives None if no run has saved there.
+
+    A damaged run is an error, because to start afresh over it would lose it.
+    """
     if train_dir is None or train_dir == "":
         return None
     directory = files.absolute(train_dir)
@@ -79,16 +82,16 @@ def mend_state_file(train_dir: Path, checkpoint: Source) -> None:
         return
     try:
         named = filter(None, named_checkpoints(path))
-        theirs = [each if files.is_url(each) else os.path.join(directory, each) for each in named]
+        listed = [each if files.is_url(each) else os.path.join(directory, each) for each in named]
     except CheckpointError:
-        theirs = []  # TensorFlow then finds nothing, and `init_fn` resumes
+        listed = []  # TensorFlow then finds nothing, and `init_fn` resumes
     text = files.read_whole(path, limits.MAX_STATE_FILE_BYTES)
     is_utf8 = text.decode("utf-8", "ignore").encode() == text  # TensorFlow fails on any other
-    if is_utf8 and all(_lies_in(directory, each) for each in theirs):
+    if is_utf8 and all(_lies_in(directory, each) for each in listed):
         return
     copies = (
         each if _lies_in(directory, each) else files.join(directory, files.split(each)[1])
-        for each in reversed(theirs)
+        for each in reversed(listed)
     )
     kept = [*filter(locating.at_prefix, copies), checkpoint.prefix]
     try:
@@ -102,12 +105,15 @@ def mend_state_file(train_dir: Path, checkpoint: Source) -> None:
 
 
 class Resume(Job):
-    """Takes all that the run saved. The user's options are about the source, and do not apply."""
+    """Plans to restore all that an earlier start of this run saved.
+
+    The user's options are about the source, and do not apply. The one exception is `by_names`, an
+    explicit `pair_by="names"`, which says that layers have not swapped their names.
+    """
 
     def __init__(
         self, graph: Graph, checkpoint: Source, spell: Spelling, *, feed: bool, by_names: bool
     ) -> None:
-        """`by_names` is an explicit `pair_by="names"`, which holds for a resume too."""
         super().__init__(graph, feed=feed)
         self._checkpoint = checkpoint
         self._options = Options(
@@ -143,6 +149,7 @@ class Resume(Job):
         self._adopt(plan, model, tables, [self._checkpoint])
 
     def _with_its_fix(self, problem: Problem) -> Problem:
+        """Replaces a problem's fix, which would offer options that a resume ignores."""
         fix = (
             "The run resumes from train_dir, so the model must match the checkpoint there. To go "
             "on from it with another model, give it as the source, with the options that say what "

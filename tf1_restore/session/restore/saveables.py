@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable, Container, Iterator, Sequence
+from typing import Callable, Container, Iterator, Sequence
 
-from tf1_restore.core.argument_types import Graph, Session
+from tf1_restore.core.argument_types import Graph, Operation, Session, Tensor
 from tf1_restore.core.errors import CheckpointError
 from tf1_restore.core.index import ANY_SHAPE, Entry, Hints
 from tf1_restore.core.plan.plan import Plan
@@ -20,7 +20,7 @@ from tf1_restore.storage.source import Source
 
 
 def saveable_keys(graph: Graph) -> list[str]:
-    """The keys under which a Saver stores this state."""
+    """Gives the keys under which a Saver stores this state."""
     keys = []
     for item in graph.get_collection(tf.GraphKeys.SAVEABLE_OBJECTS):
         if hasattr(item, "specs"):
@@ -32,7 +32,14 @@ def saveable_keys(graph: Graph) -> list[str]:
 
 
 class SaveableLoading:
-    """Loads some of these keys through a Saver's ops: in a finalized graph, an earlier one's."""
+    """Loads tables and iterators by feeding the restore ops of a Saver.
+
+    It builds that Saver. In a finalized graph it relies on one that is there already.
+
+    Args:
+        graph: The graph to restore into.
+        keys: Those of `saveable_keys` that planning may choose from.
+    """
 
     def __init__(self, graph: Graph, keys: Sequence[str]) -> None:
         self._keys = keys
@@ -44,7 +51,7 @@ class SaveableLoading:
         wanted = set(saveable_keys(graph)) if keys else set()
         ops = graph.get_operations() if wanted else ()
         # Of several Savers the last wins, and ours reads nothing else.
-        self._stored = {
+        self._stored: dict[str, Tensor] = {
             key: op.outputs[number]
             for op in ops
             for number, key in enumerate(_keys(op))
@@ -52,7 +59,7 @@ class SaveableLoading:
         }
 
     def index(self) -> dict[str, Entry]:
-        """The keys as the planner sees variables. An iterator's position is training state."""
+        """Describes the keys to planning as variables. An iterator's position is training state."""
         dtypes = {key: self._stored[key].dtype.name for key in self._keys if key in self._stored}
         return {
             key: Entry(
@@ -64,6 +71,7 @@ class SaveableLoading:
         }
 
     def problems(self, restored: Container[str]) -> Iterator[Problem]:
+        """Finds the keys that no op can load, and the tables that would be restored in part."""
         unreachable = [key for key in self._keys if key not in self._stored]
         if unreachable:
             message = f"The graph is finalized, and has no op that loads {first_few(unreachable)}."
@@ -110,17 +118,17 @@ class SaveableLoading:
         return load
 
 
-def _keys(op: Any) -> list[str]:
-    """The key of each output of a restore op; none for any other op."""
+def _keys(op: Operation) -> list[str]:
+    """Gives the key of each output of a restore op, and nothing for any other op."""
     if op.type != "RestoreV2" or op.inputs[1].op.type != "Const":
         return []
     stored = op.inputs[1].op.get_attr("value").string_val
     return [key.decode("utf-8", "surrogateescape") for key in stored]
 
 
-def _last_users(tensors: list[Any]) -> list[Any]:
-    """The ops in which these tensors end up."""
-    last: dict[str, Any] = {}
+def _last_users(tensors: list[Tensor]) -> list[Operation]:
+    """Gives the ops in which these tensors end up."""
+    last: dict[str, Operation] = {}
     stack = [op for tensor in tensors for op in tensor.consumers()]
     seen = set(stack)
     while stack:

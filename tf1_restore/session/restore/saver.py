@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import os
-from typing import Any, Mapping, Sequence
+from typing import Mapping, Sequence
 
-from tf1_restore.core.argument_types import Graph, Saver, Session
+from tf1_restore.core.argument_types import Graph, Saver, Session, Variable
 from tf1_restore.core.errors import Error
 from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.plan.rows import Assignment
@@ -18,6 +18,7 @@ from tf1_restore.storage.fs.identity import resolved
 from tf1_restore.storage.source import Source
 
 _GLOB_CHARACTERS = "[*?" if os.name == "nt" else "[*?\\"
+# The dtypes whose slices TensorFlow's op can join, or cut in another way than they are stored.
 _JOINABLE_DTYPES = (
     "float32 float64 int32 uint8 int16 int8 int64 bool complex64 complex128 qint8 quint8 qint32 "
     "bfloat16 int4 uint4"
@@ -25,7 +26,7 @@ _JOINABLE_DTYPES = (
 
 
 def obstacle(assignment: Assignment, variable: ModelVariable, source: Source) -> str | None:
-    """Why TensorFlow's restore op cannot carry this assignment out; None if it can."""
+    """Says why TensorFlow's restore op cannot carry an assignment out, or None if it can."""
     if source.saver_path is None:
         return f"the source, {source.label}, is not a TensorFlow checkpoint"
     if any(character in source.prefix for character in _GLOB_CHARACTERS):
@@ -41,15 +42,17 @@ def obstacle(assignment: Assignment, variable: ModelVariable, source: Source) ->
 
 
 def on_a_server(variable: ModelVariable) -> bool:
+    """Says whether all of a variable is placed on tasks of a cluster."""
     return all("/job:" in copy.device for copy in all_copies(part for part, _ in variable.parts))
 
 
 def build_saver(
     graph: Graph, plan: Plan, model: Mapping[str, ModelVariable], sources: Sequence[Source]
-) -> Any:
+) -> Saver:
+    """Gives a Saver whose `restore` carries the plan out, or raises `Error` if none can."""
     if len(sources) != 1:
         raise _refusal("it needs exactly one source")
-    var_list: dict[str, Any] = {}
+    var_list: dict[str, Variable | list[Variable]] = {}
     for assignment in plan.assignments:
         if assignment.name not in model:
             raise _refusal(f"{assignment.name} belongs to a lookup table or an iterator")

@@ -6,7 +6,7 @@ import logging
 import os.path
 from typing import Any, Callable, Mapping, Sequence
 
-from tf1_restore.core.argument_types import Session, Variable
+from tf1_restore.core.argument_types import Scaffold, Session, Variable
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.names import bare
 from tf1_restore.core.wording import first_few
@@ -20,16 +20,27 @@ _log = logging.getLogger("tf1_restore")
 
 
 class PlainScaffold(tf.train.Scaffold):  # type: ignore[misc]
-    """For a run with no source."""
+    """The Scaffold of a run with no source. It differs from the stock one only in its Saver."""
 
-    def finalize(self) -> Any:
+    def finalize(self) -> PlainScaffold:
         super().finalize()
         protect_other_folders(self.saver)
         return self
 
 
 class RestoringScaffold(PlainScaffold):
-    """Workers start once all variables have values. So `init_op` gives none, and `start` all."""
+    """A Scaffold that restores first, and initializes the other variables afterwards.
+
+    Workers start as soon as all variables have values, and would train on the random ones of the
+    stock `init_op`. So this one's `init_op` does nothing, and its `init_fn` gives all the values.
+
+    Args:
+        job: What is restored.
+        start: Restores, and initializes the rest.
+        check_resume: Is shown the checkpoint from which TensorFlow is about to resume, if it is not
+            the planned one, and may refuse it.
+        arguments: The user's keywords for the Scaffold.
+    """
 
     def __init__(
         self,
@@ -38,7 +49,6 @@ class RestoringScaffold(PlainScaffold):
         check_resume: Callable[[str], None],
         arguments: Mapping[str, Any],
     ) -> None:
-        """`check_resume` gets the checkpoint from which TensorFlow is about to resume, if any."""
         graph, restored = job.graph, job.restored()
         local = {v.name for v in in_collection(graph, tf.GraphKeys.LOCAL_VARIABLES)}
         if any(part.name in local for part in restored):
@@ -56,7 +66,7 @@ class RestoringScaffold(PlainScaffold):
         afterwards = arguments.get("init_fn")
         self._started = False
 
-        def init_fn(scaffold: Any, session: Session) -> None:
+        def init_fn(scaffold: Scaffold, session: Session) -> None:
             if scaffold is not self:  # under a strategy, an Estimator copies it into its own
                 require_restore_lasts(scaffold, job.restored())
             self._started = True
@@ -67,7 +77,7 @@ class RestoringScaffold(PlainScaffold):
         with building_in(graph):
             super().__init__(**{**arguments, "init_op": tf.no_op("init"), "init_fn": init_fn})
 
-    def finalize(self) -> Any:
+    def finalize(self) -> RestoringScaffold:
         self._job.refresh()  # while ops can still be added
         super().finalize()
         # Here, since workers and resumed runs have a local_init_op but never call `init_fn`.
@@ -83,6 +93,7 @@ class RestoringScaffold(PlainScaffold):
         return self
 
     def _resume(self, session: Session, path: str) -> None:
+        """Stands in for the Saver's `restore` when the training loop finds a checkpoint."""
         planned = self._job.resumes_from
         is_planned = planned and os.path.abspath(planned) == os.path.abspath(path)
         if is_planned and self._job.plan.omissions:
@@ -95,7 +106,8 @@ class RestoringScaffold(PlainScaffold):
         initialize_unsaved_state(session)
 
 
-def require_restore_lasts(scaffold: Any, restored: Sequence[Variable]) -> None:
+def require_restore_lasts(scaffold: object, restored: Sequence[Variable]) -> None:
+    """Refuses a Scaffold whose `local_init_op` would initialize restored variables again."""
     undone = initialized_by(getattr(scaffold, "local_init_op", None), restored)
     if undone:
         raise UsageError(

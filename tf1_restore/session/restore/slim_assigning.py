@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Any, Callable, Iterable, Mapping, overload
 
 import numpy as np
 
-from tf1_restore.core.argument_types import Path, Session, Variable, VarList
+from tf1_restore.core.argument_types import (
+    Operation,
+    Path,
+    Session,
+    Tensor,
+    Variable,
+    Variables,
+    VarList,
+)
 from tf1_restore.core.errors import Error, NoCheckpointError, UsageError
 from tf1_restore.core.names import bare
 from tf1_restore.core.plan.plan import PlanError
@@ -249,6 +257,7 @@ def assign_from_checkpoint_fn(
 def _restorer(
     checkpoint: Checkpoint, by_key: VarList, cast: bool = False, reshape: str | None = None
 ) -> Restorer:
+    """Plans the restore, and raises a plan's problems as the errors that slim's users catch."""
     try:
         return Restorer(checkpoint, variables=by_key, cast=cast, reshape=reshape)
     except PlanError as error:
@@ -257,18 +266,20 @@ def _restorer(
         raise (_NotFoundError if missing else _MismatchError)(text) from None
 
 
-def _by_key(var_list: VarList) -> dict[str, Any]:
+def _by_key(var_list: VarList) -> dict[str, Variables]:
+    """Gives the variables under their keys in the checkpoint. Partitions share a key."""
     if isinstance(var_list, Mapping):
         return dict(var_list)
     groups: dict[str, list[Variable]] = {}
     for variable in flatten(var_list):
         groups.setdefault(full_name(variable), []).append(variable)
-    return groups
+    return dict(groups)
 
 
 def _present(
     keys: Iterable[str], reader: CheckpointReader, path: Path, ignore_missing: bool
 ) -> list[str]:
+    """Gives the keys that the checkpoint has. One that it lacks is an error, or a warning."""
     missing = ", ".join(key for key in keys if not reader.has_tensor(key))
     if missing and not ignore_missing:
         raise _NotFoundError(
@@ -279,7 +290,10 @@ def _present(
     return [key for key in keys if reader.has_tensor(key)]
 
 
-def _assign_op(pairs: Iterable[tuple[Variable, np.ndarray]]) -> tuple[Any, dict[Any, Any]]:
+def _assign_op(
+    pairs: Iterable[tuple[Variable, np.ndarray]],
+) -> tuple[Operation, dict[Tensor, np.ndarray]]:
+    """Gives an op that sets each variable to its array, and the op's feed dict."""
     ops, feed_dict = [], {}
     for variable, value in pairs:
         dtype = variable.dtype.base_dtype
@@ -293,5 +307,6 @@ def _assign_op(pairs: Iterable[tuple[Variable, np.ndarray]]) -> tuple[Any, dict[
 
 
 def _share(variable: Variable, value: np.ndarray) -> np.ndarray:
+    """Gives what each replica of an `ON_READ` variable is fed."""
     typed = np.asarray(value, variable.dtype.base_dtype.as_numpy_dtype)
     return feedable(share_of(variable, from_caller(typed, variable.name)[0]), variable.dtype)

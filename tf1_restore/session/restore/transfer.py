@@ -34,6 +34,19 @@ _Values = Iterator[Tuple[str, np.ndarray]]
 
 
 class Transfer:
+    """Moves the values of a plan from its sources into a graph's variables.
+
+    Most values are read in this process and fed to the variables' initializers. `DirectReads` takes
+    the rest. The few ops that this may need are added now, while the graph is still open.
+
+    Args:
+        graph: The graph that holds the variables.
+        plan: A plan without problems, all of whose assignments are to variables.
+        model: The variables, under the plan's names.
+        sources: The opened sources, in the plan's order.
+        feed: Whether all values must go through this process.
+    """
+
     def __init__(
         self,
         graph: Graph,
@@ -43,19 +56,18 @@ class Transfer:
         *,
         feed: bool = False,
     ) -> None:
-        """Adds the few ops that may be needed now, while the graph is still open."""
         self.plan, self.model, self.sources = require_sound(plan), model, sources
-        self._on_servers, self._huge = (
-            None if feed else DirectReads(graph, plan, model, sources, is_meant)
-            for is_meant in (on_a_server, is_a_huge_ref)
-        )
+        # Only the session shows which of the two is needed: whether it is on a cluster or local.
+        self._on_servers = None if feed else DirectReads(graph, plan, model, sources, on_a_server)
+        self._huge = None if feed else DirectReads(graph, plan, model, sources, is_a_huge_ref)
         make_feedable(all_copies(self.variables(plan.assignments)))
 
     def variables(self, assignments: Sequence[Assignment]) -> list[Variable]:
+        """Gives the variables that these assignments set, with each partition by itself."""
         return [part for item in assignments for part, _ in self.model[item.name].parts]
 
     def weights(self) -> list[Variable]:
-        """The weights that it sets, or if there are none, all that it sets."""
+        """Gives the weights that it sets, or if there are none, all that it sets."""
         rows = self.plan.assignments
         return self.variables([row for row in rows if row.role == Role.WEIGHT] or rows)
 
@@ -66,9 +78,14 @@ class Transfer:
         first: Callable[[], None] | None = None,
         adjust: Callable[[_Values], _Values] | None = None,
     ) -> None:
-        """`first` sets other state. It runs when only the assigning is left, and may still fail.
+        """Sets all the variables, or on an error none.
 
-        `adjust` has the last word on the values that are fed.
+        Args:
+            session: A raw session on the graph.
+            feed_option: `feed=True` as this user would write it, for an error's fix.
+            first: Sets other state, such as tables. It runs when all values are known to be good,
+                and before any variable changes, so it may still fail.
+            adjust: Changes the values before they are fed.
         """
         direct = self._on_servers if internals.server_address(session) else self._huge
         served = direct.names if direct else set()
@@ -83,6 +100,7 @@ class Transfer:
                 variables = self.variables([item for group in batch for item in group])
                 assigner = Assigner(session, all_copies(variables))
                 read = loaded(self.sources, batch, fresh)
+                # TensorFlow compiles the runs while another thread reads the values.
                 with ThreadPoolExecutor(1) as background:
                     loading = background.submit(
                         list, self._by_copy(adjust(read) if adjust else read)
@@ -99,10 +117,11 @@ class Transfer:
                 assigner.assign(compiled, values)
 
     def values(self) -> dict[str, np.ndarray]:
-        """What `run` would assign, by each copy's name. No variable may keep some of its own."""
+        """Gives what `run` would assign, by replica's name. The plan must fill whole variables."""
         return dict(self._by_copy(loaded(self.sources, grouped(self.plan.assignments), {})))
 
     def verify(self, session: Session) -> None:
+        """Raises `Error` if a variable does not hold, bit for bit, what `run` would give it."""
         different = []
         for batch in self._batches(grouped(self.plan.assignments)):
             items = [item for group in batch for item in group]
@@ -126,7 +145,10 @@ class Transfer:
             )
 
     def _may_stream(self, groups: Sequence[Group]) -> bool:
-        """A file can fail at its last tensor, so it is read in full first, as a Saver does."""
+        """Says whether variables may be set batch by batch, which takes less memory.
+
+        A file can fail at its last tensor, so it is read in full first, as a Saver does.
+        """
         written = set(self.plan.restored)
         for group in groups:
             source, key = self.sources[group[0].source], group[0].key
@@ -148,7 +170,7 @@ class Transfer:
         return list(batches)
 
     def _rehearse(self, groups: Sequence[Group], fresh: Mapping[str, np.ndarray]) -> None:
-        """Raises whatever a later batch would."""
+        """Raises, before the first batch is assigned, whatever a later batch would."""
         for number, source in enumerate(self.sources):
             source.check_available([group[0].key for group in groups if group[0].source == number])
         converted = [group for group in groups if not all(item.verbatim for item in group)]
@@ -157,7 +179,10 @@ class Transfer:
                 pass
 
     def _fresh_values(self, session: Session, fed: Sequence[Assignment]) -> dict[str, np.ndarray]:
-        """What stays where the source has nothing: the live value, or else a new initial one."""
+        """Gives the own values of the variables that the plan fills only in part.
+
+        Each is the live value, or a new initial one if the variable has none yet.
+        """
         partial = keeping_some(fed)
         if not partial:
             return {}
@@ -169,7 +194,7 @@ class Transfer:
         return {item.name: value for item, value in zip(partial, values)}
 
     def _by_copy(self, values: _Values) -> _Values:
-        """The value for each replica of each part."""
+        """Turns whole tensors into the value for each replica of each part."""
         for name, value in values:
             entry, parts = self.model[name]
             for part, box in parts:

@@ -1,1 +1,1 @@
-"""What a live graph says about its variables."""
+"""Finds a live graph's variables, and reads, sets and initializes them in a session."""

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import weakref
 from collections import Counter
-from typing import Any, Callable, NamedTuple, Sequence
+from typing import Callable, NamedTuple, Sequence
 
 import numpy as np
 
-from tf1_restore.core.argument_types import Graph, Session, Variable
+from tf1_restore.core.argument_types import DType, Graph, Operation, Session, Tensor, Variable
 from tf1_restore.core.errors import Error
 from tf1_restore.core.index import Entry
 from tf1_restore.session.compat import internals
@@ -22,6 +22,7 @@ _MAX_BATCH_BYTES = 256 << 20
 _BATCHES = 12
 _MAX_SHARERS = 4  # of one initial value; each takes a run of its own
 
+# For each graph, the assign op and its fed tensor that stand in for a variable's initializer.
 # Names, not ops: an op would keep its graph, and so its own entry here, alive.
 _other_assigns: weakref.WeakKeyDictionary[Graph, dict[str, tuple[str, str]]] = (
     weakref.WeakKeyDictionary()
@@ -29,24 +30,25 @@ _other_assigns: weakref.WeakKeyDictionary[Graph, dict[str, tuple[str, str]]] = (
 
 
 class _FeedableAssign(NamedTuple):
-    """Feeding `value` and running `op` sets the variable."""
+    """A way to set one variable: feed `value`, and run `op`."""
 
-    op: Any
-    value: Any
+    op: Operation
+    value: Tensor
 
 
-def initializer_op(variable: Variable) -> Any:
-    """After `init_from_checkpoint`, a ref variable's initializer is a tensor."""
+def initializer_op(variable: Variable) -> Operation:
+    """Gives the op that initializes a variable. `init_from_checkpoint` may have left a tensor."""
     initializer = variable.initializer
     return initializer.op if isinstance(initializer, tf.Tensor) else initializer
 
 
-def initial_value(variable: Variable) -> Any:
-    """The tensor that the variable's initializer assigns; None if it is no plain assignment."""
+def initial_value(variable: Variable) -> Tensor | None:
+    """Gives the tensor that a variable's initializer assigns, or None if it does anything else."""
     return _assigned_by(initializer_op(variable), variable)
 
 
-def _assigned_by(op: Any, variable: Variable) -> Any:
+def _assigned_by(op: Operation | None, variable: Variable) -> Tensor | None:
+    """Gives the tensor that the op assigns to the variable, if that is all that it does."""
     if op is None or op.type not in ("Assign", "AssignVariableOp") or op.control_inputs:
         return None
     target, value = op.inputs
@@ -54,7 +56,11 @@ def _assigned_by(op: Any, variable: Variable) -> Any:
 
 
 def make_feedable(variables: Sequence[Variable]) -> None:
-    """For the rare variables whose initializers cannot be fed, or many of which share a tensor."""
+    """Makes sure that `Assigner` can set these variables. Call it while the graph is still open.
+
+    Most need nothing. Another assign op is found or built for one whose initializer cannot be fed,
+    or whose initial value many others share.
+    """
     values = [initial_value(variable) for variable in variables]
     sharers = Counter(value.name for value in values if value is not None)
     for variable, value in zip(variables, values):
@@ -79,7 +85,7 @@ def _new_assign(variable: Variable) -> _FeedableAssign:
 
 
 def _borrowed_assign(variable: Variable) -> _FeedableAssign | None:
-    """Such as a Saver's."""
+    """Finds another assign op of the variable, such as a Saver's, for a finalized graph."""
     for op in variable.op.outputs[0].consumers():
         value = _assigned_by(op, variable)
         if value is not None and op is not initializer_op(variable):
@@ -91,11 +97,13 @@ def _feedable_assign(variable: Variable) -> _FeedableAssign:
     names = _other_assigns.get(variable.graph, {}).get(variable.name)
     if names:
         return _FeedableAssign(*map(variable.graph.as_graph_element, names))
-    return _FeedableAssign(initializer_op(variable), initial_value(variable))
+    value = initial_value(variable)
+    assert value is not None, "make_feedable comes first"
+    return _FeedableAssign(initializer_op(variable), value)
 
 
 class Assigner:
-    """Sets these plain variables, in as few runs as memory allows."""
+    """Sets plain variables, in as few runs as memory allows. Call `compile`, and then `assign`."""
 
     def __init__(self, session: Session, variables: Sequence[Variable]) -> None:
         self._session = session
@@ -118,21 +126,26 @@ class Assigner:
                 self._runs.append({})
             self._runs[position][fed], next_run[fed] = (variable, assign), position + 1
 
-    def compile(self) -> list[Callable[..., Any]]:
-        """Changes no variable, so it can go on while the values are still being read."""
+    def compile(self) -> list[Callable[..., object]]:
+        """Prepares the runs. It changes no variable, so the values may still be on their way."""
         assigns = [[assign for _, assign in run.values()] for run in self._runs]
         return [
             internals.runner(self._session, [each.value for each in run], [each.op for each in run])
             for run in assigns
         ]
 
-    def assign(self, compiled: Sequence[Callable[..., Any]], values: dict[str, np.ndarray]) -> None:
-        """Empties `values` as it goes. Each must be an array that nobody else will write to."""
+    def assign(
+        self, compiled: Sequence[Callable[..., object]], values: dict[str, np.ndarray]
+    ) -> None:
+        """Sets each variable to the array of its name, and takes that array out of `values`.
+
+        A variable may adopt its array, so nobody else may write to it.
+        """
         for run, call in zip(self._runs, compiled):
             call(*(feedable(values.pop(each.name), each.dtype) for each, _ in run.values()))
 
 
-def feedable(raw: np.ndarray, dtype: Any) -> np.ndarray:
-    """A raw array, under the NumPy type that TensorFlow expects for `dtype`."""
+def feedable(raw: np.ndarray, dtype: DType) -> np.ndarray:
+    """Gives a raw array under the NumPy type that TensorFlow expects for `dtype`."""
     value = raw if raw.flags.c_contiguous else raw.copy()
     return value if value.dtype == object else value.view(dtype.as_numpy_dtype)

@@ -5,9 +5,11 @@ from __future__ import annotations
 import contextlib
 import logging
 import re
-from typing import Any, Container, Iterable, Iterator, Mapping, Sequence
+from typing import Container, Iterable, Iterator, Mapping, Sequence, cast
 
-from tf1_restore.core.argument_types import Session, Variable
+import numpy as np
+
+from tf1_restore.core.argument_types import Named, Operation, Session, Tensor, Variable
 from tf1_restore.core.errors import Error
 from tf1_restore.core.names import bare
 from tf1_restore.core.plan.coverage import PARAMETERS
@@ -35,7 +37,10 @@ _TABLE_OP = re.compile("Table|Dataset$|^(VarHandleOp|ReadVariableOp|Variable|Var
 
 
 def initialize(session: Session, variables: Sequence[Variable]) -> None:
-    """A variable whose initial value reads another goes after it; run together, they race."""
+    """Runs the variables' initializers.
+
+    A variable whose initial value reads another goes after it, because in one run they would race.
+    """
     # Replicas go in one run, or each would get a random draw of its own.
     groups = {group[0].op.name: group for group in map(copies, variables)}
     waiting = {name: list(map(initializer_op, group)) for name, group in groups.items()}
@@ -54,7 +59,11 @@ def initialize(session: Session, variables: Sequence[Variable]) -> None:
 
 
 def initialize_after_restore(session: Session, variables: Sequence[Variable]) -> None:
-    """An initial value may read restored ones, so this cannot go first. Its error says so."""
+    """Initializes the variables that a restore left alone.
+
+    This cannot go first, because an initial value may read restored ones. So its error says that
+    the restore has already happened.
+    """
     try:
         initialize(session, variables)
     except (tf.errors.UnavailableError, tf.errors.AbortedError):
@@ -68,7 +77,7 @@ def initialize_after_restore(session: Session, variables: Sequence[Variable]) ->
 
 
 def initialize_unsaved_state(session: Session) -> None:
-    """After a resume: the training state and the moving averages that the run never saved."""
+    """Initializes the training state and the moving averages that a resumed run never saved."""
     model = model_variables(session.graph)
     roles = classify(index_of(model))
     state = [
@@ -78,10 +87,13 @@ def initialize_unsaved_state(session: Session) -> None:
 
 
 @contextlib.contextmanager
-def computing_initial_values(session: Session, ops: Sequence[Any]) -> Iterator[dict[Any, Any]]:
-    """For running `ops`, which may depend on the initializer of a variable that has its value.
+def computing_initial_values(
+    session: Session, ops: Sequence[Operation]
+) -> Iterator[dict[Tensor, np.ndarray]]:
+    """Encloses a run of `ops`, and keeps it from resetting variables that have their values.
 
-    Such a variable gets that value back afterwards. With the feeds, `ops` read that value too.
+    An initial value may depend on another variable's initializer. That variable gets its value back
+    afterwards. With the feeds that this yields, `ops` read that value too.
     """
     running = ancestors(ops)
     triggered = running.difference(ops)
@@ -110,11 +122,14 @@ def computing_initial_values(session: Session, ops: Sequence[Any]) -> Iterator[d
 
 
 def fill_static_tables(
-    session: Session, initializers: Sequence[Any], feeds: Mapping[str, str]
+    session: Session, initializers: Sequence[Operation | Tensor], feeds: Mapping[str, str]
 ) -> None:
-    """No checkpoint holds these. The rest of a model may run without one, and a look-up fails."""
+    """Runs the initializers of static lookup tables, whose contents no checkpoint holds.
+
+    One that cannot run is only logged: the rest of the model may not need it, and a look-up fails.
+    """
     for item in initializers:
-        op = item if isinstance(item, tf.Operation) else item.op
+        op = _op_of(item)
         stateful = (each.type for each in ancestors([op]) if each.op_def.is_stateful)
         effects = sorted({kind for kind in stateful if not _TABLE_OP.search(kind)})
         reason = f"it would also run {first_few(effects)}" if effects else ""
@@ -132,26 +147,36 @@ def fill_static_tables(
             )
 
 
-def initialized_by(fetches: Any, variables: Sequence[Variable]) -> list[Variable]:
-    """Those of the variables whose initializers run when `fetches` does."""
+def initialized_by(fetches: object, variables: Sequence[Variable]) -> list[Variable]:
+    """Gives those of the variables whose initializers run when `fetches` does."""
     if not variables:
         return []
     graph = variables[0].graph
     items = (graph.as_graph_element(item) for item in tf.nest.flatten(fetches) if item is not None)
-    running = ancestors(item if isinstance(item, tf.Operation) else item.op for item in items)
+    running = ancestors(map(_op_of, items))
     return [v for v in variables if not running.isdisjoint(map(initializer_op, copies(v)))]
 
 
+def _op_of(item: Named) -> Operation:
+    """Gives an op itself, or the op of a tensor."""
+    return item if isinstance(item, tf.Operation) else cast(Tensor, item).op
+
+
 def ancestors(
-    ops: Iterable[Any], fed: Container[str] = (), stop_at: Container[Any] = ()
-) -> set[Any]:
-    """The ops, and all that they need when the tensors of the names in `fed` are fed."""
+    ops: Iterable[Operation], fed: Container[str] = (), stop_at: Container[Operation] = ()
+) -> set[Operation]:
+    """Gives the ops that run when `ops` do, themselves included.
+
+    The search does not pass the tensors named in `fed`, nor go beyond the ops in `stop_at`.
+    """
     stack = list(ops)
     seen = set(stack)
     while stack:
         op = stack.pop()
+        if op in stop_at:
+            continue
         inputs = (tensor.op for tensor in op.inputs if not fed or tensor.name not in fed)
-        for before in () if op in stop_at else (*inputs, *op.control_inputs):
+        for before in (*inputs, *op.control_inputs):
             if before not in seen:
                 seen.add(before)
                 stack.append(before)

@@ -18,23 +18,31 @@ from tf1_restore.storage.tensors.slices import Box
 
 
 class ModelVariable(NamedTuple):
+    """What a checkpoint stores as one tensor: a variable, or all the parts of a partitioned one.
+
+    Attributes:
+        entry: The whole tensor's shape and dtype.
+        parts: Each TensorFlow variable as its user knows it, so perhaps distributed, with its place
+            in the whole. That place is None for a variable that is not partitioned.
+    """
+
     entry: Entry
-    parts: list[
-        tuple[Variable, Box | None]
-    ]  # each as its user knows it; the box is None for a whole
+    parts: list[tuple[Variable, Box | None]]
 
 
 def full_name(variable: Variable) -> str:
+    """Gives the name under which a variable is saved. A partition has that of the whole."""
     info = internals.slice_info(variable)
     return str(info.full_name if info else primary(variable).op.name)
 
 
-def is_variable(item: Any) -> bool:
-    return isinstance(primary(item), BaseVariable)
+def is_variable(item: object) -> bool:
+    """Says whether this is a TensorFlow variable, plain or distributed."""
+    return isinstance(internals.components(item)[0], BaseVariable)
 
 
 def flatten(variables: Any) -> Iterator[Variable]:
-    """The TensorFlow variables inside lists, partitioned variables and Keras 3 wrappers."""
+    """Gives the TensorFlow variables inside lists, partitioned variables and Keras 3 wrappers."""
     inner: Any = getattr(variables, "value", None)
     if is_variable(variables) or is_variable(inner):
         variable = inner if is_variable(inner) else variables
@@ -54,14 +62,14 @@ def flatten(variables: Any) -> Iterator[Variable]:
 
 
 def listed(variables: VarList | None) -> VarList | None:
-    """In a form that can be gone through more than once."""
+    """Gives a caller's `variables` in a form that can be gone through more than once."""
     if variables is None or isinstance(variables, Mapping):
         return variables
     return list(flatten(variables))
 
 
 def in_collection(graph: Graph, collection: str) -> list[Variable]:
-    """Old graphs hold tensors in some collections; each stands for its variable."""
+    """Gives a collection's variables. In old graphs a tensor may stand for its variable there."""
     if not isinstance(collection, str):
         raise UsageError(f"A collection is named by a string, not by {collection!r}.")
     items = graph.get_collection(collection)
@@ -80,7 +88,10 @@ def global_and_local(graph: Graph) -> list[Variable]:
 
 
 def model_variables(graph: Graph, chosen: VarList | None = None) -> dict[str, ModelVariable]:
-    """`chosen` is a list of variables, a mapping from source names to them, or None for all."""
+    """Describes a graph's variables, under the names that a plan uses.
+
+    `chosen` is a list of variables, a mapping from a source's names to them, or None for all.
+    """
     if chosen is None:
         chosen = in_collection(graph, tf.GraphKeys.GLOBAL_VARIABLES)
     groups = chosen.items() if isinstance(chosen, Mapping) else [(None, chosen)]
@@ -108,7 +119,7 @@ def model_variables(graph: Graph, chosen: VarList | None = None) -> dict[str, Mo
 
 
 def with_training_state(graph: Graph, collection: str) -> list[Variable]:
-    """A collection, with its variables' slots, the optimizer's other state and the step."""
+    """Gives a collection with its variables' slots, the optimizer's other state and the step."""
     chosen = in_collection(graph, collection)
     names, model = set(map(full_name, chosen)), model_variables(graph)
     state = (
@@ -124,6 +135,7 @@ def index_of(model: Mapping[str, ModelVariable]) -> dict[str, Entry]:
 
 
 def static_shape(variable: Variable) -> Shape:
+    """Gives the shape that the graph knows, with -1 for a size that it does not."""
     if variable.shape.ndims is None:
         return ANY_SHAPE
     return tuple(-1 if size is None else size for size in variable.shape.as_list())

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, Sequence
+from typing import Sequence
 
-from tf1_restore.core.argument_types import Session, Variable
+from tf1_restore.core.argument_types import Operation, Session, Tensor, Variable
 from tf1_restore.session.compat.tensorflow_v1 import tf
 from tf1_restore.session.variables.graph_hints import consumers
 from tf1_restore.session.variables.model import is_variable
@@ -13,8 +13,8 @@ from tf1_restore.session.variables.replicas import copies
 PROBE_OPS = ("VarIsInitializedOp", "IsVariableInitialized")
 
 
-def reading_op(variable: Variable) -> Any:
-    """An op that is in the graph already, and fails if the variable has no value."""
+def reading_op(variable: Variable) -> Operation:
+    """Gives an op that is in the graph already, and fails if the variable has no value."""
     if isinstance(variable, tf.Tensor):
         return variable.op
     if variable.dtype != variable.dtype.base_dtype:
@@ -23,7 +23,7 @@ def reading_op(variable: Variable) -> Any:
 
 
 def uninitialized(session: Session, variables: Sequence[Variable]) -> list[Variable]:
-    """Those of which a replica has no value."""
+    """Gives the variables that have no value, on one replica or on all."""
     groups = [(variable, copies(variable)) for variable in variables if is_variable(variable)]
     plain = [copy for _, group in groups for copy in group]
     probes = {variable.name: _probe(variable) for variable in plain}
@@ -34,13 +34,18 @@ def uninitialized(session: Session, variables: Sequence[Variable]) -> list[Varia
     return [each for each, group in groups if not all(has_value.get(c.name, True) for c in group)]
 
 
-def _probe(variable: Variable) -> Any:
+def _probe(variable: Variable) -> Tensor | None:
+    """Finds a tensor in the graph that says whether the variable has a value."""
     probes = (op for op in consumers(variable) if op.type in PROBE_OPS and not op.control_inputs)
     return next((op.outputs[0] for op in probes), None)
 
 
 def _unreadable(session: Session, variables: Sequence[Variable]) -> list[Variable]:
-    """A failed read stops its run, and each new run costs a pass over the graph."""
+    """Finds the variables without a value by trying to read them.
+
+    A failed read stops its run, and each new run costs a pass over the graph. So this halves the
+    list, and does not try each variable.
+    """
     if _can_read(session, variables):
         return []
     if len(variables) == 1:
@@ -63,7 +68,10 @@ def _can_read(session: Session, variables: Sequence[Variable]) -> bool:
 
 
 def _blank_in_a_trace(session: Session, variables: Sequence[Variable]) -> list[Variable]:
-    """A ref variable's own op never fails, and a trace lists its output only if it has a value."""
+    """Finds the ref variables without a value in one run.
+
+    A ref variable's own op never fails, and a trace lists its output only if it has a value.
+    """
     refs = [variable for variable in variables if variable.op.type != "VarHandleOp"]
     options, trace = tf.RunOptions(trace_level=tf.RunOptions.SOFTWARE_TRACE), tf.RunMetadata()
     session.run([variable.op for variable in refs], options=options, run_metadata=trace)

@@ -8,7 +8,7 @@ from typing import Any, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from tf1_restore.core.argument_types import Session, Variable
+from tf1_restore.core.argument_types import Session, Tensor, TensorLike, Variable
 from tf1_restore.core.errors import Error, UsageError
 from tf1_restore.core.index import Entry
 from tf1_restore.core.names import bare
@@ -35,6 +35,7 @@ _log = logging.getLogger("tf1_restore")
 
 
 def require_session(given: object) -> Session:
+    """Gives the raw session inside what a caller passed, and refuses what is no open session."""
     session = internals.raw_session(given)
     if session is None or internals.is_closed(session):
         found = f"{given!r:.100}" if session is None else "a closed one"
@@ -43,14 +44,14 @@ def require_session(given: object) -> Session:
 
 
 def open_any(source: Any, tensor_names: Iterable[str] = ()) -> Source:
-    """Like `open_source`, and takes a session too."""
+    """Opens a source as `open_source` does, and takes a session too."""
     if internals.raw_session(source) is None:
         return open_source(source)
     return SessionSource(require_session(source), tensor_names)
 
 
-def live_values(session: Session, tensors: Sequence[Any]) -> list[np.ndarray]:
-    """Raw arrays that nobody else holds."""
+def live_values(session: Session, tensors: Sequence[TensorLike]) -> list[np.ndarray]:
+    """Gives the values of tensors or plain variables, as raw arrays that nobody else holds."""
     elements = [session.graph.as_graph_element(tensor) for tensor in tensors]
     values = list(internals.runner(session, (), (), elements)()) if elements else []
     for position, element in enumerate(elements):
@@ -59,9 +60,9 @@ def live_values(session: Session, tensors: Sequence[Any]) -> list[np.ndarray]:
 
 
 def fetch_copies(
-    session: Session, variables: Sequence[Variable], stand_ins: Mapping[str, Any] | None = None
+    session: Session, variables: Sequence[Variable], stand_ins: Mapping[str, Tensor] | None = None
 ) -> list[list[np.ndarray]]:
-    """A raw array for each replica. `stand_ins` are tensors to fetch in a variable's place."""
+    """Gives each replica's raw array. `stand_ins` are tensors to fetch in a variable's place."""
     stand_ins = stand_ins or {}
     groups = [copies(variable) for variable in variables]
     try:
@@ -74,16 +75,18 @@ def fetch_copies(
 
 
 def fetch(
-    session: Session, variables: Sequence[ModelVariable], stand_ins: Mapping[str, Any] | None = None
+    session: Session,
+    variables: Sequence[ModelVariable],
+    stand_ins: Mapping[str, Tensor] | None = None,
 ) -> list[np.ndarray]:
-    """Raw arrays, with replicas combined and parts joined."""
+    """Gives each variable's raw array, with replicas combined and parts joined."""
     parts = [part for variable in variables for part, _ in variable.parts]
     values = fetch_copies(session, parts, stand_ins)[::-1]
     return [joined(each, [values.pop() for _ in each.parts]) for each in variables]
 
 
 def joined(variable: ModelVariable, values: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
-    """The whole tensor, from the copies of each part."""
+    """Gives the whole tensor, from the value of each replica of each part."""
     entry, parts = variable
     arrays = [combined(part, each) for (part, _), each in zip(parts, values)]
     if parts[0][1] is None:
@@ -113,10 +116,16 @@ def _summed_across_workers(variable: Variable) -> bool:
 
 
 class SessionSource(Source):
+    """A live session as a source, whose tensors are its global variables.
+
+    Args:
+        session: A raw session.
+        tensor_names: Further names to offer, of local variables or of tensors.
+    """
+
     in_memory = True
 
     def __init__(self, session: Session, tensor_names: Iterable[str] = ()) -> None:
-        """`tensor_names` that are no global variables are looked up as tensors."""
         self.session = session
         self.prefix = "a session"
         self.model = model_variables(session.graph)
@@ -143,7 +152,7 @@ class SessionSource(Source):
         self.model[bare(name)] = ModelVariable(entry, [(found, None)])
 
     def lacking(self, names: Sequence[str]) -> set[str]:
-        """The variables among these that have no value."""
+        """Gives the variables among these that have no value."""
         owners = {part.name: name for name in names for part, _ in self.model[name].parts}
         parts = [part for name in names for part, _ in self.model[name].parts]
         return {owners[part.name] for part in uninitialized(self.session, parts)}

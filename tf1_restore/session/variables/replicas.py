@@ -10,11 +10,11 @@ import itertools
 import json
 import os
 import weakref
-from typing import Any, Iterable, NamedTuple, Sequence
+from typing import Iterable, NamedTuple, Sequence
 
 import numpy as np
 
-from tf1_restore.core.argument_types import Graph, Variable
+from tf1_restore.core.argument_types import Graph, Operation, Variable
 from tf1_restore.core.errors import UsageError
 from tf1_restore.operations.streaming.casting import cast
 from tf1_restore.session.compat import internals
@@ -22,8 +22,10 @@ from tf1_restore.session.compat.tensorflow_v1 import tf
 from tf1_restore.storage.tensors.arrays import numbers, same_bits
 from tf1_restore.storage.tensors.dtypes import raw_code
 
+# For each graph, what `_listed` gave at a version of it.
 _listed_names: weakref.WeakKeyDictionary[Graph, tuple[int, set[str]]] = weakref.WeakKeyDictionary()
 
+# For each graph, the variables for which `_imported` found nothing.
 _without_replicas: weakref.WeakKeyDictionary[Graph, set[str]] = weakref.WeakKeyDictionary()
 
 
@@ -35,12 +37,12 @@ class Pooling(NamedTuple):
 
 
 def primary(variable: Variable) -> Variable:
-    """The plain variable that gives a distributed one its name; any other is its own."""
+    """Gives the plain variable after which a distributed one is named. A plain one is its own."""
     return internals.components(variable)[0]
 
 
 def copies(variable: Variable) -> list[Variable]:
-    """The plain variable of each replica in this graph, the primary first."""
+    """Gives the plain variable of each replica in this graph, the primary first."""
     components = internals.components(variable)
     return components if components[0] is not variable else [variable, *_imported(variable)]
 
@@ -69,7 +71,7 @@ def is_chief(variables: Sequence[Variable]) -> bool:
 
 
 def pooling(variable: Variable) -> Pooling | None:
-    """None where the first replica stands for all."""
+    """Says how a variable's replicas are combined, or None if the first stands for all."""
     first = primary(variable)
     if getattr(first, "synchronization", None) != tf.VariableSynchronization.ON_READ:
         return None
@@ -84,7 +86,7 @@ def pooling(variable: Variable) -> Pooling | None:
 
 
 def share_of(variable: Variable, value: np.ndarray) -> np.ndarray:
-    """What each replica holds when the variable has this value: a sum is split, as a Saver does."""
+    """Gives what each replica holds when the variable has this value. A sum is split evenly."""
     pooled = pooling(variable)
     if not (pooled and pooled.summed):
         return value
@@ -93,7 +95,7 @@ def share_of(variable: Variable, value: np.ndarray) -> np.ndarray:
 
 
 def combined(variable: Variable, values: Sequence[np.ndarray]) -> np.ndarray:
-    """The variable's value, given that of each of its copies. They stand for other workers' too."""
+    """Gives a variable's value from those of its replicas, which stand for other workers' too."""
     pooled = pooling(variable)
     if not pooled or (not pooled.summed and all(same_bits(values[0], v) for v in values[1:])):
         return values[0]
@@ -113,7 +115,7 @@ def _divided(values: np.ndarray, count: int, dtype: str, name: str) -> np.ndarra
 
 
 def _imported(variable: Variable) -> list[Variable]:
-    """A meta graph lists only the primary. The other replicas are there as bare ops."""
+    """Finds the further replicas of an imported variable, which a meta graph has as bare ops."""
     if isinstance(variable, tf.Tensor) or variable.op.type != "VarHandleOp":
         return []
     graph = variable.graph
@@ -126,7 +128,8 @@ def _imported(variable: Variable) -> list[Variable]:
         try:
             users = graph.get_operation_by_name(name).outputs[0].consumers()
         except (KeyError, IndexError):
-            known.update([] if found else [variable.name])
+            if not found:
+                known.add(variable.name)
             break
         # The variable's own ops were made first, so they have the shortest names.
         own = sorted((op for op in users if op.name.startswith(f"{name}/")), key=_name_length)
@@ -138,11 +141,12 @@ def _imported(variable: Variable) -> list[Variable]:
     return found
 
 
-def _name_length(op: Any) -> int:
+def _name_length(op: Operation) -> int:
     return len(op.name)
 
 
 def _listed(graph: Graph) -> set[str]:
+    """Gives the names of the global and local variables."""
     if _listed_names.get(graph, (None,))[0] != graph.version:
         keys = (tf.GraphKeys.GLOBAL_VARIABLES, tf.GraphKeys.LOCAL_VARIABLES)
         names = {getattr(item, "name", "") for key in keys for item in graph.get_collection(key)}
@@ -151,7 +155,10 @@ def _listed(graph: Graph) -> set[str]:
 
 
 def _imported_aggregation(variable: Variable) -> str:
-    """TensorFlow 1 does not record it, but the ops of the graph's saver show it."""
+    """Gives how an imported variable's replicas are combined.
+
+    TensorFlow 1 does not record that, but the ops of the graph's saver show it.
+    """
     if variable.aggregation != tf.VariableAggregation.NONE:
         return str(variable.aggregation.name)
     users = variable.op.outputs[0].consumers()

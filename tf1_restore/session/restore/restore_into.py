@@ -8,12 +8,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Iterator
 
 from tf1_restore.core.argument_types import Model, Path, Sample, VarList
-from tf1_restore.core.options import RESTORE_OPTIONS
 from tf1_restore.core.plan.coverage import PARAMETERS
 from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.plan.rows import Problem, ProblemKind
 from tf1_restore.core.roles import Role
-from tf1_restore.core.signatures import takes
 from tf1_restore.core.spelling import PYTHON
 from tf1_restore.core.wording import first_few
 from tf1_restore.operations.arguments.accepting import accept
@@ -28,9 +26,9 @@ from tf1_restore.planning.restore_planner import plan_restore
 from tf1_restore.session.compat.tensorflow_v1 import tf
 from tf1_restore.session.eager.eager_model import EagerModel
 from tf1_restore.session.eager.naming import layers_of
-from tf1_restore.session.restore.chief import is_chief
 from tf1_restore.session.restore.comparison_gate import ComparisonGate
 from tf1_restore.session.variables.reading import open_any
+from tf1_restore.session.variables.replicas import is_chief
 from tf1_restore.storage.atomic.signals import uninterrupted
 from tf1_restore.tools.compare.samples import read_sample
 
@@ -42,7 +40,6 @@ if TYPE_CHECKING:
 _log = logging.getLogger("tf1_restore")
 
 
-@takes("record", *RESTORE_OPTIONS)
 def restore_into(
     model: Model | VarList,
     source: Sources,
@@ -64,6 +61,8 @@ def restore_into(
             `Part`s.
         compare: After the restore, compare the model with its source, and raise unless they agree.
         sample: Real inputs, as `compare` takes them. A subclassed model is traced on their shapes.
+        record: A JSON file that gets the plan, the options and the sources' fingerprints.
+        **options: Options from docs/options.md.
 
     Example:
         >>> module = tf.Module()  # in eager mode
@@ -76,8 +75,8 @@ def restore_into(
     sources = [opened for opened, _ in parts]
     indexed = [index_source(opened, parsed) for opened, parsed in parts]
     plan = plan_restore(target.index, indexed, structure=target.own_structure)
-    lost = (p for each in indexed for p in _left_out(model, each, plan))
-    plan = accept(replace(plan, problems=plan.problems or tuple(dict.fromkeys(lost))))
+    problems = (p for each in indexed for p in _without_variables(model, each, plan))
+    plan = accept(replace(plan, problems=plan.problems or tuple(dict.fromkeys(problems))))
     gate = ComparisonGate(plan, sources, sample, PYTHON) if compare else None
     recorder = Recorder(record, plan, parts, tf.__version__) if record and is_chief([]) else None
     if gate:
@@ -94,8 +93,11 @@ def restore_into(
     return plan
 
 
-def _left_out(model: object, source: IndexedSource, plan: Plan) -> Iterator[Problem]:
-    """What the source holds for parts of the model that have no variables to restore into."""
+def _without_variables(model: object, source: IndexedSource, plan: Plan) -> Iterator[Problem]:
+    """Finds what the source holds for parts of the model that have no variables to restore into.
+
+    These are layers that are not built yet, and the optimizer.
+    """
     catalog, options, unused = source.catalog, source.options, set(plan.unused)
     unbuilt = [layer.name for layer in layers_of(model, internal_too=False) if not layer.built]
     wants_state = options.settings["training_state"] and getattr(model, "optimizer", None)
@@ -104,14 +106,14 @@ def _left_out(model: object, source: IndexedSource, plan: Plan) -> Iterator[Prob
     renaming = Renaming(catalog, Findings(options))
     renamed = renaming.catalog()
     unwanted = left_out(renamed, Findings(options))
-    spare = {
+    unused_roles = {
         new: renamed.classified[new].role
         for new, old in renaming.origin.items()
         if catalog.keys[old] in unused and new not in unwanted
     }
     segments = {
         segment
-        for name, role in spare.items()
+        for name, role in unused_roles.items()
         if role in PARAMETERS
         for segment in re.split("[/.]", f"{name}/{catalog.keys[renaming.origin[name]]}")
     }
@@ -121,7 +123,7 @@ def _left_out(model: object, source: IndexedSource, plan: Plan) -> Iterator[Prob
         message = f"These layers are not built, so they would get no weights: {first_few(names)}."
         fix = "Call the model once before the restore. If it does not use them, exclude them."
         yield Problem(ProblemKind.MISSING, message, fix, names)
-    if wants_state and Role.OPTIMIZER in spare.values():
+    if wants_state and Role.OPTIMIZER in unused_roles.values():
         message = "The optimizer's variables are no part of the model, so they cannot be restored."
         fix = (
             "Leave out training_state, and restore them by a call of their own, with a mapping "

@@ -177,3 +177,13 @@ def test_one_outputs_updates_do_not_reach_another(session, convert):
         tf.add(x, mean.read_value(), name="y")
     session.run(tf.global_variables_initializer())
     assert convert(session, outputs="trained,y").result.compared
+
+
+def test_a_flag_that_defaults_to_training_must_be_pinned(session, convert, either_flow):
+    x, on = dense(), tf.placeholder_with_default(True, [], "is_training")
+    tf.identity(tf.cond(on, lambda: tf.nn.dropout(x, rate=0.5), lambda: x), name="y")
+    session.run(tf.global_variables_initializer())
+    with pytest.raises(tr.Error, match="--constant=is_training=false"):
+        convert(session)
+    pinned = convert(session, constants={"is_training": False})
+    np.testing.assert_allclose(pinned.run(), session.run(x, {"x:0": X}), 1e-6)

@@ -9,7 +9,7 @@ import tf1_restore as tr
 from tests.support.models import control_flow, given
 from tests.support.places import corpus
 from tests.support.stock import tf
-from tests.support.training_graphs import GRAPHS, classifier, layers, pipeline_with_a_switch
+from tests.support.training_graphs import GRAPHS, classifier, layers, pipeline_with_a_switch, train
 
 
 def described(tmp_path, build, saved=None):
@@ -90,3 +90,26 @@ def test_what_a_real_models_authors_fetch_is_among_the_first_three(folder):
     wanted = json.loads(corpus("expected_more.json").read_text())[folder]["outputs"]
     offered = tr.describe_graph(corpus(folder)).outputs[:3]
     assert {name.replace(":0", "") for name in wanted} <= set(offered)
+
+
+def test_a_models_own_scope_may_be_called_gradients(tmp_path):
+    def build():
+        x = given("a", 6)
+        with tf.name_scope("gradients"):
+            y = tf.nn.softmax(layers(x[:, 1:] - x[:, :-1], "net", 3))
+        train(tf.losses.log_loss(given("b", 3), y))
+
+    assert described(tmp_path, build)[0].outputs[0] == "gradients/Softmax"
+
+
+def test_the_scores_that_a_crf_takes_are_the_output(tmp_path):
+    def build():
+        scores = layers(given("a", 6), "net", 8, 3)
+        paths = scores[:, :, None] + tf.get_variable("transitions", [3, 3])
+        train(
+            tf.reduce_mean(
+                tf.reduce_logsumexp(paths, [1, 2]) - tf.reduce_sum(scores * given("b", 3), 1)
+            )
+        )
+
+    assert "net/add_1" in described(tmp_path, build)[0].outputs[:2]

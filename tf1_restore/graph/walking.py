@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from itertools import chain, islice
-from typing import Callable, Hashable, Iterable, Iterator, TypeVar
+from typing import Callable, Iterable, Iterator, TypeVar
 
-_Item = TypeVar("_Item", bound=Hashable)
+_Item = TypeVar("_Item")
 
 
 def walk(

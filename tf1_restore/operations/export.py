@@ -23,7 +23,7 @@ from tf1_restore.planning.options import Options
 from tf1_restore.storage.atomic.staging import new_file, output_file
 from tf1_restore.storage.formats.registry import FORMATS, format_of
 from tf1_restore.storage.fs import inputs
-from tf1_restore.storage.graphs.variables import with_graph_hints
+from tf1_restore.storage.graphs.saved_graph import with_graph_hints
 from tf1_restore.storage.opening import StoredSource, open_source
 from tf1_restore.storage.source import Source
 

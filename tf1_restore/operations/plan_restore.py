@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Callable, cast
 
 from tf1_restore.core.argument_types import Path
@@ -21,8 +20,7 @@ from tf1_restore.operations.arguments.parts import (
 from tf1_restore.planning import restore_planner as planner
 from tf1_restore.storage.fs import files
 from tf1_restore.storage.graphs.graph_files import GraphFile, find_graph, is_graph_file, read_graph
-from tf1_restore.storage.graphs.structures import saved_structure
-from tf1_restore.storage.graphs.variables import GraphVariables, with_graph_hints
+from tf1_restore.storage.graphs.saved_graph import SavedGraph, with_graph_hints
 from tf1_restore.storage.opening import StoredSource, open_source
 
 if TYPE_CHECKING:
@@ -71,6 +69,5 @@ def _target(target: StoredSource) -> tuple[Index, Callable[[], Structure]]:
 
 def _graph_target(path: Path) -> tuple[Index, Callable[[], Structure]]:
     file = find_graph(path)
-    meta = read_graph(file)
-    structure = partial(saved_structure, meta, file.path, by_key=False)
-    return GraphVariables(meta, file.path).index(), structure
+    saved = SavedGraph(read_graph(file), file.path)
+    return saved.index(), saved.structure

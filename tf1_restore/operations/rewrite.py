@@ -22,7 +22,7 @@ from tf1_restore.planning.renames.rules import Substring
 from tf1_restore.planning.rewrite_planner import Edits, plan_rewrite
 from tf1_restore.storage.checkpoint.new_checkpoint import NewCheckpoint, output_prefix
 from tf1_restore.storage.fs import inputs
-from tf1_restore.storage.graphs.variables import with_graph_hints
+from tf1_restore.storage.graphs.saved_graph import with_graph_hints
 from tf1_restore.storage.opening import open_source
 
 if TYPE_CHECKING:

@@ -111,7 +111,7 @@ def catalog_of(source: Source, index: Index | None = None) -> Catalog:
     """Gives a source's catalog, which reads the source's graph only if planning asks for it."""
 
     def structure() -> Structure:
-        from tf1_restore.storage.graphs.structures import structure_of  # `ls` starts sooner
+        from tf1_restore.storage.graphs.saved_graph import structure_of  # `ls` starts sooner
 
         return structure_of(source)
 

@@ -61,6 +61,6 @@ def _has_a_small_graph(source: Source) -> bool:
 
 def marked_by_graph(source: Source) -> Index | None:
     """Gives the index with what the graph beside the source says, or None without a graph."""
-    from tf1_restore.storage.graphs.variables import with_graph_hints  # `ls` starts sooner
+    from tf1_restore.storage.graphs.saved_graph import with_graph_hints  # `ls` starts sooner
 
     return with_graph_hints(source)

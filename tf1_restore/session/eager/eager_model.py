@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Mapping
+from typing import Mapping
 
 import numpy as np
 
@@ -12,7 +12,14 @@ from tf1_restore.graph.layers import Structure
 from tf1_restore.graph.nodes import TensorId
 from tf1_restore.session.compat import internals
 from tf1_restore.session.compat.tensorflow_v1 import tf
-from tf1_restore.session.eager.naming import is_model, layers_of, name_of, named_variables
+from tf1_restore.session.eager.naming import (
+    KerasLayer,
+    Weight,
+    is_model,
+    layers_of,
+    name_of,
+    named_variables,
+)
 from tf1_restore.session.eager.tracing import Trace, trace
 from tf1_restore.session.variables.assigning import feedable
 from tf1_restore.session.variables.model import dtype_of, is_variable, static_shape
@@ -26,7 +33,7 @@ class EagerModel(Source):
 
     in_memory = True
 
-    def __init__(self, model: Any, sample: Mapping[TensorId, np.ndarray]) -> None:
+    def __init__(self, model: KerasLayer, sample: Mapping[TensorId, np.ndarray]) -> None:
         """`sample` shows what the model takes, in case it has to be traced and does not say."""
         self._model, self._sample = model, sample
         self._trace: Trace | None = None
@@ -69,7 +76,7 @@ class EagerModel(Source):
         return graph_structure(*self.traced(), self.prefix)
 
 
-def _eager(name: str, weight: Any) -> Any:
+def _eager(name: str, weight: Weight) -> Weight:
     """TensorFlow's own variable, which Keras 3 wraps."""
     variable = weight if is_variable(weight) else weight.value
     if not is_variable(variable):

@@ -12,19 +12,25 @@ from tf1_restore.core.wording import first_few
 from tf1_restore.session.compat.tensorflow_v1 import tf
 from tf1_restore.session.variables.model import is_variable
 
+# No one class covers these: there are three Kerases, and each is an optional dependency.
+KerasLayer = Any
+Weight = Any  # a `tf.Variable`, or Keras 3's wrapper of one
+
 _AUTOMATIC = "Variable"
 _KERAS = re.compile(r"(tf_keras|keras|tensorflow(_core)?)\.")
 
 
 class _Place(NamedTuple):
-    item: Any
+    """Where a layer, a module or a weight lies in a model."""
+
+    item: KerasLayer | Weight
     owners: tuple[str, ...]  # the names of the layers or modules that lead to it
     labels: tuple[str, ...]  # what tells each of those from its siblings, and lastly its own
     is_internal: bool = False  # Keras keeps it for itself, as it does a metric or a template
 
 
 def is_layer(item: object) -> bool:
-    """Of any Keras. Asking the class keeps an unbuilt model from raising."""
+    """Whether it is a layer of any Keras. Asking the class keeps an unbuilt model from raising."""
     return hasattr(type(item), "weights") and hasattr(type(item), "build")
 
 
@@ -37,7 +43,8 @@ def name_of(model: object) -> str:
     return str(getattr(model, "name", type(model).__name__))
 
 
-def named_variables(model: Any) -> dict[str, Any]:
+def named_variables(model: object) -> dict[str, Weight]:
+    """Each under the name that a restore goes by."""
     if isinstance(model, Mapping) and all(isinstance(key, str) for key in model):
         return {bare(name): _checked(variable) for name, variable in model.items()}
     if is_model(model):
@@ -59,14 +66,15 @@ def named_variables(model: Any) -> dict[str, Any]:
     return dict(found)
 
 
-def layers_of(model: object, internal_too: bool) -> list[Any]:
+def layers_of(model: object, internal_too: bool) -> list[KerasLayer]:
     top = _Place(model, (), ())
-    places = [top, *_walk(top, {id(model)})] if is_model(model) else []
+    places = [top, *_places_below(top, {id(model)})] if is_model(model) else []
     return [p.item for p in places if is_layer(p.item) and (internal_too or not p.is_internal)]
 
 
-def _of_a_model(model: Any) -> list[tuple[str, Any]]:
-    places = list(_walk(_Place(model, (), ()), {id(model)}))
+def _of_a_model(model: KerasLayer) -> list[tuple[str, Weight]]:
+    """A weight goes by its own name. If that is not enough, it goes by the way to it."""
+    places = list(_places_below(_Place(model, (), ()), {id(model)}))
     if is_layer(model) and not model.built:
         raise UsageError(
             f"{model.name} is not built, so it has no weights yet. Call it once on some input."
@@ -96,8 +104,8 @@ def _within(model: str, owners: Sequence[str], name: str) -> str:
     return within_owners(owners, name) or re.sub(rf"^{re.escape(model)}/", "", name)
 
 
-def _walk(above: _Place, seen: set[int]) -> Iterator[_Place]:
-    """What a user's attributes hold comes before what the library's own do."""
+def _places_below(above: _Place, seen: set[int]) -> Iterator[_Place]:
+    """Yields all that a model holds. A user's attributes come before the library's own."""
     owner, owners = above.item, (*above.owners, name_of(above.item)) if above.labels else ()
     attributes = sorted(vars(owner).items(), key=lambda pair: pair[0].startswith("_"))
     layers = owner.layers if is_layer(owner) and hasattr(type(owner), "layers") else ()
@@ -116,10 +124,11 @@ def _walk(above: _Place, seen: set[int]) -> Iterator[_Place]:
         for place in fresh:
             yield place
             if is_model(place.item):
-                yield from _walk(place, seen)
+                yield from _places_below(place, seen)
 
 
-def _members(label: str, value: object, entered: set[int]) -> Iterator[tuple[str, Any]]:
+def _members(label: str, value: object, entered: set[int]) -> Iterator[tuple[str, object]]:
+    """The models and weights in an attribute, also inside lists and dicts, with their labels."""
     if not isinstance(value, (dict, Mapping, list, tuple)):
         yield from [(label, value)] if is_model(value) or _is_a_weight(value) else []
     elif id(value) not in entered:
@@ -128,8 +137,8 @@ def _members(label: str, value: object, entered: set[int]) -> Iterator[tuple[str
             yield from _members(f"{label}/{key}", item, entered)
 
 
-def _label(item: Any, attribute: str) -> str:
-    """A module that nobody named is called after its class, like all others of that class."""
+def _label(item: KerasLayer | Weight, attribute: str) -> str:
+    """What tells the item from its siblings. An unnamed module has only its class's name."""
     if is_layer(item):
         return str(item.name)
     plain = (each.replace("_", "").lower() for each in (name_of(item), type(item).__name__))
@@ -140,11 +149,11 @@ def _is_a_weight(item: object) -> bool:
     return is_variable(item) or (hasattr(type(item), "path") and hasattr(type(item), "assign"))
 
 
-def _own_name(variable: Any) -> str:
+def _own_name(variable: Weight) -> str:
     return bare(variable.name if is_variable(variable) else variable.path)
 
 
-def _checked(variable: object) -> Any:
+def _checked(variable: object) -> Weight:
     if not _is_a_weight(variable):
         raise UsageError(f"Expected variables, found {variable!r:.100}.")
     return variable

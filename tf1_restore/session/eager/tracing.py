@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import inspect
-from typing import Any, Callable, Mapping, NamedTuple, Sequence
+from typing import Any, Callable, Iterable, Mapping, NamedTuple, Sequence, TypeVar
 
 import numpy as np
 
+from tf1_restore.core.argument_types import TensorLike
 from tf1_restore.core.errors import Error, UsageError
 from tf1_restore.core.names import bare
 from tf1_restore.graph.attributes import Constant
@@ -17,9 +18,10 @@ from tf1_restore.graph.protos import GraphDef
 from tf1_restore.graph.variables import GraphVariable
 from tf1_restore.session.compat import internals
 from tf1_restore.session.compat.tensorflow_v1 import tf
-from tf1_restore.session.eager.naming import is_layer, is_model, name_of
+from tf1_restore.session.eager.naming import KerasLayer, Weight, is_layer, is_model, name_of
 from tf1_restore.session.variables.model import dtype_of, static_shape
 
+_Item = TypeVar("_Item")
 _SWITCHES = ("training", "is_training")
 
 
@@ -30,7 +32,9 @@ class Trace(NamedTuple):
     variables: dict[str, GraphVariable]  # by node
 
 
-def trace(model: Any, variables: Mapping[str, Any], sample: Mapping[TensorId, np.ndarray]) -> Trace:
+def trace(
+    model: KerasLayer, variables: Mapping[str, Weight], sample: Mapping[TensorId, np.ndarray]
+) -> Trace:
     """`variables` has TensorFlow's own variables, by name. Needs eager mode."""
     if not (is_model(model) and callable(model)):
         raise UsageError("Only a model that can be called has a graph. Give one that can.")
@@ -48,7 +52,7 @@ def trace(model: Any, variables: Mapping[str, Any], sample: Mapping[TensorId, np
     failures = []
     for arguments in [declared] if declared else _sampled(sample, parameters):
 
-        def inference(*tensors: Any, arguments: object = arguments) -> Any:
+        def inference(*tensors: object, arguments: object = arguments) -> object:
             return model(*tf.nest.pack_sequence_as(arguments, tensors), **switches)
 
         try:
@@ -63,12 +67,13 @@ def trace(model: Any, variables: Mapping[str, Any], sample: Mapping[TensorId, np
     ) from failures[0]
 
 
-def _declared(model: Any, called: Callable[..., object]) -> list[Any]:
+def _declared(model: KerasLayer, called: Callable[..., object]) -> list[object]:
+    """The specs of the arguments that the model says it takes."""
     signature = getattr(called, "input_signature", None)
     if signature or not (is_layer(model) and internals.declares_inputs(model)):
         return list(signature or ())
 
-    def spec(tensor: Any) -> Any:
+    def spec(tensor: TensorLike) -> object:
         return tf.TensorSpec(tensor.shape, tf.as_dtype(tensor.dtype), bare(tensor.name))
 
     # Keras 3 gives a Sequential model `inputs` alone, and only `input` has the structure.
@@ -77,25 +82,25 @@ def _declared(model: Any, called: Callable[..., object]) -> list[Any]:
 
 
 def _sampled(
-    sample: Mapping[TensorId, np.ndarray], parameters: Mapping[str, Any]
-) -> list[list[Any]]:
+    sample: Mapping[TensorId, np.ndarray], parameters: Iterable[str]
+) -> list[list[object]]:
     """The calls to try. Arrays go by the parameters' names, in order, or as one dict or list."""
     specs = {name: _spec(value, name or "input") for (name, _), value in sample.items()}
     names = [name for name in parameters if name not in _SWITCHES][: len(specs)]
     if set(names) == specs.keys():
         return [[specs[name] for name in names]]
     in_order = list(specs.values())
-    as_one_argument: list[list[Any]] = [[specs], [in_order]]
+    as_one_argument: list[list[object]] = [[specs], [in_order]]
     return [in_order, *as_one_argument] if len(names) == len(specs) else as_one_argument
 
 
-def _spec(value: np.ndarray, name: str) -> Any:
+def _spec(value: np.ndarray, name: str) -> object:
     """NumPy's doubles are seldom meant: the model would cast them."""
     dtype = {"O": tf.string, "f": tf.float32}.get(value.dtype.kind) or tf.as_dtype(value.dtype)
     return tf.TensorSpec(value.shape, dtype, name)
 
 
-def _with_variables(traced: Any, variables: Mapping[str, Any]) -> Trace:
+def _with_variables(traced: Any, variables: Mapping[str, Weight]) -> Trace:
     """A traced function takes what it captures through placeholders. They become what they hold."""
     graph = from_graph_def(traced.as_graph_def(add_shapes=True), internals.op_definition)
     names = _by_handle(list(variables), list(variables.values()))
@@ -118,10 +123,11 @@ def _with_variables(traced: Any, variables: Mapping[str, Any]) -> Trace:
     return Trace(to_graph_def(graph), known)
 
 
-def _constant(tensor: Any) -> Constant:
+def _constant(tensor: Weight) -> Constant:
     return Constant.of(np.asarray(tensor.numpy()), tensor.dtype.name)
 
 
-def _by_handle(items: Sequence[Any], variables: Sequence[Any]) -> dict[int, Any]:
+def _by_handle(items: Sequence[_Item], variables: Sequence[Weight]) -> dict[int, _Item]:
+    """Each variable's item, by the `id` of each of its handles."""
     pairs = zip(items, map(internals.components, variables))
     return {id(copy.handle): item for item, copies in pairs for copy in copies}

@@ -16,6 +16,7 @@ from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.plan.rows import Omission, ProblemKind, Reason
 from tf1_restore.core.roles import Role
 from tf1_restore.core.wording import counted, first_few
+from tf1_restore.graph.savers import Loader
 from tf1_restore.operations.arguments.accepting import accept
 from tf1_restore.operations.arguments.parts import index_source
 from tf1_restore.planning.options import Options
@@ -27,7 +28,6 @@ from tf1_restore.session.variables.assigning import feedable
 from tf1_restore.session.variables.live_structure import structure_under
 from tf1_restore.session.variables.model import ModelVariable, index_of, model_variables
 from tf1_restore.storage.graphs.graph_files import graph_beside
-from tf1_restore.storage.graphs.saver_ops import Loader
 from tf1_restore.storage.source import Source
 
 _log = logging.getLogger("tf1_restore")

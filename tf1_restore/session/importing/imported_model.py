@@ -12,6 +12,7 @@ from tf1_restore.core.names import bare
 from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.plan.rows import Action
 from tf1_restore.core.wording import did_you_mean
+from tf1_restore.graph.nodes import node_name
 from tf1_restore.operations.arguments.keywords import parse_options
 from tf1_restore.planning.options import Options
 from tf1_restore.session.compat.tensorflow_v1 import gist, tf
@@ -28,7 +29,6 @@ from tf1_restore.session.variables.model import in_collection, model_variables
 from tf1_restore.session.variables.probing import uninitialized
 from tf1_restore.session.variables.reading import fetch, require_session
 from tf1_restore.storage.graphs.graph_files import GraphFile
-from tf1_restore.storage.graphs.graph_nodes import node_name
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.arrays import for_caller
 

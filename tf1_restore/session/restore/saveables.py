@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Callable, Container, Iterator, Sequence
+from typing import Callable, Container, Iterable, Iterator, Sequence
 
 from tf1_restore.core.argument_types import Graph, Operation, Session, Tensor
 from tf1_restore.core.errors import CheckpointError
@@ -11,6 +11,7 @@ from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.plan.rows import Problem, ProblemKind
 from tf1_restore.core.roles import Role
 from tf1_restore.core.wording import first_few
+from tf1_restore.graph.walking import walk
 from tf1_restore.operations.streaming.loading import grouped, loaded
 from tf1_restore.session.compat import internals
 from tf1_restore.session.compat.tensorflow_v1 import gist, tf
@@ -128,14 +129,9 @@ def _keys(op: Operation) -> list[str]:
 
 def _last_users(tensors: list[Tensor]) -> list[Operation]:
     """Gives the ops in which these tensors end up."""
-    last: dict[str, Operation] = {}
-    stack = [op for tensor in tensors for op in tensor.consumers()]
-    seen = set(stack)
-    while stack:
-        op = stack.pop()
-        users = {user for output in op.outputs for user in output.consumers()}
-        if not users:
-            last[op.name] = op
-        stack += users - seen
-        seen |= users
-    return [last[name] for name in sorted(last)]
+
+    def users(outputs: Iterable[Tensor]) -> list[Operation]:
+        return [op for tensor in outputs for op in tensor.consumers()]
+
+    reached = walk(users(tensors), lambda op: users(op.outputs))
+    return sorted((op for op in reached if not users(op.outputs)), key=lambda op: op.name)

@@ -12,13 +12,13 @@ from typing import Container, Iterable, Iterator, Sequence
 from tf1_restore.core.argument_types import Operation, Session, Tensor, Variable
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.wording import first_few
+from tf1_restore.graph import op_kinds
 from tf1_restore.session.compat import internals
 from tf1_restore.session.variables.assigning import initializer_op
 from tf1_restore.session.variables.initializing import ancestors
 from tf1_restore.session.variables.model import global_and_local
 from tf1_restore.session.variables.probing import PROBE_OPS
 from tf1_restore.session.variables.replicas import all_copies
-from tf1_restore.storage.graphs.saver_ops import SAVE_OPS
 
 _watches: weakref.WeakKeyDictionary[Session, _Watch] = weakref.WeakKeyDictionary()
 
@@ -84,7 +84,7 @@ class _Watch:
         for intact in list(self.pending.values()):
             _refuse_a_loss(intact, resets, asked_for)
         # A training loop saves step 0 before anything has been computed from it.
-        saves = any(op.type in SAVE_OPS for op in running)
+        saves = any(op.type in op_kinds.SAVES for op in running)
         used = set() if initializers or saves else _used(wanted, running)
         for names, intact in list(self.pending.items()):
             intact.difference_update(resets.values())

@@ -14,6 +14,8 @@ from tf1_restore.core.errors import Error
 from tf1_restore.core.names import bare
 from tf1_restore.core.plan.coverage import PARAMETERS
 from tf1_restore.core.wording import first_few
+from tf1_restore.graph import op_kinds
+from tf1_restore.graph.walking import walk
 from tf1_restore.planning.roles.classify import classify
 from tf1_restore.session.compat import internals
 from tf1_restore.session.compat.tensorflow_v1 import gist, tf
@@ -28,7 +30,6 @@ from tf1_restore.session.variables.model import global_and_local, index_of, mode
 from tf1_restore.session.variables.probing import uninitialized
 from tf1_restore.session.variables.reading import live_values
 from tf1_restore.session.variables.replicas import all_copies, copies
-from tf1_restore.storage.graphs.graph_nodes import VARIABLE_OPS
 
 _log = logging.getLogger("tf1_restore")
 
@@ -45,7 +46,7 @@ def initialize(session: Session, variables: Sequence[Variable]) -> None:
     groups = {group[0].op.name: group for group in map(copies, variables)}
     waiting = {name: list(map(initializer_op, group)) for name, group in groups.items()}
     needs = {
-        name: {op.name for op in ancestors(ops) if op.type in VARIABLE_OPS} - {name}
+        name: {op.name for op in ancestors(ops) if op.type in op_kinds.VARIABLES} - {name}
         for name, ops in waiting.items()
     }
     while waiting:
@@ -169,15 +170,9 @@ def ancestors(
 
     The search does not pass the tensors named in `fed`, nor go beyond the ops in `stop_at`.
     """
-    stack = list(ops)
-    seen = set(stack)
-    while stack:
-        op = stack.pop()
-        if op in stop_at:
-            continue
+
+    def earlier(op: Operation) -> list[Operation]:
         inputs = (tensor.op for tensor in op.inputs if not fed or tensor.name not in fed)
-        for before in (*inputs, *op.control_inputs):
-            if before not in seen:
-                seen.add(before)
-                stack.append(before)
-    return seen
+        return [] if op in stop_at else [*inputs, *op.control_inputs]
+
+    return set(walk(ops, earlier))

@@ -139,6 +139,8 @@ class OutputRanker:
         is_called_a_loss = _LOSS_WORD.search(self._own_name(value.node)) and not value.named
         if is_called_a_loss or not self._setup.is_model(value.node):
             return False
+        if value.node.inlined and not (value.users or value.unread):
+            return False  # a branch or a loop hands it out for the gradients alone
         if not self._setup.before_a_layer.isdisjoint(value.users):
             return bool(value.named) and (bool(value.unread) or self._lacks_a_bias(value))
         if self._graph.nodes[value.aliases[0].node].op in op_kinds.EXITS:

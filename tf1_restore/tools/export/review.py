@@ -26,7 +26,8 @@ def review(
     if calls_python and is_written:
         raise Error(
             f"{calls_python} calls Python, so it cannot run in another process. Begin after it "
-            f"with --inputs={calls_python} (Python: inputs=), or choose earlier outputs."
+            f"with --inputs={calls_python} (Python: inputs=), or choose outputs that come before "
+            "it."
         )
     return tuple(warnings), (*notes, *_notes(export, forward, effects))
 

@@ -8,7 +8,7 @@ from playwright.sync_api import sync_playwright
 
 import tf1_restore as tr
 from tests.support.shapes import resnet_50
-from tf1_restore.core.pictures.page import page
+from tf1_restore.render.html import page
 
 PICTURE = Path(__file__).resolve().parents[1] / "docs" / "plan.png"
 

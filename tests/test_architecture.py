@@ -9,7 +9,7 @@ from tests.support.places import ROOT
 
 PACKAGE = ROOT / "tf1_restore"
 LAYERS = [
-    {"core"},
+    {"core", "render"},
     {"errors", "graph"},
     {"planning"},
     {"storage"},
@@ -25,11 +25,11 @@ MODULES = {
     for path in sorted(PACKAGE.rglob("*.py"))
     if path.name != "__init__.py"
 }
-WITHOUT_IO = {"core", "graph", "planning"}
+WITHOUT_IO = {"core", "render", "graph", "planning"}
 PURE_STANDARD_LIBRARY = set(
     "__future__ abc collections dataclasses difflib enum functools hashlib heapq html inspect "
     "itertools json math numbers operator random re shlex textwrap typing typing_extensions "
-    "os.PathLike os.path.commonprefix".split()
+    "unicodedata os.PathLike os.path.commonprefix".split()
 )
 
 
@@ -59,6 +59,16 @@ def test_imports_point_one_way():
         if RANK[layer(name)] > RANK[layer(module)]
     ]
     assert upward == []
+
+
+def test_the_renderers_know_no_result():
+    used = {
+        name
+        for module, path in MODULES.items()
+        for name in own_imports(path)
+        if layer(module) == "render" and layer(name) != "render"
+    }
+    assert used <= {"tf1_restore.core.names", "tf1_restore.core.wording"}
 
 
 def test_imports_make_no_circle():
@@ -116,6 +126,6 @@ with tf.Graph().as_default(), tf.Session() as session:
 print(*(name for name in sys.modules if name.startswith("tf1_restore")))
 """
     modules = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
-    tools = re.compile(r"\.(tools|export|inference|pictures|as_html)\b")
+    tools = re.compile(r"\.(tools|export|inference|html|scope_tree)\b")
     assert "tf1_restore.session.restore.restorer" in modules
     assert list(filter(tools.search, modules)) == []

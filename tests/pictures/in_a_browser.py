@@ -10,7 +10,8 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from tests.pictures.results import MARKUP, many_names, results_for
-from tf1_restore.core.pictures.page import Look, page
+from tf1_restore.render.document import Status
+from tf1_restore.render.html import page
 
 KINDS = ("plan", "diff", "listing", "comparison")
 NAMES = ["net/a/w", "net/a/b", f"net/{'long_' * 40}/w", f"{MARKUP}/w", "net/head/w"]
@@ -93,7 +94,7 @@ def test_a_bar_is_as_long_as_its_share_of_the_parameters(show, small):
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_text_and_fills_stand_out_and_differ_without_their_colours(show, small, scheme):
-    keys = "".join(f'<p class="key"><i class="{look.name}"></i></p>' for look in Look)
+    keys = "".join(f'<p class="key"><i class="{each.name}"></i></p>' for each in Status)
     tab = show(page("", small["plan"].replace("</h2>", f"</h2><div id=all>{keys}</div>")))
     tab.emulate_media(color_scheme=scheme)
     background = pixels(tab)[0, 0]

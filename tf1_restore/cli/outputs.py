@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from tf1_restore.core.pictures.page import page
 from tf1_restore.flag_parsing.parser import Arguments, Parser
 from tf1_restore.storage.atomic.staging import check_new_file, new_file, output_file
 
@@ -16,14 +15,17 @@ if TYPE_CHECKING:
 
 
 class OutputFile:
-    """Refuses its path before the work begins. Without a path, it writes nothing."""
+    """A file that a flag asks for. It is false, and writes nothing, if the flag was not given.
+
+    A path that may not be written is refused at once, before the work begins.
+    """
 
     def __init__(self, args: Arguments, given: str | None, example: str) -> None:
         self._args, self._path = args, None if given is None else output_file(given, example)
         self.check()
 
     def check(self) -> None:
-        """Only after the work are all the inputs known."""
+        """Refuses a path that exists or is an input. Only after the work are all inputs known."""
         if self._path:
             check_new_file(self._path, self._args.overwrite)
 
@@ -37,6 +39,8 @@ class OutputFile:
 
 
 class Html(OutputFile):
+    """The page that `--html` asks for, which holds what a notebook would show."""
+
     def __init__(self, args: Arguments) -> None:
         super().__init__(args, args.html, "report.html")
 
@@ -47,4 +51,6 @@ class Html(OutputFile):
 
     def show(self, result: _Pictured) -> None:
         if self:
+            from tf1_restore.render.html import page
+
             self.write(page(" ".join(self._args.paths), result._repr_html_()))

@@ -6,11 +6,11 @@ import contextlib
 import io
 import os
 import sys
-from typing import Any, Iterator, TextIO, cast
+from typing import Iterator, TextIO, cast
 
 
 class _Remarks:
-    """Standard error. A remark that cannot be delivered does not change how the job went."""
+    """Stands in for standard error, so that a remark that cannot be delivered fails no job."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -24,13 +24,15 @@ class _Remarks:
         with contextlib.suppress(OSError, ValueError):
             self._stream.flush()
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return getattr(self._stream, name)
 
 
 @contextlib.contextmanager
 def guarded_streams() -> Iterator[None]:
-    # Writing to these fails as it would have. They also keep an output file off the descriptor.
+    """Encloses a command, so that a closed, full or non-UTF-8 stream gives no traceback."""
+    # A closed stream gets a read-only stand-in. Writing to it still fails, and it keeps an output
+    # file from taking the stream's descriptor.
     sys.stdout, sys.stderr = (
         stream or os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
         for stream in (sys.stdout, sys.stderr)

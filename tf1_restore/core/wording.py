@@ -57,6 +57,13 @@ def first_few(items: Sequence[str], limit: int = 5) -> str:
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
 
 
+def at_most(lines: Sequence[str], limit: int, hint: str = "") -> list[str]:
+    """Gives the first lines, and then one that counts the rest and ends with the hint."""
+    if len(lines) <= limit:
+        return list(lines)
+    return [*lines[:limit], f"and {len(lines) - limit:,} more{hint}"]
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence, with a leading space, that offers the nearest choices; or nothing."""
     close = nearest(word, choices)

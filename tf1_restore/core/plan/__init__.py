@@ -1,1 +1,1 @@
-"""The plan: its rows, and its forms as text and as JSON."""
+"""The plan: its rows, how it is shown, and how it is stored."""

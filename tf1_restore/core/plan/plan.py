@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from tf1_restore.core.errors import Error
-from tf1_restore.core.plan.as_json import rows_from_json, rows_to_json
-from tf1_restore.core.plan.as_mapping import rows_to_mapping
-from tf1_restore.core.plan.as_text import report
 from tf1_restore.core.plan.coverage import coverage_of
+from tf1_restore.core.plan.document import PlanDocument
 from tf1_restore.core.plan.rows import PlanRows
+from tf1_restore.core.plan.stored import from_json, to_json_data, to_mapping
 from tf1_restore.core.wording import counted
+from tf1_restore.render import json, pipe
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,7 +52,7 @@ class Plan(PlanRows):
             >>> json.loads(tr.plan_restore("run/", "run/").to_json())["action"]
             'restore'
         """
-        return rows_to_json(self)
+        return json.dumps(to_json_data(self))
 
     @staticmethod
     def from_json(text: str) -> Plan:
@@ -66,7 +66,7 @@ class Plan(PlanRows):
             >>> tr.Plan.from_json(plan.to_json()) == plan
             True
         """
-        return Plan(**vars(rows_from_json(text)))
+        return from_json(text, Plan)
 
     def to_mapping(self, source: int | None = None) -> str:
         """Gives the pairs as the text of a mapping file, to review and to pass as `rename_file`.
@@ -80,15 +80,15 @@ class Plan(PlanRows):
             a,b
             <BLANKLINE>
         """
-        return rows_to_mapping(self, source)
+        return to_mapping(self, source)
 
     def __str__(self) -> str:
-        return "\n".join(line.text for line in report(self))
+        return "\n".join(pipe.lines(PlanDocument(self)))
 
     def _repr_html_(self) -> str:
-        from tf1_restore.core.plan.as_html import rows_to_html  # a restore does without it
+        from tf1_restore.render import html
 
-        return rows_to_html(self)
+        return html.fragment(PlanDocument(self).picture())
 
     def __repr__(self) -> str:
         return (
@@ -121,11 +121,12 @@ class PlanError(Error, ValueError):
 
 
 def with_fix(plan: Plan, fix: str) -> Plan:
-    """For a caller that takes none of the options that the planner's fixes name."""
+    """Replaces each problem's fix, for a caller that lacks the options which the planner offers."""
     return replace(plan, problems=tuple(replace(problem, fix=fix) for problem in plan.problems))
 
 
 def require_sound(plan: Plan) -> Plan:
+    """Gives the plan back, or raises `PlanError` if it has problems."""
     if plan.problems:
         raise PlanError(plan)
     return plan

@@ -1,1 +1,1 @@
-"""What `diff`, `compare` and `list_tensors` give, each with its picture."""
+"""What `diff`, `compare` and `list_tensors` give, each with the document that shows it."""

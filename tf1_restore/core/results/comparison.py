@@ -2,14 +2,32 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Iterator, Mapping
+import math
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from typing import Iterator, Mapping, Sequence
 
-from tf1_restore.core.pictures.chart import Point, chart
-from tf1_restore.core.pictures.page import Look, paragraphs, picture, section
-from tf1_restore.core.pictures.scope_tree import Leaf, Outcome, scope_tree
 from tf1_restore.core.string_enum import StringEnum
-from tf1_restore.core.wording import counted, first_few, printable
+from tf1_restore.core.wording import at_most, counted, first_few, printable
+from tf1_restore.render.document import (
+    Bar,
+    Chart,
+    Column,
+    Document,
+    Leaf,
+    Line,
+    Outcome,
+    Paragraphs,
+    Picture,
+    Point,
+    Row,
+    Section,
+    Status,
+    Style,
+    Table,
+    Tree,
+    log_share,
+)
 
 _MAX_LINES = 10
 
@@ -27,7 +45,16 @@ class Verdict(StringEnum):
     NOT_COMPARED = "not compared"
 
 
-_LOOKS = {Verdict.AGREES: Look.GOOD, Verdict.DIFFERS: Look.BAD, Verdict.NOT_COMPARED: Look.IDLE}
+_STYLES = {
+    Verdict.AGREES: Style.PLAIN,
+    Verdict.DIFFERS: Style.BAD,
+    Verdict.NOT_COMPARED: Style.WARNING,
+}
+_STATUSES = {
+    Verdict.AGREES: Status.GOOD,
+    Verdict.DIFFERS: Status.BAD,
+    Verdict.NOT_COMPARED: Status.IDLE,
+}
 
 
 @dataclass(frozen=True)
@@ -57,7 +84,7 @@ class ComparedLayer:
     cause: str = ""
 
     def __str__(self) -> str:
-        measured = self.verdict == Verdict.DIFFERS and self.error not in (None, float("inf"))
+        measured = self.verdict == Verdict.DIFFERS and self.error not in (None, math.inf)
         size = f" (error {self.error:.2g})" if measured else ""
         return printable(f"{self.layer}: {self.cause or self.verdict}{size}")
 
@@ -75,6 +102,8 @@ class Comparison:
             models run from end to end.
         out_of_scope: The target's layers that take no values, or values of another shape.
         notes: Sentences that say what else there is to know.
+        parameters: Each variable's size. This is for the picture, is not in the JSON, and may
+            change.
 
     Example:
         >>> result = tr.compare("run/", "run/", exclude="head")
@@ -88,6 +117,7 @@ class Comparison:
     outputs: dict[str, float]
     out_of_scope: tuple[str, ...]
     notes: tuple[str, ...]
+    parameters: Mapping[str, int] = field(default_factory=dict, compare=False, repr=False)
 
     def __bool__(self) -> bool:
         return self.agrees is True
@@ -96,52 +126,97 @@ class Comparison:
         return f"<Comparison: {_tally(self)}>"
 
     def _repr_html_(self) -> str:
-        rows = [(row, Outcome(row.verdict, _LOOKS[row.verdict])) for row in self.layers]
-        errors = [Point(row.layer, row.error, look, word) for row, (word, look) in rows]
-        sizes = vars(self).get("_parameters", {})
-        leaves = (
-            Leaf(row.layer, sum(sizes.get(name, 0) for name in row.variables), outcome, row.cause)
-            for row, outcome in rows
-        )
-        return picture(
-            headline(self),
-            paragraphs(remarks(self)),
-            section("Error by layer", chart(errors)),
-            section("Parameters", scope_tree(leaves)),
-        )
+        from tf1_restore.render import html
+
+        return html.fragment(ComparisonDocument(self).picture())
 
     def __str__(self) -> str:
         lines = []
         for verdict in (Verdict.DIFFERS, Verdict.NOT_COMPARED):
-            rows = [row for row in self.layers if row.verdict == verdict]
-            lines += [f"{verdict.capitalize()}:"] if rows else []
-            lines += [f"  {row}" for row in rows[:_MAX_LINES]]
-            lines += [f"  and {len(rows) - _MAX_LINES:,} more"] if rows[_MAX_LINES:] else []
-        return "\n".join([*lines, *remarks(self), headline(self)])
+            layers = [str(layer) for layer in self.layers if layer.verdict == verdict]
+            if layers:
+                lines.append(f"{verdict.capitalize()}:")
+                lines += [f"  {line}" for line in at_most(layers, _MAX_LINES)]
+        return "\n".join(map(printable, [*lines, *_remarks(self), _headline(self)]))
 
 
 def with_parameters(result: Comparison, counts: Mapping[str, int]) -> Comparison:
-    """Each variable's size, for the picture. It is no field, so that it stays out of the JSON."""
-    vars(result)["_parameters"] = counts
-    return result
+    return replace(result, parameters=counts)
 
 
-def remarks(result: Comparison) -> Iterator[str]:
+class ComparisonDocument(Document):
+    """Shows each layer's verdict and error, and then the causes."""
+
+    def __init__(self, result: Comparison) -> None:
+        self._result = result
+
+    def body(self) -> Iterator[Line | Table]:
+        layers, first = self._result.layers, self._result.first_difference
+        if not layers:
+            return
+        error = Column("error", align_right=True)
+        yield Table(
+            [Column("layer"), Column(), error, Column("1e-8 ...   1")],
+            [Row(_cells(layer), _STYLES[layer.verdict]) for layer in layers],
+        )
+        yield Line()
+        # The headline gives the cause of the first difference.
+        others = [layer for layer in layers if layer.cause and layer is not first]
+        yield from (Line(str(layer), _STYLES[layer.verdict]) for layer in others[:_MAX_LINES])
+        if len(others) > _MAX_LINES:
+            yield Line(f"and {len(others) - _MAX_LINES:,} more, which --json lists")
+
+    def records(self) -> Iterator[Sequence[str]]:
+        return ((*_cells(layer), layer.cause) for layer in self._result.layers)
+
+    def summary(self) -> Iterator[Line]:
+        yield from map(Line, _remarks(self._result))
+        yield Line(_headline(self._result), Style.HEADING)
+
+    def data(self) -> object:
+        return self._result
+
+    def picture(self) -> Picture:
+        result, points, leaves = self._result, [], []
+        for layer in result.layers:
+            outcome = Outcome(layer.verdict, _STATUSES[layer.verdict])
+            size = sum(result.parameters.get(name, 0) for name in layer.variables)
+            points.append(Point(layer.layer, layer.error, outcome))
+            leaves.append(Leaf(layer.layer, size, outcome, layer.cause))
+        return Picture(
+            _headline(result),
+            [
+                Section("", Paragraphs(list(_remarks(result)))),
+                Section("Error by layer", Chart(points)),
+                Section("Parameters", Tree(leaves)),
+            ],
+        )
+
+
+def _cells(layer: ComparedLayer) -> tuple[str, ...]:
+    error = "" if layer.error is None else f"{layer.error:.2g}"
+    return layer.layer, layer.verdict, error, Bar.of(log_share(layer.error))
+
+
+def _remarks(result: Comparison) -> Iterator[str]:
     for name, error in list(result.outputs.items())[:_MAX_LINES]:
-        yield printable(f"From end to end, the output {name} has an error of {error:.2g}.")
+        yield f"From end to end, the output {name} has an error of {error:.2g}."
     if result.out_of_scope:
         yield f"Out of scope: {first_few(result.out_of_scope)}."
-    yield from map(printable, result.notes)
+    yield from result.notes
 
 
-def headline(result: Comparison) -> str:
+def _headline(result: Comparison) -> str:
     if result.first_difference:
         return f"The models differ ({_tally(result)}), first at {result.first_difference}"
     return f"{'The models agree' if result.agrees else 'Could not tell'} ({_tally(result)})."
 
 
 def _tally(result: Comparison) -> str:
-    verdicts = [row.verdict for row in result.layers]
-    differ, unknown = verdicts.count(Verdict.DIFFERS), verdicts.count(Verdict.NOT_COMPARED)
-    parts = [counted(len(verdicts), "layer"), f"{differ:,} different", f"{unknown:,} not compared"]
-    return ", ".join(part for part, count in zip(parts, (1, differ, unknown)) if count)
+    counts = Counter(layer.verdict for layer in result.layers)
+    parts = [counted(len(result.layers), "layer")]
+    if counts[Verdict.DIFFERS]:
+        parts.append(f"{counts[Verdict.DIFFERS]:,} different")
+    if counts[Verdict.NOT_COMPARED]:
+        parts.append(f"{counts[Verdict.NOT_COMPARED]:,} not compared")
+    return ", ".join(parts)

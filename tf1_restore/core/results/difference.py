@@ -1,27 +1,37 @@
-"""What `diff` gives, and its rows and totals for people."""
+"""What `diff` gives, and how it is shown."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, fields
-from typing import Callable, Iterable, Mapping, NamedTuple, Sequence
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from typing import Callable, Iterable, Iterator, Mapping, NamedTuple, Sequence
 
 from tf1_restore.core.index import Shape
-from tf1_restore.core.names import natural_key, scope_of
-from tf1_restore.core.pictures.chart import Point, chart
-from tf1_restore.core.pictures.page import Look, picture, section
-from tf1_restore.core.pictures.scope_tree import Leaf, Outcome, scope_tree
+from tf1_restore.core.names import natural_key, scope_at, scope_of
 from tf1_restore.core.roles import TRAINING_STATE, Role
+from tf1_restore.core.string_enum import StringEnum
 from tf1_restore.core.wording import shape_text
+from tf1_restore.render import json
+from tf1_restore.render.document import (
+    Bar,
+    Chart,
+    Column,
+    Document,
+    Leaf,
+    Line,
+    Outcome,
+    Picture,
+    Point,
+    Row,
+    Section,
+    Status,
+    Style,
+    Table,
+    Tree,
+)
 
-_LOOKS = {
-    "added": Look.NEW,
-    "removed": Look.BAD,
-    "reshaped": Look.BAD,
-    "changed": Look.ALTERED,
-    "same": Look.GOOD,
-    "fresh": Look.IDLE,
-}
+_MAX_SCOPES = 24
 
 
 @dataclass(frozen=True)
@@ -72,7 +82,7 @@ class Changed:
 
 
 class Measure(NamedTuple):
-    """What a diff has learnt of any tensor, changed or not."""
+    """What the totals of a scope need to know about a tensor, whether it changed or not."""
 
     role: Role
     elements: int
@@ -94,6 +104,8 @@ class Difference:
         changed: A `Changed` for each tensor with other values or another dtype.
         same: The names of the tensors that do not differ.
         fresh: Against a record, the names that the restore gave no value, which are not compared.
+        measures: Each tensor's role, size and norms. This is for the reports, is not in the JSON,
+            and may change.
 
     Example:
         >>> difference = tr.diff({"a": 1, "b": 2}, {"b": 2, "c": 3})
@@ -107,66 +119,173 @@ class Difference:
     changed: tuple[Changed, ...]
     same: tuple[str, ...]
     fresh: tuple[str, ...] = ()
+    measures: Mapping[str, Measure] = field(default_factory=dict, compare=False, repr=False)
 
     def __bool__(self) -> bool:
         return bool(self.added or self.removed or self.reshaped or self.changed)
 
     def __repr__(self) -> str:
-        return f"<Difference: {tally(self) or 'no tensors'}>"
+        return f"<Difference: {_tally(self) or 'no tensors'}>"
 
     def _repr_html_(self) -> str:
-        main, state = apart_from_state(rows_of(self))
-        layers = [
-            Point(each.scope, each.relative_change, *_verdict(each))
-            for each in scope_changes(main, scope_of)
-        ]
-        return picture(
-            headline(self),
-            section("Parameters", scope_tree(map(_leaf, main))),
-            section("Relative change by layer", chart(layers)),
-            section("Training state", scope_tree(map(_leaf, state), opened=False)),
-        )
+        from tf1_restore.render import html
+
+        return html.fragment(DifferenceDocument(self).picture())
 
 
-class Row(NamedTuple):
+def with_measures(difference: Difference, measures: Mapping[str, Measure]) -> Difference:
+    return replace(difference, measures=measures)
+
+
+def relative_change(moved: float, base: float) -> float:
+    """Divides the norm of a change by that of the old values. Any change from zero is infinite."""
+    if math.isnan(moved):
+        return math.nan
+    if base:
+        return moved / base
+    return math.inf if moved else 0.0
+
+
+class _Kind(StringEnum):
+    """How a tensor compared. Each value is the field of `Difference` that lists such tensors."""
+
+    ADDED = "added"
+    REMOVED = "removed"
+    RESHAPED = "reshaped"
+    CHANGED = "changed"
+    SAME = "same"
+    FRESH = "fresh"
+
+
+_STYLES = {
+    _Kind.ADDED: Style.GOOD,
+    _Kind.REMOVED: Style.BAD,
+    _Kind.RESHAPED: Style.NOTABLE,
+    _Kind.CHANGED: Style.WARNING,
+}
+_STATUSES = {
+    _Kind.ADDED: Status.NEW,
+    _Kind.REMOVED: Status.BAD,
+    _Kind.RESHAPED: Status.BAD,
+    _Kind.CHANGED: Status.ALTERED,
+    _Kind.SAME: Status.GOOD,
+    _Kind.FRESH: Status.IDLE,
+}
+
+
+class _TensorChange(NamedTuple):
     name: str
-    kind: str  # the field of `Difference` that lists it
+    kind: _Kind
     detail: str
     measure: Measure
 
     @property
     def differs(self) -> bool:
-        return self.kind not in ("same", "fresh")
+        return self.kind not in (_Kind.SAME, _Kind.FRESH)
 
 
 @dataclass(frozen=True)
-class ScopeChange:
+class _ScopeChange:
+    """The totals of a scope. The fields are keys in the JSON of `diff --depth`."""
+
     scope: str
     differ: int
     tensors: int
     relative_change: float  # of all its floats together, those that did not move included
 
 
-def with_measures(difference: Difference, measures: Mapping[str, Measure]) -> Difference:
-    """They are no field, so that they stay out of its JSON and of comparisons."""
-    vars(difference)["_measures"] = measures
-    return difference
+class DifferenceDocument(Document):
+    """Shows the tensors that differ, and then the change of each scope.
+
+    A terminal gets the training state in one line, unless `list_state` is set or there is nothing
+    else. A pipe gets every tensor that differs.
+    """
+
+    def __init__(self, difference: Difference, list_state: bool = False) -> None:
+        self._difference, self._list_state = difference, list_state
+
+    def body(self) -> Iterator[Line | Table]:
+        main, state = self._main_and_state()
+        rows = [Row((t.name, t.kind, t.detail), _STYLES[t.kind]) for t in main if t.differs]
+        if rows:
+            yield Table([Column("name"), Column(), Column("by how much")], rows)
+            yield Line()
+            yield _scope_table(_deepest_that_fits(main))
+            yield Line()
+        yield from _state_line(state)
+
+    def records(self) -> Iterator[Sequence[str]]:
+        return ((t.kind, t.name, t.detail) for t in _tensor_changes(self._difference) if t.differs)
+
+    def summary(self) -> Iterator[Line]:
+        yield Line(_headline(self._difference), Style.HEADING)
+
+    def data(self) -> object:
+        return self._difference
+
+    def picture(self) -> Picture:
+        main, state = self._main_and_state()
+        return Picture(
+            _headline(self._difference),
+            [
+                Section("Parameters", Tree([_leaf(each) for each in main])),
+                Section(
+                    "Relative change by layer",
+                    Chart([_point(each) for each in _scope_changes(main, scope_of)]),
+                ),
+                Section("Training state", Tree([_leaf(each) for each in state], collapsed=True)),
+            ],
+        )
+
+    def _main_and_state(self) -> tuple[list[_TensorChange], list[_TensorChange]]:
+        tensors = _tensor_changes(self._difference)
+        main = [each for each in tensors if each.measure.role not in TRAINING_STATE]
+        if self._list_state or not main:
+            return tensors, []
+        return main, [each for each in tensors if each.measure.role in TRAINING_STATE]
 
 
-def rows_of(difference: Difference) -> list[Row]:
-    measures, unknown = vars(difference).get("_measures", {}), Measure(Role.WEIGHT, 0)
-    listed = [(each.name, "changed", _size(each)) for each in difference.changed]
-    listed += [
-        (each.name, "reshaped", f"{shape_text(each.old_shape)} to {shape_text(each.new_shape)}")
-        for each in difference.reshaped
-    ]
-    for kind in ("added", "removed", "same", "fresh"):
+class DifferenceByScope(DifferenceDocument):
+    """Shows only the change of each scope at one depth."""
+
+    def __init__(self, difference: Difference, list_state: bool, depth: int) -> None:
+        super().__init__(difference, list_state)
+        main, self._state = self._main_and_state()
+        self._scopes = _at_depth(main, depth)
+
+    def body(self) -> Iterator[Line | Table]:
+        yield _scope_table(self._scopes)
+        yield Line()
+
+    def records(self) -> Iterator[Sequence[str]]:
+        for each in self._scopes:
+            yield each.scope, str(each.differ), str(each.tensors), f"{each.relative_change:.3g}"
+
+    def summary(self) -> Iterator[Line]:
+        yield from _state_line(self._state)
+        yield from super().summary()
+
+    def data(self) -> object:
+        return {**json.fields_of(self._difference), "scopes": self._scopes}
+
+
+def _tensor_changes(difference: Difference) -> list[_TensorChange]:
+    """Gives all the tensors in one list, in natural order."""
+    listed = [(each.name, _Kind.CHANGED, _how_much(each)) for each in difference.changed]
+    for each in difference.reshaped:
+        shapes = f"{shape_text(each.old_shape)} to {shape_text(each.new_shape)}"
+        listed.append((each.name, _Kind.RESHAPED, shapes))
+    for kind in (_Kind.ADDED, _Kind.REMOVED, _Kind.SAME, _Kind.FRESH):
         listed += [(name, kind, "") for name in getattr(difference, kind)]
     listed.sort(key=lambda row: natural_key(row[0]))
-    return [Row(*row, measures.get(row[0], unknown)) for row in listed]
+    unknown = Measure(Role.WEIGHT, 0)
+    return [
+        _TensorChange(name, kind, detail, difference.measures.get(name, unknown))
+        for name, kind, detail in listed
+    ]
 
 
-def _size(change: Changed) -> str:
+def _how_much(change: Changed) -> str:
     parts = [f"{change.count:,} of {change.elements:,}"]
     if change.max_change is not None and change.relative_change is not None:
         from_zero = math.isinf(change.relative_change) and math.isfinite(change.max_change)
@@ -177,51 +296,80 @@ def _size(change: Changed) -> str:
     return ", ".join(parts)
 
 
-def apart_from_state(rows: Sequence[Row]) -> tuple[Sequence[Row], Sequence[Row]]:
-    """The rows that matter, and the training state. Where there is nothing else, that matters."""
-    main = [row for row in rows if row.measure.role not in TRAINING_STATE]
-    state = [row for row in rows if row.measure.role in TRAINING_STATE]
-    return (main, state) if main else (state, [])
-
-
-def relative_change(moved: float, base: float) -> float:
-    if math.isnan(moved):
-        return math.nan
-    return moved / base if base else math.inf if moved else 0.0
-
-
-def scope_changes(rows: Iterable[Row], scope: Callable[[str], str]) -> list[ScopeChange]:
-    groups: dict[str, list[Row]] = {}
-    for row in rows:
-        if row.kind != "fresh":
-            groups.setdefault(scope(row.name), []).append(row)
+def _scope_changes(
+    tensors: Iterable[_TensorChange], scope: Callable[[str], str]
+) -> list[_ScopeChange]:
+    """Sums the compared tensors, grouped by the scope that `scope` gives for each name."""
+    groups: dict[str, list[_TensorChange]] = {}
+    for tensor in tensors:
+        if tensor.kind is not _Kind.FRESH:
+            groups.setdefault(scope(tensor.name), []).append(tensor)
     changes = []
     for name, group in groups.items():
         moved = base = 0.0
-        for measure in (row.measure for row in group):
+        for measure in (tensor.measure for tensor in group):
             moved = math.hypot(moved, measure.moved)
             # A mask that holds an infinity would hide its neighbours' change.
-            base = math.hypot(base, measure.base) if math.isfinite(measure.base) else base
-        differ = sum(row.differs for row in group)
-        changes.append(ScopeChange(name, differ, len(group), relative_change(moved, base)))
+            if math.isfinite(measure.base):
+                base = math.hypot(base, measure.base)
+        differ = sum(tensor.differs for tensor in group)
+        changes.append(_ScopeChange(name, differ, len(group), relative_change(moved, base)))
     return changes
 
 
-def tally(difference: Difference) -> str:
-    counts = {each.name: len(getattr(difference, each.name)) for each in fields(difference)}
-    words = {"fresh": "not restored and so not compared"}
+def _at_depth(tensors: Iterable[_TensorChange], depth: int) -> list[_ScopeChange]:
+    """Sums by the first `depth` segments, but never by less than a whole layer."""
+    return _scope_changes(tensors, lambda name: min(scope_at(name, depth), scope_of(name), key=len))
+
+
+def _deepest_that_fits(tensors: Sequence[_TensorChange]) -> list[_ScopeChange]:
+    for depth in (3, 2):
+        scopes = _at_depth(tensors, depth)
+        if len(scopes) <= _MAX_SCOPES:
+            return scopes
+    return _at_depth(tensors, 1)
+
+
+def _scope_table(scopes: Sequence[_ScopeChange]) -> Table:
+    longest = max(filter(math.isfinite, (s.relative_change for s in scopes)), default=0) or 1
+    rows = []
+    for each in scopes:
+        change = each.relative_change
+        cells = (
+            each.scope,
+            f"{each.differ:,} of {each.tensors:,}",
+            "unbounded" if math.isinf(change) else f"{change:.3g}",
+            Bar.of(change / longest if math.isfinite(change) else 1),
+        )
+        rows.append(Row(cells, Style.PLAIN if each.differ else Style.MUTED))
+    numbers = (Column(heading, align_right=True) for heading in ("differ", "relative"))
+    return Table([Column("scope"), *numbers, Column()], rows)
+
+
+def _state_line(state: Iterable[_TensorChange]) -> Iterator[Line]:
+    kinds = Counter(tensor.kind for tensor in state if tensor.differs)
+    if kinds:
+        counts = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())
+        yield Line(f"Training state: {counts}. To list it: --roles=optimizer,step", Style.MUTED)
+
+
+def _tally(difference: Difference) -> str:
+    counts = {kind: len(getattr(difference, kind)) for kind in _Kind}
+    words = {_Kind.FRESH: "not restored and so not compared"}
     return ", ".join(f"{n:,} {words.get(kind, kind)}" for kind, n in counts.items() if n)
 
 
-def headline(difference: Difference) -> str:
-    return ("" if difference else "No difference: ") + tally(difference)
+def _headline(difference: Difference) -> str:
+    return _tally(difference) if difference else f"No difference: {_tally(difference)}"
 
 
-def _leaf(row: Row) -> Leaf:
-    return Leaf(row.name, row.measure.elements, Outcome(row.kind, _LOOKS[row.kind]), row.detail)
+def _leaf(tensor: _TensorChange) -> Leaf:
+    outcome = Outcome(tensor.kind, _STATUSES[tensor.kind])
+    return Leaf(tensor.name, tensor.measure.elements, outcome, tensor.detail)
 
 
-def _verdict(change: ScopeChange) -> tuple[Look, str]:
+def _point(change: _ScopeChange) -> Point:
+    outcome = Outcome("same", Status.GOOD)
     if change.differ:
-        return Look.ALTERED, f"{change.differ:,} of {change.tensors:,} differ"
-    return Look.GOOD, "same"
+        outcome = Outcome(f"{change.differ:,} of {change.tensors:,} differ", Status.ALTERED)
+    return Point(change.scope, change.relative_change, outcome)

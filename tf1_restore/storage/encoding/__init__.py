@@ -1,1 +1,1 @@
-"""Encodings that several formats use: checksums, tables, protobuf and JSON."""
+"""Encodings that several formats use: checksums, varints, sorted tables and protobuf."""

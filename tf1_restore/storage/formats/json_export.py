@@ -2,22 +2,14 @@
 
 from __future__ import annotations
 
-import json
-from typing import IO, Any, Callable, Sequence
+from typing import IO, Callable, Sequence
 
-from tf1_restore.storage.encoding.plain_json import plain
+from tf1_restore.render import json
 from tf1_restore.storage.formats.text_export import nested_list, objection
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.arrays import numbers
 
 __all__ = ["objection", "write"]
-
-
-def _as_json(values: Any) -> str:
-    try:
-        return json.dumps(values, allow_nan=False)
-    except (TypeError, ValueError):
-        return json.dumps(plain(values))
 
 
 def write(
@@ -28,7 +20,7 @@ def write(
         entry = source.index[name]
         fields = f'"dtype": "{entry.dtype}", "shape": {list(entry.shape)}, "values": '
         stream.write(f"{',' if position else ''}\n{json.dumps(name)}: {{{fields}".encode())
-        for piece in nested_list(numbers(source.read(name), entry.dtype), _as_json):
+        for piece in nested_list(numbers(source.read(name), entry.dtype), json.dumps):
             stream.write(piece.encode())
         stream.write(b"}")
         done(name)

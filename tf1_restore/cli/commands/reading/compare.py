@@ -9,14 +9,9 @@ from tf1_restore.cli.main import FAILED, FINDING, FINE
 from tf1_restore.cli.outputs import Html
 from tf1_restore.core.errors import Error
 from tf1_restore.core.options import RESTORE_OPTIONS
-from tf1_restore.core.pictures.chart import length_of
 from tf1_restore.core.plan.plan import PlanError
-from tf1_restore.core.results.comparison import Comparison, Verdict, headline, remarks
-from tf1_restore.core.wording import printable
+from tf1_restore.core.results.comparison import ComparisonDocument
 from tf1_restore.flag_parsing.parser import Arguments, Parser
-
-_STYLES = {Verdict.AGREES: "", Verdict.DIFFERS: "red", Verdict.NOT_COMPARED: "yellow"}
-_MAX_CAUSES = 10
 
 
 def add_arguments(parser: Parser) -> None:
@@ -35,34 +30,7 @@ def run(args: Arguments) -> int:
     except PlanError as error:  # its usual status would say that the models differ
         raise Error(f"The layers cannot be paired, so nothing was compared.\n{error}") from error
     html.show(result)
-    if args.json:
-        screen.print_json(result)
-    else:
-        _print(result)
-    return {True: FINE, False: FINDING, None: FAILED}[result.agrees]
-
-
-def _print(result: Comparison) -> None:
-    rows = [
-        (row.layer, row.verdict, "" if row.error is None else f"{row.error:.2g}", _bar(row.error))
-        for row in result.layers
-    ]
-    if not screen.on_terminal():
-        for cells, row in zip(rows, result.layers):
-            screen.print_fields(*cells, row.cause)
-    elif rows:
-        styles = [_STYLES[row.verdict] for row in result.layers]
-        screen.print_table(("layer", "", ">error", "1e-8 ...   1"), rows, styles)
-        print()
-        others = [r for r in result.layers if r.cause and r is not result.first_difference]
-        for row in others[:_MAX_CAUSES]:
-            print(screen.paint(printable(str(row)), _STYLES[row.verdict]))
-        if others[_MAX_CAUSES:]:
-            print(f"and {len(others) - _MAX_CAUSES:,} more, which --json lists")
-    for line in remarks(result):
-        screen.print_summary(line)
-    screen.print_summary(headline(result), "bold")
-
-
-def _bar(error: float | None) -> str:
-    return screen.bar(length_of(error))
+    screen.show(ComparisonDocument(result), args.json)
+    if result.agrees is None:
+        return FAILED
+    return FINE if result.agrees else FINDING

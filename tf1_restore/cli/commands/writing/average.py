@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Iterator
+
 from tf1_restore.cli.plan_output import print_plan
 from tf1_restore.core.options import FILTERS
-from tf1_restore.core.plan.plan import Plan
-from tf1_restore.core.wording import printable
+from tf1_restore.core.plan.document import PlanDocument
 from tf1_restore.flag_parsing.parser import Arguments, Parser
 from tf1_restore.operations.average import average
+from tf1_restore.render.document import Line
 
 
 def add_arguments(parser: Parser) -> None:
@@ -23,9 +25,14 @@ def add_arguments(parser: Parser) -> None:
 def run(args: Arguments) -> int:
     options = {**args.keywords("last", "overwrite"), **args.options}
     return print_plan(
-        lambda bar: average(args.paths, args.output, progress=bar, **options), args.json, _describe
+        lambda bar: average(args.paths, args.output, progress=bar, **options),
+        args.json,
+        _AveragedInputs,
     )
 
 
-def _describe(plan: Plan) -> None:
-    print("\n".join(map(printable, (*plan.sources, *plan.notes))))
+class _AveragedInputs(PlanDocument):
+    """Shows what was averaged, in place of the plan's report."""
+
+    def body(self) -> Iterator[Line]:
+        return map(Line, (*self.plan.sources, *self.plan.notes))

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 import os
-from typing import TYPE_CHECKING, Any, Iterable
+from typing import TYPE_CHECKING, Any
 
 from tf1_restore.core.errors import UsageError
-from tf1_restore.core.wording import printable
 from tf1_restore.flag_parsing.parser import Arguments, Parser
+from tf1_restore.render.document import Message
+from tf1_restore.render.json import fields_of
 
 if TYPE_CHECKING:
     from tf1_restore.tools.export.freeze import Frozen
@@ -34,6 +35,7 @@ def add_arguments(parser: Parser) -> None:
 
 
 def keywords(args: Arguments, *own: str) -> dict[str, Any]:
+    """Gives the operation's keywords, from the shared flags and the command's `own`."""
     shared = ("checkpoint", "ema", "training_mode", "tags", "sample", "overwrite")
     options = args.keywords(*_REPEATABLE, *own, *shared)
     constants = dict(map(_constant, options.pop("constant") or ()))
@@ -41,21 +43,30 @@ def keywords(args: Arguments, *own: str) -> dict[str, Any]:
     return {**options, "constants": constants}
 
 
-def report(
-    result: Frozen | SavedModel, inputs: Iterable[str], outputs: Iterable[str], path: str
-) -> None:
-    for line in (
+def document(result: Frozen | SavedModel, path: str) -> Message:
+    """Describes the model that was written to `path`."""
+    lines = [
         *(f"Repair: {repair}" for repair in result.repairs),
         *(f"Note: {note}" for note in result.notes),
-        f"Inputs: {', '.join(inputs) or 'none'}",
-        f"Outputs: {', '.join(outputs)}",
+        f"Inputs: {_tensors_text(result.inputs) or 'none'}",
+        f"Outputs: {_tensors_text(result.outputs)}",
         result.comparison,
         f"Wrote {path}",
-    ):
-        print(printable(line))
+    ]
+    fields = fields_of(result)
+    fields.pop("graph_def", None)
+    return Message(lines, fields)
 
 
-def _constant(text: str) -> tuple[str, Any]:
+def _tensors_text(tensors: tuple[str, ...] | dict[str, str]) -> str:
+    """Lists tensors by name, or those of a signature each after its key."""
+    if isinstance(tensors, dict):
+        return ", ".join(f"{key}={tensor}" for key, tensor in tensors.items())
+    return ", ".join(tensors)
+
+
+def _constant(text: str) -> tuple[str, object]:
+    """Parses NAME=VALUE. The value is JSON if it can be, and otherwise text."""
     name, equals, value = text.partition("=")
     if not equals:
         raise UsageError(f"--constant={text} is not of the form NAME=VALUE.")

@@ -5,9 +5,10 @@ from __future__ import annotations
 from tf1_restore.cli import screen
 from tf1_restore.cli.main import FINE
 from tf1_restore.core.options import EXPORT_OPTIONS
-from tf1_restore.core.wording import counted, printable
+from tf1_restore.core.wording import counted
 from tf1_restore.flag_parsing.parser import Arguments, Parser
 from tf1_restore.operations.export import export
+from tf1_restore.render.document import Message
 
 
 def add_arguments(parser: Parser) -> None:
@@ -20,8 +21,6 @@ def run(args: Arguments) -> int:
     source, output = args.paths
     with screen.progress_bar("Exporting") as progress:
         names = export(source, output, overwrite=args.overwrite, progress=progress, **args.options)
-    if args.json:
-        screen.print_json({"output": output, "tensors": names})
-    else:
-        print(printable(f"Wrote {counted(len(names), 'tensor')} to {output}"))
+    wrote = f"Wrote {counted(len(names), 'tensor')} to {output}"
+    screen.show(Message([wrote], {"output": output, "tensors": names}), args.json)
     return FINE

@@ -26,8 +26,5 @@ def run(args: Arguments) -> int:
     from tf1_restore.tools.export.freeze import freeze
 
     frozen = freeze(*args.paths, **options)
-    if args.json:
-        screen.print_json({key: value for key, value in vars(frozen).items() if key != "graph_def"})
-    else:
-        converting.report(frozen, frozen.inputs, frozen.outputs, args.paths[1])
+    screen.show(converting.document(frozen, args.paths[1]), args.json)
     return FINE

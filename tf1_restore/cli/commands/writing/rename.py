@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from tf1_restore.cli import screen
+from typing import Iterator, Sequence
+
 from tf1_restore.cli.plan_output import print_plan
 from tf1_restore.core.errors import UsageError
-from tf1_restore.core.plan.plan import Plan
-from tf1_restore.core.wording import printable
+from tf1_restore.core.plan.document import PlanDocument
 from tf1_restore.flag_parsing.parser import Arguments, Parser
 from tf1_restore.operations.rename import rename
+from tf1_restore.render.document import Line, Style
 
 
 def add_arguments(parser: Parser) -> None:
@@ -41,15 +42,19 @@ def run(args: Arguments) -> int:
     return print_plan(
         lambda bar: rename(paths[0], paths[1], old, new, progress=bar, **options),
         args.json,
-        _list_names,
+        _RenamedNames,
     )
 
 
-def _list_names(plan: Plan) -> None:
-    for new, old in plan.origins.items():
-        if screen.on_terminal():
-            print(screen.paint(printable(f"{old} -> {new}"), "dim" if old == new else ""))
-        else:
-            screen.print_fields(old, new)
-    for note in plan.notes:
-        screen.print_summary(note)
+class _RenamedNames(PlanDocument):
+    """Shows each old name beside its new one, in place of the plan's report."""
+
+    def body(self) -> Iterator[Line]:
+        for new, old in self.plan.origins.items():
+            yield Line(f"{old} -> {new}", Style.MUTED if old == new else Style.PLAIN)
+
+    def records(self) -> Iterator[Sequence[str]]:
+        return ((old, new) for new, old in self.plan.origins.items())
+
+    def summary(self) -> Iterator[Line]:
+        return map(Line, self.plan.notes)

@@ -18,12 +18,5 @@ def run(args: Arguments) -> int:
     from tf1_restore.tools.export.saved_model import to_saved_model
 
     saved = to_saved_model(*args.paths, **options)
-    if args.json:
-        screen.print_json(saved)
-    else:
-        inputs, outputs = (
-            [f"{key}={tensor}" for key, tensor in each.items()]
-            for each in (saved.inputs, saved.outputs)
-        )
-        converting.report(saved, inputs, outputs, args.paths[1])
+    screen.show(converting.document(saved, args.paths[1]), args.json)
     return FINE

@@ -1,1 +1,0 @@
-"""The parts of an HTML page that shows a result, with no script and no network."""

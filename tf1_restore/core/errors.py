@@ -1,4 +1,4 @@
-"""The exceptions, but for `PlanError`, which lies beside the plan. `errors.py` offers them."""
+"""The package's exceptions. `PlanError` lies beside the plan, and `errors.py` exports them all."""
 
 from __future__ import annotations
 

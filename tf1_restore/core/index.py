@@ -26,8 +26,8 @@ class Hints:
     role: Role | None = None
     partitioned: bool = False
     layer_class: str = ""  # of a Keras layer, in lower case and without underscores
-    made_up: bool = False  # the file does not record its layer's name
-    settled_role: Role | None = None  # `role` is evidence, and this is a verdict reached elsewhere
+    made_up: bool = False  # the layer's name is a guess, as the file does not record it
+    settled_role: Role | None = None  # final, where `role` is only evidence
 
 
 @dataclass(frozen=True)
@@ -56,11 +56,12 @@ Index = Mapping[str, Entry]
 
 
 def with_settled_role(entry: Entry, role: Role) -> Entry:
+    """Gives the entry with a role that is final, whatever its name suggests."""
     return replace(entry, hints=replace(entry.hints, settled_role=role))
 
 
 def element_count(shape: Shape) -> int:
-    """The number of elements; 0 for an open shape."""
+    """Counts the elements of a shape. A shape with an unknown size has 0."""
     count = 1
     for size in shape:
         count *= max(size, 0)
@@ -72,6 +73,7 @@ def without_ones(shape: Shape) -> Shape:
 
 
 def shape_accepts(declared: Shape, actual: Shape) -> bool:
+    """Tells whether a value fits a variable, whose shape may have unknown sizes."""
     if declared in (actual, ANY_SHAPE):
         return True
     return len(declared) == len(actual) and all(d in (-1, a) for d, a in zip(declared, actual))

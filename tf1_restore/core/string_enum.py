@@ -1,4 +1,4 @@
-"""Enums whose members can stand wherever their strings did."""
+"""The base of the enums that are stored or printed as text."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import enum
 
 
 class StringEnum(str, enum.Enum):
-    """A member equals, hashes, prints and serializes as its value, on every Python."""
+    """An enum whose members equal, hash, print and serialize as their values, on every Python."""
 
     def __str__(self) -> str:
         return str.__str__(self)

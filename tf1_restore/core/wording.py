@@ -1,4 +1,4 @@
-"""How names, shapes and counts are spelled for people."""
+"""How names, shapes, counts and long lists are written for people."""
 
 from __future__ import annotations
 
@@ -16,13 +16,14 @@ BUILD_A_GRAPH = (
 
 
 def printable(text: str) -> str:
-    """The text with control characters escaped, so that a terminal shows them."""
+    """Escapes control characters, so that a terminal shows them and does not obey them."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def printable_lines(text: str) -> str:
+    """Escapes control characters as `printable` does, but keeps the line breaks."""
     return "\n".join(printable(line) for line in text.split("\n"))
 
 
@@ -33,7 +34,7 @@ def shape_text(shape: Shape) -> str:
 
 
 def counted(count: int, noun: str, singular: str = "", plural: str = "") -> str:
-    """`counted(2, "name", "is", "are")` is "2 names are"."""
+    """Writes a count with its noun: `counted(2, "name", "is", "are")` is "2 names are"."""
     words = f"1 {noun} {singular}" if count == 1 else f"{count:,} {noun}s {plural}"
     return words.rstrip()
 
@@ -47,12 +48,13 @@ def size_text(byte_count: float) -> str:
 
 
 def shortened(text: str, limit: int = 400) -> str:
-    """Both ends of what is too long to be echoed."""
+    """Keeps only the two ends of a text that is too long to repeat in a message."""
     half = limit // 2
     return text if len(text) <= limit else f"{text[:half]}...{text[-half:]}"
 
 
 def first_few(items: Sequence[str], limit: int = 5) -> str:
+    """Lists the first items with commas between them, and counts the rest."""
     shown = ", ".join(printable(shortened(item)) for item in items[:limit])
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
 
@@ -65,13 +67,13 @@ def at_most(lines: Sequence[str], limit: int, hint: str = "") -> list[str]:
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """A sentence, with a leading space, that offers the nearest choices; or nothing."""
+    """Offers the nearest choices in a sentence with a leading space. Without any, it is empty."""
     close = nearest(word, choices)
     return f" Did you mean {printable(' or '.join(close))}?" if close else ""
 
 
 def fold(names: Iterable[str], limit: int) -> list[str]:
-    """About `limit` lines that cover the names, with siblings folded into `scope/* (count)`."""
+    """Sums names up in about `limit` lines, with the names of a scope as `scope/* (count)`."""
     ordered = sorted(names, key=natural_key)
     if len(ordered) <= limit:
         return ordered

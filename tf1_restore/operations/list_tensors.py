@@ -59,6 +59,7 @@ def list_tensors(
 
 
 def _variable_names(source: Source) -> dict[str, str | None]:
+    """Gives the variable's name behind each key of an object-based checkpoint."""
     if OBJECT_GRAPH_KEY not in source.index:
         return {}
     try:

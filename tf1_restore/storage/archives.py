@@ -13,7 +13,12 @@ if TYPE_CHECKING:
 
 
 def through_archives(path: str) -> tuple[str, Unpacked | None]:
-    """The path to open, and what must be kept for as long as that path is needed."""
+    """Gives the path to open in place of one that names an archive, or something inside one.
+
+    With it comes the unpacked archive, whose folder lasts only while the caller holds it. Any other
+    path comes back as it is, with None.
+    """
+    # That module is slow to import, and nothing can have been unpacked before it is.
     loaded = sys.modules.get("tf1_restore.storage.formats.archive")
     holder = loaded and loaded.holder_of(path)
     if holder:
@@ -33,5 +38,5 @@ def through_archives(path: str) -> tuple[str, Unpacked | None]:
 
 
 def _may_hold_an_archive(path: str) -> bool:
-    """By names alone, so that an ordinary path costs no further look at a remote disk."""
+    """Judges a path by its names alone, so an ordinary one costs no request to a remote disk."""
     return any(format_of(part) is ARCHIVE for part in path.replace("\\", "/").split("/"))

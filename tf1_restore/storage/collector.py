@@ -9,7 +9,7 @@ from typing import Iterator
 
 @contextlib.contextmanager
 def collector_paused() -> Iterator[None]:
-    """For work that makes many small objects and keeps them: each collection would visit all."""
+    """Speeds up work that makes and keeps many small objects, which each collection would visit."""
     collecting = gc.isenabled()
     gc.disable()
     try:

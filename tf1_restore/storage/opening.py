@@ -86,16 +86,17 @@ def open_checkpoint(path: Path) -> Checkpoint:
 
 
 def open_source(source: StoredSource | Source) -> Source:
+    """Opens any source, and records its files as inputs of the running job."""
     opened = opener(source)[1]()
     inputs.report(*opened.paths)
     if opened.saver_path:
         inputs.report(*locating.graph_paths(opened.prefix))
-        inputs.report(files.join(files.split(opened.prefix)[0], STATE_FILE), only_steers=True)
+        inputs.report(files.join(files.split(opened.prefix)[0], STATE_FILE), copied=False)
     return opened
 
 
 def opener(source: StoredSource | Source) -> tuple[str, Callable[[], Source]]:
-    """What the source resolves to, and a function that opens it. Only that one reads an index."""
+    """Gives what a source resolves to, and a function that opens it. Only that reads the index."""
     if isinstance(source, Mapping):
         from tf1_restore.storage.formats.memory import ArraySource
 

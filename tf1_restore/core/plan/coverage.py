@@ -8,11 +8,13 @@ from tf1_restore.core.index import element_count
 from tf1_restore.core.plan.rows import Assignment, Omission, PlanRows, Reason, StepKind
 from tf1_restore.core.roles import Role
 
-# Training state and moving averages are copies, or bookkeeping.
+# The roles that count towards coverage. The others are copies of these, or bookkeeping.
 PARAMETERS = (Role.WEIGHT, Role.STATISTIC)
 
 
 class Coverage(NamedTuple):
+    """How many elements of a model's parameters get a value, and how many there are."""
+
     filled: int
     total: int
 
@@ -32,7 +34,7 @@ def coverage_of(plan: PlanRows) -> Coverage:
 
 
 def counting(plan: PlanRows) -> list[Assignment | Omission]:
-    """The model's parameters. What a copy within one session reads is not among them."""
+    """Gives the rows that count as parameters. The sources of a copy within a session do not."""
     read = {row.key for row in plan.assignments}
     skipped = (
         r for r in plan.omissions if r.reason != Reason.NOT_A_DESTINATION or r.name not in read
@@ -42,17 +44,16 @@ def counting(plan: PlanRows) -> list[Assignment | Omission]:
 
 
 def filled(row: Assignment | Omission) -> int:
-    """How many elements come from the source."""
+    """Counts the elements of a variable that come from the source."""
     if isinstance(row, Omission):
         return 0
     sizes = dict(enumerate(row.shape))
     for step in row.steps:
         lengths = [run[-1] for run in step.runs if run]
-        covered = (
-            zip(step.axes, [sum(lengths)])
-            if step.kind == StepKind.VOCABULARY
-            else enumerate(lengths)
-        )
-        for axis, length in covered:
+        if step.kind == StepKind.VOCABULARY:  # all its runs lie along one axis
+            covered = dict.fromkeys(step.axes[:1], sum(lengths))
+        else:
+            covered = dict(enumerate(lengths))
+        for axis, length in covered.items():
             sizes[axis] = min(sizes.get(axis, 1), length)
     return element_count(tuple(sizes.values()))

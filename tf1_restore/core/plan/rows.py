@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tf1_restore.core.index import Shape
 from tf1_restore.core.roles import Role
 from tf1_restore.core.string_enum import StringEnum
-from tf1_restore.core.wording import printable, printable_lines
+from tf1_restore.core.wording import at_most, printable, printable_lines
 
 _MAX_DETAILS = 10
 
@@ -122,11 +122,11 @@ class Problem:
 
     def __str__(self) -> str:
         lines = [printable(self.message)]
-        # One line over is shown: it may be the count that ends a folded list.
-        shown = self.details[:_MAX_DETAILS] if self.details[_MAX_DETAILS + 1 :] else self.details
-        lines += [f"  {printable(detail)}" for detail in shown]
-        if len(shown) < len(self.details):
-            lines.append(f"  and {len(self.details) - len(shown):,} more")
+        details = list(self.details)
+        # One line over the limit is shown: it may be the count that ends a folded list.
+        if len(details) > _MAX_DETAILS + 1:
+            details = at_most(details, _MAX_DETAILS)
+        lines += [f"  {printable(detail)}" for detail in details]
         return "\n".join([*lines, printable_lines(self.fix)])
 
 
@@ -241,12 +241,13 @@ class Leftover:
 
 
 def reason_text(row: Omission | Leftover) -> str:
+    """Gives a row's reason with its pattern, as reports and JSON have it."""
     return row.reason if row.pattern is None else f"{row.reason} by {row.pattern}"
 
 
 @dataclass(frozen=True)
 class PlanRows:
-    """The data of a `Plan`, from which its text and its JSON are made."""
+    """The fields of a `Plan`, for the modules that `Plan`'s own methods call."""
 
     action: Action
     sources: tuple[str, ...]

@@ -19,8 +19,8 @@ def set_modes(staged: Iterable[str], replaced: Iterable[str]) -> None:
         return
     olds, sources = _statuses(replaced), _statuses(inputs.copied())
     for path in filter(_is_local, map(resolved, staged)):
-        for old in olds[:1]:
-            for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
+        if olds:
+            for owner, group in ((-1, olds[0].st_gid), (olds[0].st_uid, -1)):
                 with contextlib.suppress(OSError):  # it takes a member of the group, or root
                     os.chown(path, owner, group)
         new = os.stat(path)
@@ -36,13 +36,13 @@ def set_modes(staged: Iterable[str], replaced: Iterable[str]) -> None:
 
 
 def would_open_up(linked: Iterable[str], replaced: Iterable[str]) -> bool:
-    """Whether links, which share their originals' mode, allow more than the files they replace."""
+    """Tells whether hard links, which have their originals' mode, allow more than the old files."""
     pairs = itertools.product(_statuses(linked), _statuses(replaced))
     return any(new.st_mode & 0o066 & ~_seen_from(new.st_gid, old) for new, old in pairs)
 
 
 def _seen_from(group: int, status: os.stat_result) -> int:
-    """The mode. To a file of another group, the members of this one are just "others"."""
+    """Gives a file's mode as it applies to `group`. To another group's file, they are "others"."""
     others = status.st_mode & stat.S_IRWXO
     return status.st_mode if status.st_gid == group else others << 3 | others
 

@@ -22,12 +22,16 @@ from tf1_restore.storage.fs.identity import resolved
 
 
 class Layout(NamedTuple):
+    """What a kind of directory holds, so that only one of that kind is ever replaced."""
+
     noun: str
     key_file: str  # without it, no reader takes the directory for one of these
     entries: Sequence[str]  # all that such a directory may hold
 
 
 class NewDirectory:
+    """An output that is a directory. A path that may not be replaced is refused at once."""
+
     def __init__(self, path: str, layout: Layout, overwrite: bool) -> None:
         self._path, self._layout = resolved(path).rstrip("/"), layout
         self._overwrite = overwrite
@@ -35,7 +39,7 @@ class NewDirectory:
 
     @contextlib.contextmanager
     def staged(self) -> Iterator[str]:
-        """A directory to make, whose contents appear once the block has ended without an error."""
+        """Gives a path to make the directory at. It is put in place if the block ends well."""
         path = self._path
         # An empty one may be a mount point or someone's working directory, so it has to stay.
         file_by_file = files.is_url(path) or (files.is_dir(path) and not self._entries())
@@ -57,10 +61,13 @@ class NewDirectory:
                         directories.remove(old)
 
     def _set_modes(self, new: str, old: str) -> None:
+        """Gives each staged entry the mode of the one that it replaces, or of the old key file."""
         for name in files.list_dir(new):
             self._set_modes(files.join(new, name), files.join(old, name))
-        has_a_like = files.is_dir(new) or files.is_file(old)
-        set_modes([new], [old if has_a_like else files.join(self._path, self._layout.key_file)])
+        has_a_counterpart = files.is_dir(new) or files.is_file(old)
+        set_modes(
+            [new], [old if has_a_counterpart else files.join(self._path, self._layout.key_file)]
+        )
 
     def _entries(self) -> list[str]:
         return [name for name in files.list_dir(self._path) if not is_staging_folder(name)]
@@ -80,7 +87,7 @@ class NewDirectory:
         refuse_to_replace(existing, self._overwrite)
 
     def _in_order(self, directory: str, entries: Sequence[str]) -> list[str]:
-        """The files, with the key file last."""
+        """Lists the files under these entries, with the key file last."""
         return sorted(_files_among(directory, entries), key=self._layout.key_file.__eq__)
 
     def _move(self, source: str, target: str, names: Sequence[str]) -> None:

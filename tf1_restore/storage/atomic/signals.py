@@ -13,9 +13,9 @@ _HELD = (signal.SIGINT, signal.SIGTERM)
 
 @contextlib.contextmanager
 def uninterrupted() -> Iterator[None]:
-    """A signal that arrives inside the block reaches its own handler once the block has ended.
+    """Delays Ctrl-C and SIGTERM until the block has ended, and then calls their own handlers.
 
-    Blocking it would not do: the system would deliver it to one of TensorFlow's threads.
+    Blocking a signal would not do: the system would deliver it to one of TensorFlow's threads.
     """
     arrived: dict[int, None] = {}
     # Only the main thread can set handlers, and only it is interrupted by one.

@@ -23,7 +23,10 @@ _V2_FILE = re.compile(r"(.*)(\.index|\.meta|\.data-\d{5}-of-\d{5})", re.DOTALL)
 
 
 class Staging:
-    """A private folder beside the output. Its writer holds a lock on it, which a kill releases."""
+    """A private folder beside an output, in which the output is written before it is moved in.
+
+    Its writer holds a lock on it. A kill releases the lock, so the next writer can clear it away.
+    """
 
     def __init__(self, output: str) -> None:
         self.directory, name = files.split(output)
@@ -53,6 +56,7 @@ class Staging:
                 raise error
 
     def directory_lock(self) -> contextlib.AbstractContextManager[bool]:
+        """Keeps other writers out of the output's directory."""
         return directories.lock(self.directory)
 
     def path(self, name: str) -> str:
@@ -60,6 +64,7 @@ class Staging:
 
     @contextlib.contextmanager
     def create(self, name: str) -> Iterator[IO[bytes]]:
+        """Opens a new file in the folder. Its bytes are on the disk once the block has ended."""
         with self._system.open(self.path(name), "wb") as stream:
             yield stream
             if not files.is_url(self.folder):
@@ -77,7 +82,7 @@ class Staging:
             _clear(self.folder)
 
     def other_folders(self) -> list[str]:
-        """Those of other writers of this output, whether they are alive or were killed."""
+        """Lists the folders of other writers of this output, whether alive or killed."""
         found = filter(None, map(_FOLDER.fullmatch, files.list_dir(self.directory)))
         folders = [files.join(self.directory, m.group()) for m in found if m.group(1) == self._name]
         return [each for each in folders if each != self.folder and not os.path.islink(each)]
@@ -101,20 +106,21 @@ def _clear(folder: str) -> None:
 
 
 def _input_among(paths: Sequence[str]) -> str | None:
-    """The first that is an input of this job, or is part of one checkpoint with an input."""
+    """Gives the first path that is an input of this job, or is in one checkpoint with an input."""
     given = inputs.reported() if paths else ()
     # Replacing a link to an input leaves the input alone, so only the input is resolved.
-    spellings = {*given, *map(resolved, given)}
-    prefixes = {match.group(1) for match in map(_V2_FILE.fullmatch, spellings) if match}
+    known = {*given, *map(resolved, given)}
+    prefixes = {match.group(1) for match in map(_V2_FILE.fullmatch, known) if match}
     for path in paths:
         part = _V2_FILE.fullmatch(path)
         siblings = [prefix + part.group(2) for prefix in prefixes] if part else []
-        if any(same_entry(each, path) for each in (*siblings, *spellings)):
+        if any(same_entry(each, path) for each in (*siblings, *known)):
             return path
     return None
 
 
 def refuse_to_replace(existing: Sequence[str], overwrite: bool) -> None:
+    """Raises if any of these files is an input, or if there is one and `overwrite` is off."""
     path = _input_among(existing)
     if path:
         raise CheckpointError(f"{path} is an input, which is never changed. Write elsewhere.")
@@ -125,7 +131,7 @@ def refuse_to_replace(existing: Sequence[str], overwrite: bool) -> None:
 
 
 def names_a_directory(given: Path) -> bool:
-    """Whether an output is a directory, is spelt as one, or is a bucket."""
+    """Tells whether an output's path is a directory, ends in a slash, or is a bucket."""
     path = files.absolute(given)
     if path.startswith("file://") and files.is_bucket(path):  # TensorFlow would write into `/`
         raise UsageError(f"{path} names a host and no file. Write file:///FULL/PATH, or a path.")
@@ -137,6 +143,7 @@ def names_a_directory(given: Path) -> bool:
 
 
 def output_file(given: Path, example: str) -> str:
+    """Gives an output's absolute path. For a directory, the error suggests `example` in it."""
     path = files.absolute(given)
     if names_a_directory(given):
         raise DirectoryAsOutputError(
@@ -147,7 +154,7 @@ def output_file(given: Path, example: str) -> str:
 
 
 class DirectoryAsOutputError(CheckpointError, UsageError):
-    """Callers catch either."""
+    """A directory was given where a file is to be written. Callers catch either base class."""
 
 
 def check_new_file(path: str, overwrite: bool) -> None:
@@ -156,7 +163,7 @@ def check_new_file(path: str, overwrite: bool) -> None:
 
 @contextlib.contextmanager
 def new_file(path: str, overwrite: bool) -> Iterator[IO[bytes]]:
-    """A stream whose contents appear at `path` once the block has ended without an error."""
+    """Gives a stream whose contents appear at `path` once the block has ended without an error."""
     check_new_file(path, overwrite)
     with Staging(path) as staging:
         with staging.create(NEW) as stream:

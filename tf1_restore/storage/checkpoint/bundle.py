@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 
 class Bundle(BundleIndex):
+    """Reads the tensors of a V2 checkpoint, which TensorFlow calls a tensor bundle."""
+
     _named: Index | None = None  # kept, since a listing asks for both its roles and its names
 
     def planning_index(self) -> Index:

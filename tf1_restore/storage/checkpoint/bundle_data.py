@@ -46,6 +46,7 @@ class _Cursor:
         return self._done == self.piece.size
 
     def fill(self, array: np.ndarray) -> None:
+        """Reads the piece's next elements into the array."""
         if self.piece.dtype == "string":
             strings = np.empty(array.size, object)
             strings[:] = self.read_variable_length()[1]
@@ -56,7 +57,7 @@ class _Cursor:
         with self._open() as file:
             for start in range(0, len(buffer), _READ_BYTES):
                 part = buffer[start : start + _READ_BYTES]
-                file.read_into(self.piece.offset + self._done, part)
+                file.read_into(self.piece.offset + self._done, part.data)
                 self._count(part)
             self._verify_at_the_end(file)
         if not array.dtype.newbyteorder(self._bundle.byte_order).isnative:  # type: ignore[arg-type]
@@ -73,7 +74,7 @@ class _Cursor:
         return run
 
     def read_variable_length(self) -> tuple[bytes, list[bytes]]:
-        """The stored bytes and, for a string tensor, its elements."""
+        """Gives the stored bytes of strings or variants and, for strings, the elements."""
         piece, order = self.piece, self._bundle.byte_order
         strings: list[bytes] = []
         crc = None
@@ -109,6 +110,7 @@ class _Cursor:
 
 
 def read_tensor(bundle: BundleIndex, name: str, part: Box | None = None) -> np.ndarray:
+    """Reads and verifies a whole tensor, or the stored slice `part`."""
     dtype = bundle.decodable(name).dtype
     box, pieces = _chosen(bundle, name, part)
     with read_ahead.expecting(_remote(bundle, pieces)):
@@ -121,7 +123,10 @@ def read_tensor(bundle: BundleIndex, name: str, part: Box | None = None) -> np.n
 
 
 def stream_tensor(bundle: BundleIndex, name: str, part: Box | None) -> Iterator[np.ndarray]:
-    """Row-major order in the tensor is row-major order in each slice, so each is read once."""
+    """Gives a tensor in flat chunks, which share one buffer.
+
+    Row-major order in the tensor is row-major order in each slice, so each slice is read once.
+    """
     dtype = bundle.decodable(name).dtype
     box, pieces = _chosen(bundle, name, part)
     if not item_size(dtype):
@@ -148,7 +153,7 @@ def stream_tensor(bundle: BundleIndex, name: str, part: Box | None) -> Iterator[
 
 
 def stored_bytes(bundle: BundleIndex, piece: Piece) -> Iterator[bytes]:
-    """The piece as it lies in the file, verified before its last run is given."""
+    """Gives the piece as it lies in the file. It is verified before its last run is given."""
     cursor = _Cursor(bundle, piece)
     if piece.dtype in ("string", "variant"):
         yield cursor.read_variable_length()[0]
@@ -161,6 +166,7 @@ def stored_bytes(bundle: BundleIndex, piece: Piece) -> Iterator[bytes]:
 
 
 def _chosen(bundle: BundleIndex, name: str, part: Box | None) -> tuple[Box, list[Piece]]:
+    """Gives the box to read, and the pieces that fill it."""
     if part is None:
         return whole(bundle.index[name].shape), bundle.pieces(name)
     piece = bundle.pieces_by_box(name)[part]
@@ -168,4 +174,5 @@ def _chosen(bundle: BundleIndex, name: str, part: Box | None) -> tuple[Box, list
 
 
 def _remote(bundle: BundleIndex, pieces: list[Piece]) -> list[read_ahead.Extent]:
+    """Gives the bytes to read ahead, which is worth it only at a URL."""
     return list(map(bundle.extent, pieces)) if is_url(bundle.prefix) else []

@@ -31,6 +31,8 @@ _PARTITIONED = Hints(partitioned=True)
 
 
 class MissingShardError(CheckpointError):
+    """A data file of a checkpoint is absent. `path` says which."""
+
     path: str
 
 
@@ -44,7 +46,10 @@ def require_known_version(version: Any, path: str) -> None:
 
 
 class BundleIndex(Source):
-    """No file stays open. The index holds each tensor's checksum, so a replaced file is noticed."""
+    """Lists a V2 checkpoint's tensors, and finds their bytes in the data files.
+
+    No file stays open. The index holds each tensor's checksum, so a replaced file is noticed.
+    """
 
     def __init__(self, prefix: str) -> None:
         self.prefix = self.saver_path = prefix
@@ -94,7 +99,7 @@ class BundleIndex(Source):
         return list(self.pieces_by_box(name).values())
 
     def pieces_by_box(self, name: str) -> Mapping[Box | None, Piece]:
-        """The pieces, checked against each other and against the tensor's shape."""
+        """Gives a tensor's pieces by their stored boxes, once they have proved to tile it."""
         if name in self._sliced:
             return self._sliced[name]
         shape, entry = self.index[name].shape, self._entry(_encoded(name))
@@ -133,6 +138,7 @@ class BundleIndex(Source):
                 pass
 
     def open_shard(self, shard: int, needed: int) -> files.File:
+        """Opens a data file, and raises unless it has at least `needed` bytes."""
         path = self._data_path(shard)
         if not (read_ahead.is_open(path) or files.is_file(path)):
             self.require_unchanged()
@@ -150,6 +156,7 @@ class BundleIndex(Source):
         return file
 
     def explain_bad_data(self, file: files.File) -> None:
+        """Raises a better error than "damaged" if the file is not data, or is being replaced."""
         reject_impostor(file)
         with contextlib.suppress(OSError):  # a file has gone, which the next line reports
             await_index(self.prefix, file, self.require_unchanged)
@@ -166,7 +173,7 @@ class BundleIndex(Source):
         )
 
     def index_bytes(self) -> bytes:
-        """The index file, as it was on opening."""
+        """Gives the index file as it was on opening, or raises."""
         try:
             return files.read_whole(self.index_path, limits.MAX_INDEX_BYTES)
         finally:

@@ -36,18 +36,22 @@ class DataWriter:
         self._size = self._handed_over = 0
 
     def copy(self, piece: Piece, runs: Iterable[bytes]) -> Piece:
-        """Keeps the piece's checksum, so that damage could never gain a valid one."""
+        """Appends a piece's stored bytes, and gives its new place.
+
+        The old checksum is kept, so that damaged bytes can never gain a valid one.
+        """
         offset = self._size
         for run in runs:
             self._write(run)
         return piece._replace(shard=0, offset=offset)
 
     def wait(self, leaving: int = 0) -> None:
-        """Raises the error of any write that failed."""
+        """Waits until at most `leaving` writes are queued. Raises if one has failed."""
         while len(self._writes) > leaving:
             self._writes.popleft().result()
 
     def encode(self, piece: Piece, chunks: Iterable[np.ndarray]) -> Piece:
+        """Appends a piece's values, and gives it with its place, size and checksum."""
         from tf1_restore.storage.tensors.arrays import as_bytes
 
         offset, crc = self._size, 0
@@ -76,6 +80,7 @@ class DataWriter:
 
 
 def stored_key(name: str) -> bytes:
+    """Encodes a name for the index, and refuses one that the index cannot hold."""
     try:
         key = name.encode("utf-8", "surrogateescape")
     except UnicodeEncodeError:
@@ -89,6 +94,8 @@ def stored_key(name: str) -> bytes:
 
 
 class IndexWriter:
+    """Collects where each tensor lies, and builds the `.index` file."""
+
     def __init__(self, byte_order: str = "<") -> None:
         self._byte_order = byte_order
         self._rows: dict[bytes, bytes] = {}
@@ -109,6 +116,7 @@ class IndexWriter:
         self._rows[key] = listing.SerializeToString()
 
     def finish(self, shard_count: int) -> bytes:
+        """Gives the file's bytes. It may be called again with another shard count."""
         header = MESSAGES.new("BundleHeader", num_shards=shard_count, version={"producer": 1})
         if self._byte_order == ">":
             header.endianness = 1
@@ -122,7 +130,7 @@ class IndexWriter:
 
 
 def _nonzero(**fields: int) -> dict[str, int]:
-    """TensorFlow's messages are proto3, which leaves zeros out."""
+    """Drops the zeros, as TensorFlow's proto3 messages do."""
     return {name: value for name, value in fields.items() if value}
 
 

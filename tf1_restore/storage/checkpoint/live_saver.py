@@ -20,7 +20,10 @@ _SECONDS_TO_FINISH_THE_INDEX = 10.0
 
 
 def may_be_of_a_later_save(data_path: str, index_path: str) -> bool:
-    """A save writes its data before its index, though perhaps in the same tick of the clock."""
+    """Tells whether a data file may be newer than its index.
+
+    A save writes its data before its index, though perhaps in the same tick of the clock.
+    """
     data, index = os.stat(data_path), os.stat(index_path)
     if data.st_mtime_ns != index.st_mtime_ns:
         return data.st_mtime_ns > index.st_mtime_ns
@@ -39,11 +42,12 @@ def await_index(prefix: str, data: files.File, require_unchanged: Callable[[], N
 
 
 def await_rest_of_index(prefix: str, index: files.File) -> None:
+    """If a save is under way, waits for it to finish an index that looks truncated."""
     _wait(prefix, index.age(), 0, lambda: index.require_identity(index.identity))
 
 
 def _wait(prefix: str, age: float, patience: float, require_unchanged: Callable[[], None]) -> None:
-    """Waits until that age has reached `patience`, and for longer while a save is under way."""
+    """Waits until a file's age has reached `patience`, and longer while a save is under way."""
     since = time.monotonic() - age
     while age < patience or (age < _SECONDS_TO_FINISH_THE_INDEX and _is_saving(prefix)):
         require_unchanged()
@@ -52,6 +56,7 @@ def _wait(prefix: str, age: float, patience: float, require_unchanged: Callable[
 
 
 def _is_saving(prefix: str) -> bool:
+    """Tells whether a Saver's temporary files lie beside the prefix."""
     directory, name = files.split(prefix)
     temporary = (f"{name}.index.tempstate", f"{name}_temp")
     return any(sibling.startswith(temporary) for sibling in files.list_dir(directory))

@@ -1,4 +1,4 @@
-"""Finds the checkpoint that any spelling of a path means."""
+"""Finds the checkpoint that a path means, whether it is a prefix, a file or a directory."""
 
 from __future__ import annotations
 
@@ -31,13 +31,15 @@ _MEND = "For a run to resume from it, make it the model_checkpoint_path in the f
 
 
 class Location(NamedTuple):
+    """A checkpoint that was found. `v1_shard_count` is set only for a sharded V1 checkpoint."""
+
     prefix: str
     is_v2: bool = True
     v1_shard_count: int | None = None
 
 
 def locate(path: str) -> Location:
-    """`path` has been through `files.absolute`."""
+    """Finds the checkpoint that a path means, or raises. The path is from `files.absolute`."""
     if files.is_file(path + ".index"):
         return Location(path)
     directory, name = files.split(path)
@@ -58,7 +60,7 @@ def locate(path: str) -> Location:
 
 
 def lone_model_in(directory: str) -> str | None:
-    """For a folder with no checkpoint: its frozen graph, or else its one file of weights."""
+    """Finds the model of a folder without a checkpoint: a frozen graph, or one file of weights."""
     names = files.list_dir(directory)
     models = models_among(names)
     models = [name for name in models if name.endswith(".pb")] or models
@@ -68,7 +70,7 @@ def lone_model_in(directory: str) -> str | None:
 
 
 def graph_paths(prefix: str) -> list[str]:
-    """Where the graph that was saved with a checkpoint may lie."""
+    """Lists where the graph that was saved with a checkpoint may lie."""
     paths = [prefix + ".meta"]
     if prefix.replace(os.sep, "/").endswith("/variables/variables"):
         model = os.path.dirname(os.path.dirname(prefix))
@@ -77,7 +79,7 @@ def graph_paths(prefix: str) -> list[str]:
 
 
 def holds_table(path: str) -> bool:
-    """A look that does not make the file an input."""
+    """Tells whether a file is a sorted table, without making it an input of the job."""
     with inputs.job(), files.File(path) as file:
         return is_table(file)
 
@@ -91,6 +93,7 @@ def holds_a_checkpoint(directory: str) -> bool:
 
 
 def at_prefix(path: str) -> Location | None:
+    """Finds the V2 or V1 checkpoint with exactly this prefix, if there is one."""
     if files.is_file(path + ".index"):
         return Location(path)
     shard = _V1_SHARD.search(path)
@@ -114,6 +117,7 @@ def at_prefix(path: str) -> Location | None:
 
 
 def in_directory(directory: str, state_name: str = STATE_FILE) -> Location:
+    """Finds the checkpoint that a directory stands for, by the rules in docs/formats.md."""
     state_path = files.join(directory, state_name)
     has_state = files.is_file(state_path) and _is_state_file(state_path)
     named, trouble = "", "It has no state file"
@@ -139,7 +143,7 @@ def in_directory(directory: str, state_name: str = STATE_FILE) -> Location:
             return location
     if any(name in names for name in SAVED_MODEL_FILES):
         return _in_saved_model(directory)
-    # A directory with stray parts of a checkpoint is a broken copy, not a pointer to elsewhere.
+    # A directory with leftover parts of a checkpoint is a broken copy, not a pointer to elsewhere.
     elsewhere = None if any(map(_COMPANION.search, names)) else as_named(directory, named)
     if elsewhere:
         _log.info("%s holds only a state file. Following it to %s.", directory, elsewhere.prefix)
@@ -148,7 +152,7 @@ def in_directory(directory: str, state_name: str = STATE_FILE) -> Location:
 
 
 def as_named(directory: str, named: str) -> Location | None:
-    """The checkpoint to which an entry of the directory's state file leads TensorFlow."""
+    """Finds the checkpoint to which an entry of the directory's state file leads TensorFlow."""
     is_absolute = files.is_url(named) or os.path.isabs(named)
     path = named if is_absolute else files.join(directory, named)
     if named and (files.is_url(directory) or not files.is_url(path)):
@@ -158,11 +162,10 @@ def as_named(directory: str, named: str) -> Location | None:
 
 
 def _refuse_a_substitute(directory: str, named: str, present: list[str], names: list[str]) -> None:
-    """For a directory that lacks the checkpoint which its state file names.
+    """Raises if no other checkpoint may stand in for the absent one that the state file names.
 
-    A download often has one checkpoint, and a state file that outlived another. Nothing speaks
-    against that one, unless there is a trace of the other. Nor does anything speak against a later
-    step of the same run.
+    A download often has one checkpoint, and a state file that outlived another. That one may stand
+    in, unless there is a trace of the other. So may a later step of the same run.
     """
     name = _V1_SHARD.sub("", re.split(r"[\\/]", named)[-1])
     if any(
@@ -198,7 +201,7 @@ def _is_state_file(path: str) -> bool:
 
 
 def _own_copy(directory: str, stored: str) -> Location | None:
-    """The stored path if it leads inside the directory; else a tail of it that does."""
+    """Finds a state file's entry inside the directory, dropping leading folders if it must."""
     if stored.startswith(files.join(directory, "")):
         stored = stored[len(directory) :].lstrip("/\\")
     segments = [segment for segment in re.split(r"[\\/]", stored) if segment not in ("", ".")]
@@ -231,6 +234,7 @@ def _in_saved_model(directory: str) -> Location:
 
 
 def checkpoint_names(directory: str) -> list[str]:
+    """Lists the prefixes of the checkpoints in a directory, without their folder."""
     found = set()
     names = files.list_dir(directory)
     known = set(names)
@@ -247,6 +251,7 @@ def checkpoint_names(directory: str) -> list[str]:
 
 
 def _highest_step(directory: str, present: list[str], trouble: str) -> str:
+    """Gives the latest of one run's checkpoints, and raises if there are several runs."""
     if len({_STEP.sub("-", name) for name in present}) > 1:
         raise CheckpointError(
             f"{directory} holds several checkpoints: {first_few(present, 20)}. {trouble}, so name "
@@ -256,7 +261,7 @@ def _highest_step(directory: str, present: list[str], trouble: str) -> str:
 
 
 def series(path: str) -> list[str]:
-    """The prefixes of a run, up to the given one or to a directory's latest; empty if neither."""
+    """Lists a run's prefixes, up to the given one or a directory's latest. Else it is empty."""
     numbered = list(filter(_STEP.search, checkpoint_names(path)))
     if numbered and not files.is_file(files.join(path, STATE_FILE)):
         # What has no step, such as an earlier average, is no part of the run.
@@ -272,6 +277,7 @@ def series(path: str) -> list[str]:
 
 
 def _nothing_at(path: str, prefix: str) -> CheckpointError:
+    """Makes the error for a path that is no checkpoint, with what lies near it."""
     directory, name = files.split(prefix)
     if files.is_dir(path):
         return NoCheckpointError(f"The directory {path} is empty.")
@@ -292,6 +298,7 @@ def _nothing_at(path: str, prefix: str) -> CheckpointError:
 
 
 def _nothing_in(directory: str, names: list[str], trouble: str) -> CheckpointError:
+    """Makes the error for a directory without a checkpoint, with the paths to try inside it."""
     for name in names:
         if _COMPANION.search(name):
             path = files.join(directory, name)

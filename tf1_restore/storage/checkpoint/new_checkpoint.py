@@ -21,9 +21,9 @@ from tf1_restore.storage.checkpoint.bundle_writer import DataWriter, IndexWriter
 from tf1_restore.storage.checkpoint.live_saver import may_be_of_a_later_save
 from tf1_restore.storage.checkpoint.replacing import (
     Replacement,
-    data_tails,
+    data_suffixes,
     opens,
-    tails_at,
+    suffixes_at,
     was_moving_in,
 )
 from tf1_restore.storage.checkpoint.state_file import (
@@ -38,7 +38,7 @@ from tf1_restore.storage.source import Source
 
 
 def output_prefix(given: Path, default_name: str = "model.ckpt") -> str:
-    """A directory gets `default_name` inside it."""
+    """Gives the prefix that an output's path means. A directory gets `default_name` inside it."""
     path = files.absolute(given)
     if names_a_directory(given):
         return files.join(path, default_name)
@@ -49,7 +49,7 @@ def output_prefix(given: Path, default_name: str = "model.ckpt") -> str:
 
 
 class NewCheckpoint:
-    """Use it in a `with` block: add the data, and then `publish`."""
+    """A checkpoint that is being written. In a `with` block, add the data and then `publish`."""
 
     def __init__(self, prefix: str, overwrite: bool) -> None:
         self._prefix, self._overwrite = prefix, overwrite
@@ -57,7 +57,7 @@ class NewCheckpoint:
         self._linked_shards = 0
         self._follows_a_kill = was_moving_in(self._staging)  # entering sweeps the evidence away
         self._check()
-        self._has_rival = _leads_elsewhere(prefix)
+        self._has_another = _leads_elsewhere(prefix)
         self._new_state()  # raises now if the state file cannot be parsed
 
     def __enter__(self) -> NewCheckpoint:
@@ -68,21 +68,24 @@ class NewCheckpoint:
         self._staging.__exit__(kind, error, traceback)
 
     def notes(self) -> list[str]:
+        """Gives what the plan should tell the user about this output."""
         text = "The directory has another checkpoint, so no state file is written for this one."
-        return [f"{text} Open it by its prefix."] if self._has_rival else []
+        return [f"{text} Open it by its prefix."] if self._has_another else []
 
     @contextlib.contextmanager
     def data(self) -> Iterator[DataWriter]:
-        name = NEW + data_tails(1)[0]
+        """Opens the one data file for writing."""
+        name = NEW + data_suffixes(1)[0]
         with self._staging.create(name) as stream, ThreadPoolExecutor(1) as background:
             writer = DataWriter(stream, background)
             yield writer
             writer.wait()
 
     def link_data(self, bundle: Source, keys: Sequence[str]) -> None:
+        """Hard-links a source's data files, and verifies them if they may be a later save's."""
         doubtful, self._linked_shards = False, bundle.shard_count
-        for tail in data_tails(bundle.shard_count):
-            original, link = bundle.prefix + tail, self._staging.path(NEW + tail)
+        for suffix in data_suffixes(bundle.shard_count):
+            original, link = bundle.prefix + suffix, self._staging.path(NEW + suffix)
             try:
                 os.link(os.path.realpath(original), link)
                 doubtful |= may_be_of_a_later_save(link, bundle.prefix + ".index")
@@ -97,19 +100,20 @@ class NewCheckpoint:
         bundle.require_unchanged()
 
     def publish(self, index: IndexWriter, meta: bytes | None) -> None:
+        """Moves the checkpoint in, with this index and, unless it is None, this `.meta`."""
         with self._staging.directory_lock():
             self._check()
             replacement = Replacement(self._staging, self._prefix, self._linked_shards or 1)
             replacement.run(index, meta, self._new_state(), own=not self._linked_shards)
 
     def _check(self) -> None:
-        tails = tails_at(self._prefix)
-        may_replace = self._overwrite or (self._follows_a_kill and not opens(tails))
-        refuse_to_replace([self._prefix + tail for tail in tails], may_replace)
+        suffixes = suffixes_at(self._prefix)
+        may_replace = self._overwrite or (self._follows_a_kill and not opens(suffixes))
+        refuse_to_replace([self._prefix + suffix for suffix in suffixes], may_replace)
 
     @inputs.job()
     def _new_state(self) -> bytes | None:
-        """A state file that names the output, unless the directory is another checkpoint's.
+        """Builds a state file that names the output, or None if the directory is another's.
 
         A run resumes from what its state file names, and deletes that in time.
         """
@@ -120,14 +124,14 @@ class NewCheckpoint:
         named = locating.as_named(directory, entry)
         if named and named.v1_shard_count and same_entry(named.prefix, self._prefix):
             return state_with_latest(existing, name)  # the old shards' pattern would lead nowhere
-        if named or self._has_rival or files.is_url(entry) or files.is_dir(path):
+        if named or self._has_another or files.is_url(entry) or files.is_dir(path):
             return None
         return state_with_latest(existing, name)
 
 
 @inputs.job()
 def _leads_elsewhere(prefix: str) -> bool:
-    """Whether the output's directory already stands for another checkpoint, or for several."""
+    """Tells whether the output's directory stands for another checkpoint, or for several."""
     try:
         return not same_entry(locating.in_directory(files.split(prefix)[0]).prefix, prefix)
     except CheckpointError as error:

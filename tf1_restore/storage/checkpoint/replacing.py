@@ -1,7 +1,7 @@
 """Moves a staged checkpoint in, so that TensorFlow reads the old or the new one at every instant.
 
 A data file's name holds the shard count, and the index says which count to look for. So new data
-under a spare count can lie beside the old, and one rename of the index switches every reader over.
+under an unused count can lie beside the old, and one rename of the index switches every reader.
 A second round of the same kind brings the usual names back.
 
 A graph cannot change in that same rename. So if it differs, the old one steps aside before it, and
@@ -26,51 +26,54 @@ from tf1_restore.storage.checkpoint.state_file import STATE_FILE
 from tf1_restore.storage.fs import directories, files, inputs
 
 _OLD_GRAPH = ".before-overwrite.meta"
-_TAIL = re.compile(r"(\.index|\.meta|(\.data)?-\d{5}-of-\d{5})?\Z")
+_SUFFIX = re.compile(r"(\.index|\.meta|(\.data)?-\d{5}-of-\d{5})?\Z")
 
 
-def tails_at(prefix: str) -> list[str]:
-    """How the files of the checkpoint end. The disk is asked for each, as it may ignore case."""
-    found = (_TAIL.search(name) for name in files.list_dir(files.split(prefix)[0]))
-    tails = [*sorted({match.group() for match in found if match}), _OLD_GRAPH]
-    present = [tail for tail in tails if files.is_file(prefix + tail)]
-    return [tail for tail in present if not _is_v1(tail) or holds_table(prefix + tail)]
+def suffixes_at(prefix: str) -> list[str]:
+    """Lists the suffixes of a checkpoint's files. Each is looked up, as a disk may ignore case."""
+    found = (_SUFFIX.search(name) for name in files.list_dir(files.split(prefix)[0]))
+    suffixes = [*sorted({match.group() for match in found if match}), _OLD_GRAPH]
+    present = [suffix for suffix in suffixes if files.is_file(prefix + suffix)]
+    return [suffix for suffix in present if not _is_v1(suffix) or holds_table(prefix + suffix)]
 
 
-def opens(tails: Iterable[str]) -> bool:
-    """Whether these are a checkpoint, and not just stray parts of one."""
-    return any(tail == ".index" or _is_v1(tail) for tail in tails)
+def opens(suffixes: Iterable[str]) -> bool:
+    """Tells whether files with these suffixes are a checkpoint, and not just leftover parts."""
+    return any(suffix == ".index" or _is_v1(suffix) for suffix in suffixes)
 
 
 def was_moving_in(staging: Staging) -> bool:
-    """Whether another writer got so far that stray files at the prefix are its own."""
+    """Tells whether another writer got so far that leftover files at the prefix are its own."""
     with contextlib.suppress(CheckpointError):  # another user's folder
         staged = (name for folder in staging.other_folders() for name in files.list_dir(folder))
         return any(name.endswith(".index") for name in staged)
     return False
 
 
-def data_tails(shard_count: int) -> list[str]:
+def data_suffixes(shard_count: int) -> list[str]:
     return [data_path("", shard, shard_count) for shard in range(shard_count)]
 
 
-def _is_v1(tail: str) -> bool:
-    return not tail.startswith(".")
+def _is_v1(suffix: str) -> bool:
+    return not suffix.startswith(".")
 
 
 class Replacement:
-    """The caller has staged the data files, and holds the lock on the directory."""
+    """Moves one staged checkpoint in. The caller has staged the data and locked the directory."""
 
     def __init__(self, staging: Staging, prefix: str, shard_count: int) -> None:
         self._staging, self._prefix, self._system = staging, prefix, files.file_system(prefix)
-        self._old, self._usual = tails_at(prefix), shard_count
-        taken = {int(tail[-5:]) for tail in self._old if tail.startswith(".data")}
+        self._old, self._usual = suffixes_at(prefix), shard_count
+        taken = {int(suffix[-5:]) for suffix in self._old if suffix.startswith(".data")}
         self._free = next(count for count in itertools.count(shard_count) if count not in taken)
         self._moved: list[tuple[str, str]] = []
 
     def run(self, index: IndexWriter, meta: bytes | None, state: bytes | None, own: bool) -> None:
-        """`state` is a new state file. `own` is False if the data files are links to an input's."""
-        data, graph = data_tails(self._usual), [] if meta is None else [".meta"]
+        """Stages the other files, and then moves all in.
+
+        `state` is a new state file. `own` is False if the data files are links to an input's.
+        """
+        data, graph = data_suffixes(self._usual), [] if meta is None else [".meta"]
         state_path = files.join(self._staging.directory, STATE_FILE)
         # All that needs room comes first, so a full disk changes nothing.
         self._stage_data(own)
@@ -86,7 +89,7 @@ class Replacement:
         graph_changes = ".meta" in self._old and not self._holds(".meta", meta)
         with uninterrupted():
             try:
-                self._move_in(data_tails(self._free))
+                self._move_in(data_suffixes(self._free))
                 if graph_changes:
                     self._move(self._prefix + ".meta", self._prefix + _OLD_GRAPH)
                 self._move_in(early)
@@ -103,25 +106,25 @@ class Replacement:
                 if self._free != self._usual:
                     self._move_in(data)
                     self._switch_to(self._usual)
-                self._remove({*self._old, *data_tails(self._free)} - {".index", *graph, *data})
+                self._remove({*self._old, *data_suffixes(self._free)} - {".index", *graph, *data})
             self._staging.clear()  # a SIGTERM that is held back leaves no later chance
 
     def _stage_data(self, own: bool) -> None:
-        """Gives the data files their second names, with empty ones to make up the spare count."""
+        """Names the data files under the free count too, with empty ones to make it up."""
         path, replaced = self._staging.path, self._replaced(".data")
-        usual, spare = data_tails(self._usual), data_tails(self._free)
-        if spare != usual:
-            for first, second in zip(usual, spare):
+        usual, free = data_suffixes(self._usual), data_suffixes(self._free)
+        if free != usual:
+            for first, second in zip(usual, free):
                 self._system.duplicate(path(NEW + first), path(NEW + second))
-            for tail in spare[len(usual) :]:
-                self._staging.write(NEW + tail, b"", replaced)
+            for suffix in free[len(usual) :]:
+                self._staging.write(NEW + suffix, b"", replaced)
         if own:
-            set_modes([path(NEW + tail) for tail in {*usual, *spare}], replaced)
+            set_modes([path(NEW + suffix) for suffix in {*usual, *free}], replaced)
 
     def _replaced(self, kind: str) -> list[str]:
-        """The old files of a kind, or all of them if there are none of that kind."""
-        tails = [tail for tail in self._old if tail.startswith(kind)] or self._old
-        return [self._prefix + tail for tail in tails]
+        """Lists the old files of a kind, or all of them if there are none of that kind."""
+        suffixes = [suffix for suffix in self._old if suffix.startswith(kind)] or self._old
+        return [self._prefix + suffix for suffix in suffixes]
 
     def _switch_to(self, shard_count: int) -> None:
         directories.sync(self._staging.directory)
@@ -129,6 +132,7 @@ class Replacement:
         directories.sync(self._staging.directory)
 
     def _take_back(self, new_index: bytes) -> None:
+        """Undoes the moves so far, unless the new index is in place already."""
         with contextlib.suppress(OSError, CheckpointError):
             # A remote rename may report a failure although it was made.
             if not self._holds(".index", new_index):
@@ -136,20 +140,23 @@ class Replacement:
                     self._system.replace(target, source)
 
     @inputs.job()
-    def _holds(self, tail: str, contents: bytes | None) -> bool:
-        if contents is None or not files.is_file(self._prefix + tail):
+    def _holds(self, suffix: str, contents: bytes | None) -> bool:
+        if contents is None or not files.is_file(self._prefix + suffix):
             return False
-        with files.File(self._prefix + tail) as file:
+        with files.File(self._prefix + suffix) as file:
             return file.size == len(contents) and file.read(0, file.size) == contents
 
-    def _move_in(self, tails: Iterable[str]) -> None:
-        for tail in tails:
-            self._move(self._staging.path(NEW + tail), self._prefix + tail)
+    def _move_in(self, suffixes: Iterable[str]) -> None:
+        for suffix in suffixes:
+            self._move(self._staging.path(NEW + suffix), self._prefix + suffix)
 
     def _move(self, source: str, target: str) -> None:
         self._system.replace(source, target)
         self._moved.append((source, target))
 
-    def _remove(self, tails: Iterable[str]) -> None:
-        for path in filter(files.is_file, (self._prefix + tail for tail in tails)):
+    def _remove(self, suffixes: Iterable[str]) -> None:
+        for path in filter(files.is_file, (self._prefix + suffix for suffix in suffixes)):
             self._system.remove(path)
+
+
+data_tails, tails_at = data_suffixes, suffixes_at  # as operations/streaming/writing.py calls them

@@ -19,6 +19,8 @@ _TYPED_WINDOWS_PATH = re.compile(r'"[A-Za-z]:\\[^\\"][^"]*"')
 
 
 class StateFileError(CheckpointError):
+    """A state file cannot be parsed. `cause` is the message without its advice."""
+
     @property
     def cause(self) -> str:
         return str(self.args[0])
@@ -42,14 +44,14 @@ def _read(path: str) -> Any:
 
 
 def named_checkpoints(path: str) -> list[str]:
-    """The paths as stored: the latest, and then the others from new to old."""
+    """Gives the paths as stored: the latest, and then the others from new to old."""
     state = _read(path)
     stored = [state.model_checkpoint_path, *reversed(state.all_model_checkpoint_paths)]
     return [entry.decode("utf-8", "surrogateescape").strip() for entry in stored]
 
 
 def state_with_latest(path: str | None, name: str) -> bytes:
-    """A state file that names `name` as the latest, and keeps the entries of the one at `path`."""
+    """Builds a state file whose latest is `name`, with the entries of the one at `path`."""
     from google.protobuf import text_format
 
     state = _read(path) if path else MESSAGES.new("CheckpointState")
@@ -68,7 +70,7 @@ def state_with_latest(path: str | None, name: str) -> bytes:
 
 
 def state_naming(paths: Sequence[str]) -> bytes:
-    """A state file with these entries, from old to new."""
+    """Builds a state file with these entries, from old to new."""
     from google.protobuf import text_format
 
     state = MESSAGES.new("CheckpointState")

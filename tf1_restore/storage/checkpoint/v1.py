@@ -40,6 +40,8 @@ class _Shard(NamedTuple):
 
 
 class V1Checkpoint(Source):
+    """Reads the tensors of a V1 checkpoint. `shard_count` is None if the prefix is its one file."""
+
     def __init__(self, prefix: str, shard_count: int | None) -> None:
         self.prefix = self.saver_path = prefix
         self.paths = [prefix]
@@ -55,7 +57,7 @@ class V1Checkpoint(Source):
                     "Copy it beside the other shards."
                 )
             self._add_shard(path, entries)
-        self._homes = {(n, box): shard for n, own in self._slices.items() for shard, box in own}
+        self._shard_of = {(n, box): shard for n, own in self._slices.items() for shard, box in own}
         self.index = {
             name: Entry(entry.shape, entry.dtype, Hints(partitioned=len(self._slices[name]) > 1))
             for name, entry in sorted(entries.items())
@@ -104,7 +106,7 @@ class V1Checkpoint(Source):
         if part is None:
             return super().chunks(name)
         self.decodable(name)
-        values = self._read_slice(name, self._homes[name, part], part)
+        values = self._read_slice(name, self._shard_of[name, part], part)
         return (values[box_index(box)].flatten() for box in chunk_boxes(whole(values.shape)))
 
     def extents(self, name: str) -> list[read_ahead.Extent]:
@@ -133,6 +135,7 @@ def _key(name: str, box: Box) -> bytes:
 
 
 def _decode(stored: Any, dtype: str) -> np.ndarray | None:
+    """Gives a slice's values as a flat raw array, or None if they cannot be of this dtype."""
     import numpy as np
 
     raw = np.dtype(raw_code(dtype))

@@ -9,7 +9,7 @@ from tf1_restore.storage.encoding import checksum, varint
 
 
 def encode_strings(strings: Sequence[bytes]) -> tuple[bytes, int]:
-    """The stored bytes and their unmasked CRC."""
+    """Gives the stored bytes of a string tensor, and their unmasked CRC."""
     lengths = [len(string) for string in strings]
     crc = _lengths_crc(lengths, "<")
     body = checksum.masked_bytes(crc) + b"".join(strings)
@@ -17,7 +17,7 @@ def encode_strings(strings: Sequence[bytes]) -> tuple[bytes, int]:
 
 
 def decode_strings(data: bytes, count: int, byte_order: str) -> tuple[list[bytes], int]:
-    """The strings and the unmasked CRC. Raises IndexError if the layout is broken."""
+    """Gives the strings and their unmasked CRC. Raises IndexError if the layout is broken."""
     lengths, position = [], 0
     for _ in range(count):
         length, position = varint.decode(data, position)
@@ -33,7 +33,7 @@ def decode_strings(data: bytes, count: int, byte_order: str) -> tuple[list[bytes
 
 
 def variants_crc(data: bytes, count: int, byte_order: str) -> int:
-    """The unmasked CRC. Raises IndexError if the layout is broken."""
+    """Gives the unmasked CRC of a variant tensor. Raises IndexError if the layout is broken."""
     crc = position = 0
     for _ in range(count):
         length, position = varint.decode(data, position)

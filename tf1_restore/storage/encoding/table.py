@@ -25,6 +25,8 @@ PART_OF_A_CHECKPOINT = re.compile(r"(\.index|\.meta|-\d{5}-of-\d{5})$")
 
 
 class _Handle(NamedTuple):
+    """Where a block lies. Its trailer, with the compression type and the checksum, comes after."""
+
     offset: int
     size: int
 
@@ -34,7 +36,7 @@ def is_table(file: File) -> bool:
 
 
 class SortedTable:
-    """Knows where the blocks are. Each read takes the file, so none is held open."""
+    """The block index of a table. Each read takes the file as an argument, so none stays open."""
 
     def __init__(self, file: File, block_limit: int) -> None:
         if not is_table(file):
@@ -83,16 +85,19 @@ class SortedTable:
 
     def look_up(self, file: File, key: bytes) -> bytes | None:
         rows = self._recent
-        for handle in () if key in rows else self._block_of(key):
+        if key in rows:
+            return rows[key]
+        for handle in self._block_of(key):
             rows = dict(_entries(file, _block(file, handle, self._block_limit), handle))
             self._recent = {key: row for key, row in rows.items() if len(row) < _SMALL_ROW_BYTES}
         return rows.get(key)
 
     def places(self, key: bytes) -> list[tuple[int, int]]:
-        """The offset and the size of what `look_up` reads."""
+        """Gives the offset and the size of what `look_up` would read."""
         return [(offset, size + _TRAILER_BYTES) for offset, size in self._block_of(key)]
 
     def _block_of(self, key: bytes) -> list[_Handle]:
+        """Gives the one block that may hold the key, or none."""
         position = bisect.bisect_left(self._last_keys, key)
         return self._blocks[position : position + 1]
 
@@ -104,6 +109,7 @@ def _damaged(file: File, offset: int, how: str) -> CheckpointError:
 
 
 def _handle(file: File, data: bytes, position: int, where: int) -> tuple[_Handle, int]:
+    """Decodes a block's address, and gives the position after it. `where` is for the error."""
     try:
         offset, position = varint.decode(data, position)
         size, position = varint.decode(data, position)
@@ -115,6 +121,7 @@ def _handle(file: File, data: bytes, position: int, where: int) -> tuple[_Handle
 
 
 def _block(file: File, handle: _Handle, limit: int) -> bytes:
+    """Reads a block, verifies it, and decompresses it."""
     limits.check("the size of a block", handle.size, limit, file.path)
     stored = file.read(handle.offset, handle.size)
     trailer = file.read(handle.offset + handle.size, _TRAILER_BYTES)
@@ -136,6 +143,7 @@ def _block(file: File, handle: _Handle, limit: int) -> bytes:
 
 
 def _entries(file: File, block: bytes, handle: _Handle) -> Iterator[tuple[bytes, bytes]]:
+    """Gives a block's keys and values. Each key shares a prefix with the one before it."""
     end = len(block) - 4 * (int.from_bytes(block[-4:], "little") + 1)
     position, key, count, key_bytes = 0, b"", 0, 0
     while position < end:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os.path
+import struct
 from typing import Mapping
 
 from tf1_restore.storage.encoding import checksum, varint
@@ -12,6 +13,11 @@ _BLOCK_BYTES = 256 << 10
 
 
 class _Block:
+    """A block that is being filled. Each key holds only what differs from the one before it.
+
+    Every `restart_interval` keys, one is stored whole, and its offset is listed at the block's end.
+    """
+
     def __init__(self, restart_interval: int) -> None:
         self._interval = restart_interval
         self._data = bytearray()
@@ -36,9 +42,9 @@ class _Block:
         return len(self._data) + 4 * len(self._restarts) + 4
 
     def append_to(self, table: bytearray) -> bytes:
-        """Gives the block's handle."""
+        """Writes the block at the table's end, and gives its encoded offset and size."""
         words = (*self._restarts, len(self._restarts))
-        block = bytes(self._data) + b"".join(word.to_bytes(4, "little") for word in words)
+        block = bytes(self._data) + struct.pack(f"<{len(words)}I", *words)
         handle = varint.encode(len(table)) + varint.encode(len(block))
         table += block + b"\0" + checksum.masked_bytes(checksum.extend(0, block + b"\0"))
         return handle
@@ -59,5 +65,6 @@ def build_table(rows: Mapping[bytes, bytes]) -> bytes:
 
 
 def _short_successor(key: bytes) -> bytes:
+    """Gives a short key that sorts after this one, or the key itself if there is none."""
     skipped = len(key) - len(key.lstrip(b"\xff"))
     return key if skipped == len(key) else key[:skipped] + bytes([key[skipped] + 1])

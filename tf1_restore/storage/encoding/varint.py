@@ -13,7 +13,7 @@ def encode(value: int) -> bytes:
 
 
 def decode(data: bytes, position: int) -> tuple[int, int]:
-    """The value and the position after it. Raises IndexError where there is no whole varint."""
+    """Gives the value and the position after it. Raises IndexError if there is no whole varint."""
     value = 0
     for shift in range(0, 70, 7):
         byte = data[position]

@@ -34,7 +34,7 @@ class _Member(NamedTuple):
 
 
 class _StrictHeader(tarfile.TarInfo):
-    """tarfile takes a cut or damaged header for the end, and drops the later members."""
+    """Raises for a truncated or damaged header, which tarfile would take for the archive's end."""
 
     @classmethod
     def fromtarfile(cls, archive: tarfile.TarFile) -> _StrictHeader:
@@ -47,7 +47,7 @@ class _StrictHeader(tarfile.TarInfo):
 
 
 class Unpacked:
-    """The folder goes when nothing refers to this any more, or at the latest on exit."""
+    """An archive in a temporary folder, which goes when nothing refers to this, or on exit."""
 
     def __init__(self, file: files.File) -> None:
         self.archive, top = file.path, tempfile.mkdtemp(prefix="tf1-restore-")
@@ -61,11 +61,12 @@ class Unpacked:
             raise
 
     def label(self, path: str) -> str:
-        """A path in the folder, as the user could type it."""
+        """Turns a path in the folder into one that the user could type."""
         return self.archive + path[len(self.folder) :]
 
     @contextlib.contextmanager
     def named_in_errors(self) -> Iterator[None]:
+        """Puts the archive's path in place of the folder's, in errors from the block."""
         try:
             yield
         except CheckpointError as error:
@@ -73,7 +74,7 @@ class Unpacked:
             raise
 
     def model(self, inner: str) -> str:
-        """The path that `inner` means, or else that of the one model nearest the top."""
+        """Gives the path that `inner` means, or else that of the one model nearest the top."""
         start = os.path.normpath(os.path.join(self.folder, inner))
         if not os.path.isdir(start):
             return start
@@ -138,6 +139,7 @@ class Unpacked:
 
 
 def unpack(path: str) -> Unpacked:
+    """Unpacks an archive, unless the same file is unpacked already."""
     with files.File(path) as file:
         unpacked = _in_use.get((path, file.identity)) or Unpacked(file)
         _in_use[path, file.identity] = unpacked
@@ -145,6 +147,7 @@ def unpack(path: str) -> Unpacked:
 
 
 def holder_of(path: str) -> Unpacked | None:
+    """Gives the unpacked archive whose folder holds this path, if one does."""
     return next((each for each in _in_use.values() if path.startswith(each.folder)), None)
 
 
@@ -154,7 +157,7 @@ def _remove(folder: str, owner: int) -> None:
 
 
 def _members(file: files.File) -> Iterator[_Member]:
-    """Only a plain file opens. With no link ever made, no later member can pass through one."""
+    """Lists the members. Only a plain file gets a stream, so no link is ever made or followed."""
     is_zip = file.head().startswith(b"PK")
     file.handle.seek(0)
     if is_zip:

@@ -7,7 +7,7 @@ import io
 import json
 import zipfile
 import zlib
-from typing import Any, Iterator
+from typing import Iterator
 
 import numpy as np
 
@@ -35,6 +35,8 @@ _MALFORMED = (OSError, LookupError, ValueError, TypeError, RuntimeError, Overflo
 
 
 class Hdf5File(Source):
+    """Reads the datasets of an HDF5 file, which may lie inside the zip of a `.keras` file."""
+
     def __init__(self, path: str) -> None:
         self.prefix, self.paths = path, [path]
         self._unverified: zipfile.ZipInfo | None = None
@@ -66,7 +68,7 @@ class Hdf5File(Source):
             offset = self._offsets[name]
             if offset is not None:
                 array = allocate(entry.shape, entry.dtype)
-                file.read_into(offset, as_bytes(array))
+                file.read_into(offset, as_bytes(array).data)
                 return array
             with self._opened(file) as root:
                 array = np.asarray(root[self._places[name]][()])
@@ -74,13 +76,13 @@ class Hdf5File(Source):
         return owned_copy(raw, entry.dtype)
 
     def extents(self, name: str) -> list[read_ahead.Extent]:
-        """An empty one still keeps the file open, for a dataset that h5py reads."""
+        """Gives a dataset's bytes. For one that h5py reads, an empty extent keeps the file open."""
         offset = self._offsets[name]
         size = 0 if offset is None else self.byte_size(name)
         return [read_ahead.Extent(self.prefix, offset or 0, size)]
 
-    def _offset_of(self, dataset: Any) -> int | None:
-        """Of a dataset that lies in the file as it would in NumPy, and so is read without h5py."""
+    def _offset_of(self, dataset: h5py.Dataset) -> int | None:
+        """Gives the offset of a dataset that lies as it would in NumPy, and so needs no h5py."""
         stored, dtype = dataset.id, dataset.dtype
         if self._inflated or dtype.kind not in "fiu" or not dtype.isnative or not dataset.shape:
             return None
@@ -91,6 +93,7 @@ class Hdf5File(Source):
         return self._start + offset if stored.get_type() == h5py.h5t.py_create(dtype) else None
 
     def _open_the_zip(self, file: files.File) -> object:
+        """Finds the HDF5 bytes in a `.keras` file, and gives the model's config."""
         with zipfile.ZipFile(file.handle) as archive:
             if _WEIGHTS not in archive.namelist():
                 raise ValueError(f"it is a zip archive with no {_WEIGHTS}")
@@ -105,13 +108,13 @@ class Hdf5File(Source):
             limits.check("the size of its config", size, limits.MAX_INDEX_BYTES, file.path)
             return json.loads(archive.read(_CONFIG))
 
-    def _opened(self, file: files.File) -> Any:
+    def _opened(self, file: files.File) -> h5py.File:
         if self._inflated is not None:
             return h5py.File(io.BytesIO(self._inflated), "r")
         return h5py.File(zip_members.Window(file, self._start, self._size), "r")
 
-    def _objects(self, root: Any) -> dict[str, Any]:
-        """Each group and dataset by its path. What would be read from another file is left out."""
+    def _objects(self, root: h5py.File) -> dict[str, h5py.HLObject]:
+        """Gives each group and dataset by its path, except those that lie in another file."""
         objects, groups, seen, linked = {"": root}, [""], {root.id}, []
         for above in groups:
             for name in objects[above]:
@@ -132,7 +135,7 @@ class Hdf5File(Source):
             note("%s: left out, as links are never followed: %s.", self.prefix, names)
         return objects
 
-    def _described(self, name: str, dataset: Any) -> tuple[tuple[int, ...], str]:
+    def _described(self, name: str, dataset: h5py.Dataset) -> tuple[tuple[int, ...], str]:
         shape = limits.checked_shape(dataset.shape or (), name, self.prefix)
         if dataset.dtype.kind == "V" and str(dataset.attrs.get("dtype")) == "bfloat16":
             return shape, "bfloat16"
@@ -159,5 +162,5 @@ class Hdf5File(Source):
 open_file = Hdf5File
 
 
-def _lies_elsewhere(dataset: Any) -> bool:
+def _lies_elsewhere(dataset: h5py.Dataset) -> bool:
     return bool(dataset.external or getattr(dataset, "is_virtual", False))

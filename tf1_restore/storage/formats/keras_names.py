@@ -5,13 +5,20 @@ from __future__ import annotations
 import itertools
 import re
 from collections import Counter
-from typing import Any, Iterator, Mapping, NamedTuple, Sequence
+from typing import TYPE_CHECKING, Any, Iterator, Mapping, NamedTuple, Sequence
 
 from tf1_restore.core.errors import CheckpointError
 from tf1_restore.core.index import Hints
 from tf1_restore.core.names import bare, within_owners
 from tf1_restore.core.roles import Role
 from tf1_restore.core.wording import printable
+
+if TYPE_CHECKING:
+    import h5py
+
+    _Objects = Mapping[str, h5py.HLObject]  # each group and dataset, by its path
+    _Datasets = Mapping[str, h5py.Dataset]
+    _Settings = Mapping[str, Any]  # a layer's JSON config
 
 _STATE = Hints(role=Role.OPTIMIZER)
 _CONTAINERS = ("layers", "_layer_checkpoint_dependencies")
@@ -40,14 +47,19 @@ _SWITCHED_BY = {"gamma": "scale", "beta": "center"}
 
 
 class NamedDataset(NamedTuple):
+    """Where a weight lies in the HDF5 file, and what the file says about it."""
+
     place: str
     hints: Hints = Hints()
 
 
 def named_datasets(
-    objects: Mapping[str, Any], datasets: Mapping[str, Any], config: object, path: str
+    objects: _Objects, datasets: _Datasets, config: object, path: str
 ) -> dict[str, NamedDataset]:
-    """`config` is the model's, which only a `.keras` file has."""
+    """Names each dataset `layer/weight`, or by its path if that fails or is ambiguous.
+
+    `config` is the model's, which only a `.keras` file has.
+    """
     top = "model_weights" if "model_weights" in objects else ""
     if _listed(objects[top], "layer_names"):
         found = list(_listed_by_layer(objects, top))
@@ -64,7 +76,8 @@ def named_datasets(
     return named
 
 
-def _listed_by_layer(objects: Mapping[str, Any], top: str) -> Iterator[tuple[str, NamedDataset]]:
+def _listed_by_layer(objects: _Objects, top: str) -> Iterator[tuple[str, NamedDataset]]:
+    """Names the weights of a classic `.h5`, whose attributes list the layers and weights."""
     for layer in (*_listed(objects[top], "layer_names"), "top_level_model_weights"):
         group = f"{top}/{layer}".lstrip("/")
         for weight in _listed(objects[group], "weight_names") if group in objects else ():
@@ -81,8 +94,8 @@ def _listed_by_layer(objects: Mapping[str, Any], top: str) -> Iterator[tuple[str
             )
 
 
-def _listed(group: Any, key: str) -> list[str]:
-    """Keras cuts a long list into several attributes."""
+def _listed(group: h5py.Group, key: str) -> list[str]:
+    """Reads a list of names from a group's attributes. Keras splits a long one into several."""
     parts = itertools.takewhile(group.attrs.__contains__, (f"{key}{n}" for n in itertools.count()))
     keys = [key] if key in group.attrs else parts
     return [_text(name) for each in keys for name in group.attrs[each]]
@@ -93,8 +106,9 @@ def _text(value: object) -> str:
 
 
 def _numbered_by_layer(
-    objects: Mapping[str, Any], datasets: Mapping[str, Any], config: object
+    objects: _Objects, datasets: _Datasets, config: object
 ) -> Iterator[tuple[str, NamedDataset]]:
+    """Names the weights of a `.weights.h5` or `.keras`, which lie at `LAYER/vars/NUMBER`."""
     owners: dict[str, list[str]] = {}
     for place in datasets:
         numbered = re.fullmatch(r"(?:(.*)/)?vars/(\d{1,9})", place)
@@ -117,10 +131,11 @@ def _numbered_by_layer(
             yield "/".join([*layers, leaf]), NamedDataset(place, hints)
 
 
-def _in_order_of_making(owners: Mapping[str, list[str]], datasets: Mapping[str, Any]) -> list[str]:
-    """HDF5 lists by name, but lays tensors of like size down in the order in which they came.
+def _in_order_of_making(owners: Mapping[str, list[str]], datasets: _Datasets) -> list[str]:
+    """Sorts the groups that own weights into the order in which the model made them.
 
-    They came in the model's order, except that a layer's own parts came by their attributes' names.
+    HDF5 lists by name, but lays tensors of like size down in the order in which they came. They
+    came in the model's order, except that a layer's own parts came by their attributes' names.
     """
     written = sorted(owners, key=lambda each: datasets[owners[each][0]].id.get_offset() or 0)
     first: dict[str, int] = {}
@@ -133,8 +148,8 @@ def _in_order_of_making(owners: Mapping[str, list[str]], datasets: Mapping[str, 
     return sorted(written, key=place)
 
 
-def _layers(objects: Mapping[str, Any], owner: str, config: Any) -> tuple[list[str], Any, bool]:
-    """The names of the layers that lead to a group, the last's settings, and whether we guessed."""
+def _layers(objects: _Objects, owner: str, config: object) -> tuple[list[str], _Settings, bool]:
+    """Names the layers above a group, and gives the last's settings and whether we guessed."""
     names: list[str] = []
     path, made_up = "", False
     for segment in owner.split("/") if owner else ():
@@ -157,22 +172,23 @@ def _layers(objects: Mapping[str, Any], owner: str, config: Any) -> tuple[list[s
     return names, _settings(config), made_up
 
 
-def _class_of(config: Any) -> str:
+def _class_of(config: object) -> str:
     return _kind(str(config.get("class_name")))[0] if isinstance(config, dict) else ""
 
 
 def _without_models(owner: str, layers: Sequence[str]) -> Sequence[str]:
+    """Drops the names of the nested models from the layers that lead to a group."""
     depth = sum(segment in _CONTAINERS for segment in owner.split("/"))
     return layers[max(depth - 1, 0) :]
 
 
-def _settings(config: Any) -> Mapping[str, Any]:
+def _settings(config: object) -> _Settings:
     settings = config.get("config") if isinstance(config, dict) else None
     return settings if isinstance(settings, dict) else {}
 
 
-def _child_config(config: Any, group: str) -> Any:
-    """A model's layers go by their classes, numbered. Any other child goes by its attribute."""
+def _child_config(config: object, group: str) -> object:
+    """Finds a child's config: a model's layer by its class and number, any other by attribute."""
     settings, (kind, number) = _settings(config), _kind(group)
     listed = (each for each in settings.get("layers") or () if isinstance(each, dict))
     alike = [each for each in listed if _class_of(each) == kind]
@@ -181,12 +197,13 @@ def _child_config(config: Any, group: str) -> Any:
 
 
 def _kind(name: str) -> tuple[str, int]:
+    """Splits a name into its class and number: `batch_norm_2` is ("batchnorm", 2)."""
     stem, number = re.findall(r"(?s)^(.*?)(?:_(\d{1,9}))?\Z", name)[0]
     return stem.replace("_", "").lower(), int(number or 0)
 
 
-def _leaves(kinds: Sequence[str], ranks: Sequence[int], settings: Mapping[str, Any]) -> list[str]:
-    """A weight keeps its number where its name would be a guess."""
+def _leaves(kinds: Sequence[str], ranks: Sequence[int], settings: _Settings) -> list[str]:
+    """Names a layer's weights by its class. A weight keeps its number where a name is a guess."""
     for kind, (pattern, words) in itertools.product(kinds, _WEIGHTS.items()):
         if re.fullmatch(pattern, _kind(kind)[0]):
             names = [w for w in words.split() if settings.get(_SWITCHED_BY.get(w, ""), True)]

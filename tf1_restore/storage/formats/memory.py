@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Iterator, Mapping
+from typing import TYPE_CHECKING, Iterator, Mapping
 
 import numpy as np
 
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 
 class ArraySource(Source):
+    """Serves arrays that are in memory. The keys of nested mappings are joined with `/`."""
+
     in_memory = True
 
     def __init__(self, values: Mapping[str, ArrayLike]) -> None:
@@ -35,7 +37,7 @@ class ArraySource(Source):
         return owned_copy(self._arrays[name], self.index[name].dtype)
 
 
-def _flattened(values: Mapping[Any, Any], scope: str) -> Iterator[tuple[str, ArrayLike]]:
+def _flattened(values: Mapping[str, ArrayLike], scope: str) -> Iterator[tuple[str, ArrayLike]]:
     if scope.count("/") > limits.MAX_NAME_BYTES // 16:
         raise UsageError("The dict of arrays holds itself, or is nested too deeply.")
     for key, value in values.items():

@@ -38,6 +38,8 @@ class _StoredArray(NamedTuple):
 
 
 class NpzFile(Source):
+    """Reads the arrays of an `.npz`. Opening reads only their headers."""
+
     def __init__(self, path: str) -> None:
         self.prefix, self.paths = path, [path]
         self._members: dict[str, _StoredArray] = {}
@@ -87,6 +89,7 @@ class NpzFile(Source):
         return [self._members[name].info.CRC]
 
     def _runs(self, name: str, counts: list[int]) -> Iterator[np.ndarray]:
+        """Reads an array from its start, as flat arrays with these numbers of elements."""
         info, header_bytes, dtype, _ = self._members[name]
         with read_ahead.reopened(self.prefix, self._identity) as file, self._explained(file, name):
             stream = zip_members.stream_of(file, info)
@@ -120,7 +123,7 @@ open_file = NpzFile
 
 
 def read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
-    """Of an `.npy`: the shape, whether it is column-major, and the dtype."""
+    """Reads an `.npy` header, and gives the shape, whether it is column-major, and the dtype."""
     formats = np.lib.format
     first = formats.read_magic(stream) == (1, 0)
     return (formats.read_array_header_1_0 if first else formats.read_array_header_2_0)(stream)

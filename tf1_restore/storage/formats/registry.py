@@ -24,7 +24,7 @@ if TYPE_CHECKING:
         def open_file(self, path: str) -> Source: ...
 
         def objection(self, name: str, entry: Entry) -> str:
-            """Why the tensor cannot be written; empty if it can."""
+            """Says why the tensor cannot be written. It is empty if it can."""
 
         def write(
             self,
@@ -37,6 +37,8 @@ if TYPE_CHECKING:
 
 
 class Format(NamedTuple):
+    """A file format: its module, and whether that can read and write it."""
+
     module_name: str
     reads: bool
     writes: bool
@@ -44,7 +46,7 @@ class Format(NamedTuple):
     signature: bytes | None = None
 
     def module(self) -> _FormatModule:
-        """Imported on use, so that listing a checkpoint loads no NumPy."""
+        """Imports the module only now, so that listing a checkpoint loads no NumPy."""
         return cast("_FormatModule", importlib.import_module(f"{__package__}.{self.module_name}"))
 
 
@@ -77,11 +79,12 @@ FORMATS = {
 
 
 def format_of(path: str) -> Format | None:
-    return next((row for ending, row in FORMATS.items() if path.lower().endswith(ending)), None)
+    """Gives the format that a path's extension stands for, if any."""
+    return next((row for suffix, row in FORMATS.items() if path.lower().endswith(suffix)), None)
 
 
 def format_in(path: str) -> Format | None:
-    """Of a file that exists. Where its name and its first bytes disagree, the bytes count."""
+    """Gives the format of a file that exists. Its first bytes count for more than its name."""
     named = format_of(path)
     if (named and not named.signature) or PART_OF_A_CHECKPOINT.search(path):
         return named
@@ -102,7 +105,7 @@ def is_readable(path: str) -> bool:
 
 
 def models_among(names: Sequence[str]) -> list[str]:
-    """The files of a folder that may each hold a model. An index stands for its shards."""
+    """Picks the file names that may each hold a model. An index stands for its shards."""
     listed = [n for n in names if is_readable(n) and format_of(n) is not ARCHIVE]
     listed = [n for n in listed if not n.startswith("._") and not n.endswith(".pbtxt")]
     has_index = any(name.endswith(".index.json") for name in listed)

@@ -32,6 +32,8 @@ _DTYPES = {code: dtype for dtype, code in DTYPE_CODES.items()}
 
 
 class SafetensorsFile(Source):
+    """Reads the tensors of one `.safetensors` file. Opening reads only its header."""
+
     def __init__(self, path: str) -> None:
         self.prefix, self.paths = path, [path]
         self._offsets: dict[str, int] = {}
@@ -58,6 +60,7 @@ class SafetensorsFile(Source):
                 )
 
     def _describe(self, header: dict[str, Any], start: int) -> int:
+        """Builds the index, given where the data starts, and gives where the data must end."""
         header.pop(METADATA_KEY, None)
         limits.check("the number of entries", len(header), limits.MAX_ENTRIES, self.prefix)
         index, position = {}, 0
@@ -89,11 +92,12 @@ class SafetensorsFile(Source):
         return [read_ahead.Extent(self.prefix, self._offsets[name], self.byte_size(name))]
 
     def _runs(self, name: str, counts: list[int]) -> Iterator[np.ndarray]:
+        """Reads a tensor from its start, as flat arrays with these numbers of elements."""
         offset = self._offsets[name]
         with read_ahead.reopened(self.prefix, self._identity) as file:
             for count in counts:
                 run = allocate((count,), self.index[name].dtype)
-                file.read_into(offset, as_bytes(run))
+                file.read_into(offset, as_bytes(run).data)
                 offset += run.nbytes
                 yield run
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import IO, Any, Callable, Iterator, Sequence
+from typing import IO, Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -18,18 +18,18 @@ def objection(name: str, entry: Entry) -> str:
     return "" if raw_code(entry.dtype) else f"it has no {entry.dtype}"
 
 
-def nested_list(values: np.ndarray, spell: Callable[[Any], str]) -> Iterator[str]:
-    """A nested list in pieces, so that only a chunk's worth of Python numbers exists at once."""
+def nested_list(values: np.ndarray, to_text: Callable[[object], str]) -> Iterator[str]:
+    """Writes an array as a nested list, in pieces, so that few Python numbers exist at once."""
     if values.size <= CHUNK_ELEMENTS:
-        yield spell(values.tolist())
+        yield to_text(values.tolist())
         return
     stride = CHUNK_ELEMENTS // element_count(values.shape[1:])
     for start in range(0, len(values), stride or 1):
         yield ", " if start else "["
         if stride:
-            yield spell(values[start : start + stride].tolist())[1:-1]
+            yield to_text(values[start : start + stride].tolist())[1:-1]
         else:
-            yield from nested_list(values[start], spell)
+            yield from nested_list(values[start], to_text)
     yield "]"
 
 

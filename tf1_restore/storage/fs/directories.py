@@ -27,7 +27,10 @@ def _opened(directory: str) -> Iterator[int]:
 
 @contextlib.contextmanager
 def lock(directory: str, wait: bool = True) -> Iterator[bool]:
-    """Gives whether the lock is held. Windows, URLs and some network disks have no such lock."""
+    """Locks a directory, and gives whether that worked.
+
+    Windows, URLs and some network disks have no such lock.
+    """
     if sys.platform == "win32" or files.is_url(directory):
         yield False
         return
@@ -48,6 +51,7 @@ def sync(directory: str) -> None:
 
 
 def remove(directory: str) -> None:
+    """Removes a directory with its contents. Unlike `shutil.rmtree`, it also takes a URL."""
     system = files.file_system(directory)
     for name in files.list_dir(directory):
         path = files.join(directory, name)
@@ -58,8 +62,11 @@ def remove(directory: str) -> None:
     system.remove_dir(directory)
 
 
-def replace(new: str, path: str, spare: str) -> None:
-    """Only Linux exchanges two directories in one step, and not on every disk."""
+def replace(new: str, path: str, backup: str) -> None:
+    """Puts the directory `new` at `path`, in one step where Linux and the disk allow it.
+
+    Elsewhere the old directory first moves to `backup`.
+    """
     if not os.path.isdir(path):
         os.replace(new, path)
         return
@@ -68,9 +75,9 @@ def replace(new: str, path: str, spare: str) -> None:
         _AT_FDCWD, os.fsencode(new), _AT_FDCWD, os.fsencode(path), _RENAME_EXCHANGE
     ):
         return
-    os.replace(path, spare)
+    os.replace(path, backup)
     try:
         os.replace(new, path)
     except OSError:
-        os.replace(spare, path)
+        os.replace(backup, path)
         raise

@@ -1,4 +1,4 @@
-"""The one seam through which files are opened, so that a URL can be served by `tf.io.gfile`."""
+"""All access to files goes through here, so that `tf.io.gfile` can serve a URL."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG, errn
 
 
 class UnavailableError(CheckpointError):
-    """The system or another writer was in the way. That says nothing about the file's contents."""
+    """A file could not be reached, or another writer changed it. It may well be undamaged."""
 
 
 class FileSystem:
@@ -30,7 +30,7 @@ class FileSystem:
         return open(path, mode, buffering=0 if mode == "rb" else -1)
 
     def describe(self, path: str, handle: IO[bytes]) -> tuple[int, tuple[int, ...]]:
-        """The size of an open file, and numbers that change when it does, the last its mtime."""
+        """Gives an open file's size, and numbers that change when it does, the last its mtime."""
         status = os.fstat(handle.fileno())
         return status.st_size, (status.st_ino, status.st_size, status.st_mtime_ns)
 
@@ -43,7 +43,7 @@ class FileSystem:
             raise  # "not found" would send the user looking for the wrong thing
 
     def same_file(self, first: str, second: str) -> bool:
-        """Only for the local disk."""
+        """Tells whether two paths lead to one file. It is never called for a URL."""
         return os.path.samefile(first, second)
 
     def is_dir(self, path: str) -> bool:
@@ -80,6 +80,7 @@ _url_file_system: Callable[[], FileSystem]
 
 
 def serve_urls_with(provider: Callable[[], FileSystem]) -> None:
+    """Sets what gives the file system for URLs, which needs TensorFlow and so lies elsewhere."""
     global _url_file_system
     _url_file_system = provider
 
@@ -93,7 +94,7 @@ def file_system(path: str) -> FileSystem:
 
 
 def absolute(path: Path) -> str:
-    """The path as text that stays right when the working directory changes."""
+    """Gives the path as text that stays right when the working directory changes."""
     try:
         text = os.fsdecode(path)
     except TypeError:
@@ -104,21 +105,21 @@ def absolute(path: Path) -> str:
         return text if text.endswith("://") else text.rstrip("/")
     text = os.path.expanduser(text)
     # Dropping "link/.." as text would lead somewhere else than the system does.
-    head, up, tail = text.rpartition(os.pardir + os.sep)
+    head, up, rest = text.rpartition(os.pardir + os.sep)
     if os.path.basename(text) == os.pardir:
         return os.path.realpath(text)
     if up and (not head or head.endswith(os.sep)):
-        text = os.path.join(os.path.realpath(head + up), tail)
+        text = os.path.join(os.path.realpath(head + up), rest)
     return os.path.abspath(text)
 
 
 def is_bucket(path: str) -> bool:
-    """Whether a URL ends with its bucket or host. `ram://` has neither."""
+    """Tells whether a URL ends with its bucket or host. `ram://` has neither."""
     return is_url(path) and "/" not in path.partition("://")[2] and not path.startswith("ram://")
 
 
 def split(path: str) -> tuple[str, str]:
-    """The directory and the name. `os.path.split` would make `ram://m` lie in a local `ram:`."""
+    """Gives the directory and the name. `os.path.split` would put `ram://m` in a local `ram:`."""
     if not is_url(path):
         return os.path.split(path)
     directory, _, name = path.rpartition("/")
@@ -134,6 +135,7 @@ def join(directory: str, *names: str) -> str:
 
 @contextlib.contextmanager
 def explained(action: str, path: str) -> Iterator[None]:
+    """Turns an OSError into an `UnavailableError` that says what could not be done to the path."""
     try:
         yield
     except OSError as error:
@@ -163,7 +165,7 @@ class File:
         inputs.report(path)
         system = file_system(path)
         with explained("read", path):
-            self.handle: Any = system.open(path, "rb")
+            self.handle: Any = system.open(path, "rb")  # no type in `typing` has `readinto`
             self.size, self.identity = system.describe(path, self.handle)
 
     def __enter__(self) -> File:
@@ -178,15 +180,17 @@ class File:
         self.handle.close()
 
     def age(self) -> float:
-        """The seconds since it was last written."""
+        """Gives the seconds since the file was last written."""
         return abs(time.time() - self.identity[-1] / 1e9)
 
     def require_identity(self, identity: object) -> None:
+        """Raises if the file has changed since it had this `identity`."""
         with explained("read", self.path):
             if file_system(self.path).describe(self.path, self.handle)[1] != identity:
                 raise UnavailableError(f"{self.path} was replaced after it was opened. Try again.")
 
-    def read_into(self, offset: int, buffer: Any) -> None:
+    def read_into(self, offset: int, buffer: bytearray | memoryview) -> None:
+        """Fills the whole buffer with the bytes from `offset` on."""
         view = memoryview(buffer)
         with explained("read", self.path):
             self.handle.seek(offset)
@@ -208,9 +212,11 @@ class File:
         return data
 
     def head(self) -> bytes:
+        """Gives the first bytes, by which a format can be recognized."""
         return self.read(0, min(self.size, 512))
 
     def require(self, end: int) -> None:
+        """Raises unless the file has at least `end` bytes."""
         if end > self.size:
             raise CheckpointError(
                 f"{self.path} is truncated: it has {self.size:,} bytes, and at least {end:,} are "

@@ -1,4 +1,4 @@
-"""Tells whether two paths are one file, by asking the disk. Text cannot tell."""
+"""Tells whether two paths are one file. Links and case can hide that, so the disk is asked."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from tf1_restore.storage.fs import files
 
 
 def resolved(path: str) -> str:
-    """Without symbolic links, and without `file://`."""
+    """Gives the path without symbolic links, and without `file://`."""
     path = re.sub(r"^file://[^/]*", "", path)
     return path if files.is_url(path) else os.path.realpath(path)
 
@@ -21,12 +21,12 @@ def same_directory(first: str, second: str) -> bool:
         return first == second
     if not (files.is_dir(first) and files.is_dir(second)):
         return False
-    # Some FUSE disks give each spelling an inode number of its own.
+    # Some FUSE disks give each path to a directory an inode number of its own.
     return files.file_system(first).same_file(first, second) or same_entry(first, second)
 
 
 def same_entry(first: str, second: str) -> bool:
-    """Whether replacing one replaces the other. That is not so for a link, hard or symbolic."""
+    """Tells whether replacing one replaces the other. That is not so for a link of either kind."""
     (directory, name), (other_directory, other_name) = files.split(first), files.split(second)
     if _folded(name) != _folded(other_name) or not same_directory(directory, other_directory):
         return False
@@ -38,4 +38,5 @@ def same_entry(first: str, second: str) -> bool:
 
 
 def _folded(name: str) -> str:
+    """Gives what is left of a name on a disk that ignores case, accents' forms and final dots."""
     return unicodedata.normalize("NFD", name.upper().casefold()).rstrip(". ")

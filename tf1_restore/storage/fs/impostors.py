@@ -14,7 +14,10 @@ _SIGNATURES = {
 
 
 def reject_impostor(file: File, may_be_text: bool = False) -> None:
-    """Call this once a file has failed to parse: real data could begin with any bytes."""
+    """Raises a clearer error if the file is a Git LFS pointer, a web page or plain text.
+
+    Call it only once the file has failed to parse, because real data could begin with any bytes.
+    """
     head = file.head()
     for signature, explanation in _SIGNATURES.items():
         if head.startswith(signature) or head.lstrip().lower().startswith(signature):

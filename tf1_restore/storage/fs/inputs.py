@@ -10,7 +10,7 @@ import contextlib
 from contextvars import ContextVar
 from typing import Iterator
 
-# For each job under way in this thread, with the innermost last: its paths, and which only steer.
+# The jobs under way in this thread, the innermost last. Each maps its inputs to `copied`.
 _jobs: ContextVar[tuple[dict[str, bool], ...]] = ContextVar("jobs", default=())
 
 
@@ -28,17 +28,23 @@ def job() -> Iterator[None]:
         _jobs.reset(token)
 
 
-def report(*paths: str, only_steers: bool = False) -> None:
-    """A file that `only_steers`, such as a flag file, gives an output none of its contents."""
-    for innermost in _jobs.get()[-1:]:
-        innermost.update({path: only_steers or innermost.get(path, False) for path in paths})
+def report(*paths: str, copied: bool = True) -> None:
+    """Records inputs of the innermost job. Outside a job, it does nothing.
+
+    `copied` is False for a file such as a flag file, none of whose contents reach an output. Its
+    mode then does not limit the output's.
+    """
+    jobs = _jobs.get()
+    if jobs:
+        for path in paths:
+            jobs[-1][path] = copied and jobs[-1].get(path, True)
 
 
 def reported() -> set[str]:
-    """The inputs so far of this job and of those around it. Some may not exist."""
+    """Gives the inputs so far of this job and of those around it. Some may not exist."""
     return {path for paths in _jobs.get() for path in paths}
 
 
 def copied() -> set[str]:
-    """The inputs whose contents may end up in an output."""
-    return {path for paths in _jobs.get() for path in paths if not paths[path]}
+    """Gives the inputs whose contents may end up in an output."""
+    return {path for paths in _jobs.get() for path in paths if paths[path]}

@@ -22,11 +22,12 @@ MAX_MEMBERS = 100_000
 
 
 def unpacked(packed_bytes: int) -> int:
-    """Trained weights hardly compress, but a checkpoint may hold many zeros."""
+    """Gives the most that a file may unpack to. Weights hardly compress, but zeros do."""
     return (512 << 20) + 100 * packed_bytes
 
 
 def check(what: str, found: int, limit: int, path: str) -> None:
+    """Raises if something that the file at `path` declares is over its limit."""
     if found > limit:
         raise CheckpointError(
             f"{path}: {what} is {found:,}, over the limit of {limit:,}. "
@@ -35,6 +36,7 @@ def check(what: str, found: int, limit: int, path: str) -> None:
 
 
 def checked_shape(sizes: Sequence[int], name: str, path: str) -> tuple[int, ...]:
+    """Gives a stored shape as a tuple, once its rank and its sizes have proved possible."""
     if len(sizes) > MAX_RANK:
         check(f"the rank of {name}", len(sizes), MAX_RANK, path)
     count = 1
@@ -48,6 +50,6 @@ def checked_shape(sizes: Sequence[int], name: str, path: str) -> tuple[int, ...]
 
 
 def checked_name(stored: bytes, path: str) -> str:
-    """Bytes that are not UTF-8 survive as surrogates, so that a rewrite keeps them."""
+    """Decodes a stored name. Bytes that are not UTF-8 become surrogates, which a rewrite keeps."""
     check("the length of a name", len(stored), MAX_NAME_BYTES, path)
     return stored.decode("utf-8", "surrogateescape")

@@ -10,7 +10,7 @@ import bisect
 import contextlib
 import itertools
 import threading
-from typing import Any, Iterable, Iterator, NamedTuple, Sequence
+from typing import Iterable, Iterator, NamedTuple, Sequence
 
 from tf1_restore.storage.fs.files import File
 
@@ -21,6 +21,8 @@ _WASTED_SHARE = 0.05  # of the wanted bytes, spent on reading through the smalle
 
 
 class Extent(NamedTuple):
+    """A run of bytes in a file."""
+
     path: str
     offset: int
     size: int
@@ -35,7 +37,7 @@ class _Spans:
         self._taken: set[int] = set()
 
     def take(self, offset: int) -> range | None:
-        """The span around this offset, unless it has been taken before."""
+        """Gives the span around this offset, unless there is none or it has been taken before."""
         position = bisect.bisect_right(self._starts, offset) - 1
         if position < 0 or offset >= self._runs[position][1]:
             return None
@@ -48,12 +50,13 @@ class _Spans:
 
 
 def _joined(runs: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Joins sorted (start, end) pairs across their smallest gaps, within `_WASTED_SHARE`."""
     ends = list(itertools.accumulate((end for _, end in runs), max))  # a run may lie within another
     gaps = sorted((runs[n][0] - ends[n - 1], n) for n in range(1, len(runs)))
-    spare, bridged = sum(end - start for start, end in set(runs)) * _WASTED_SHARE, set()
+    budget, bridged = sum(end - start for start, end in set(runs)) * _WASTED_SHARE, set()
     for gap, position in gaps:
-        spare -= max(gap, 0)
-        if spare < 0:
+        budget -= max(gap, 0)
+        if budget < 0:
             break
         bridged.add(position)
     joined: list[tuple[int, int]] = []
@@ -63,7 +66,10 @@ def _joined(runs: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
 
 
 class _KeptFile(File):
-    """Any thread may read it. It closes when nobody holds it any more."""
+    """A file that stays open and is read a span at a time.
+
+    Any thread may read it. It closes when nobody holds it any more.
+    """
 
     def __init__(self, path: str, spans: _Spans) -> None:
         super().__init__(path)
@@ -86,7 +92,7 @@ class _KeptFile(File):
         self.read_into(offset, data)
         return bytes(data)
 
-    def read_into(self, offset: int, buffer: Any) -> None:
+    def read_into(self, offset: int, buffer: bytearray | memoryview) -> None:
         view = memoryview(buffer)
         with self._lock:
             while len(view):
@@ -98,6 +104,7 @@ class _KeptFile(File):
                 offset, view = offset + len(ahead), view[len(ahead) :]
 
     def _from(self, offset: int) -> memoryview:
+        """Gives the rest of the span around `offset`. It is empty if no span can be had."""
         for held, data in self._held:
             if offset in held:
                 return data[offset - held.start :]
@@ -121,6 +128,7 @@ _registering = threading.RLock()
 
 @contextlib.contextmanager
 def expecting(extents: Iterable[Extent]) -> Iterator[None]:
+    """Announces the bytes that the block will read, so that they are fetched in long runs."""
     by_path: dict[str, list[Extent]] = {}
     for extent in extents:
         by_path.setdefault(extent.path, []).append(extent)
@@ -141,7 +149,7 @@ def is_open(path: str) -> bool:
 
 
 def open_file(path: str) -> File:
-    """While the path is expected, it is the same `File` each time."""
+    """Opens a file. While its bytes are expected, every call gives the same `File`."""
     with _registering:
         if path in _expected:
             file = _kept.pop(path) if path in _kept else _KeptFile(path, _expected[path])
@@ -154,9 +162,9 @@ def open_file(path: str) -> File:
 
 @contextlib.contextmanager
 def reopened(path: str, identity: object) -> Iterator[File]:
-    """For formats in which nothing that was read on opening holds a tensor's checksum.
+    """Opens a file again, and raises if it has changed, before the reads or during them.
 
-    A writer may replace the file before the reads, or write over it in place during them.
+    This is for formats whose index holds no checksums, which would otherwise show the change.
     """
     with open_file(path) as file:
         file.require_identity(identity)

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import io
+import struct
 import zipfile
 import zlib
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING
 
 from tf1_restore.core.errors import CheckpointError
 from tf1_restore.core.wording import printable
 from tf1_restore.storage.fs import files
 from tf1_restore.storage.fs.read_ahead import Extent
+
+if TYPE_CHECKING:
+    from typing_extensions import Buffer
 
 _CHUNK_BYTES = 8 << 20
 _HEADER_BYTES = 30
@@ -18,19 +22,20 @@ _PADDING_BYTES = 68  # PyTorch's most; a header with more costs one further read
 
 
 def extent_of(path: str, member: zipfile.ZipInfo) -> Extent:
-    """A guess, because only the member's own header says how long that is."""
+    """Estimates where a member lies. Only its own header says how long that header is."""
     header = _HEADER_BYTES + len(member.filename) + _PADDING_BYTES
     return Extent(path, max(member.header_offset, 0), header + member.compress_size)
 
 
 def start_of(file: files.File, member: zipfile.ZipInfo) -> int:
+    """Gives the offset of a member's data, which follows its header, name and extra field."""
     local = file.read(max(member.header_offset, 0), _HEADER_BYTES)
-    extra = int.from_bytes(local[26:28], "little") + int.from_bytes(local[28:], "little")
-    return member.header_offset + _HEADER_BYTES + extra
+    name_bytes, extra_bytes = struct.unpack("<HH", local[-4:])
+    return member.header_offset + _HEADER_BYTES + name_bytes + extra_bytes
 
 
 def stream_of(file: files.File, member: zipfile.ZipInfo) -> IO[bytes]:
-    """It verifies the member's checksum once it has been read to its end."""
+    """Opens a member. The stream verifies the checksum once it has been read to its end."""
     stored = Window(file, start_of(file, member), member.compress_size)
     return zipfile.ZipExtFile(stored, "r", member)  # type: ignore[return-value]
 
@@ -38,7 +43,7 @@ def stream_of(file: files.File, member: zipfile.ZipInfo) -> IO[bytes]:
 def read_verified(
     file: files.File, member: zipfile.ZipInfo, label: str, start: int, into: memoryview
 ) -> None:
-    """Goes through the whole member, and keeps the bytes from `start` on that fit."""
+    """Reads a whole member to verify it, and fills `into` with its bytes from `start` on."""
     try:
         with stream_of(file, member) as stream:
             for position in range(0, member.file_size, _CHUNK_BYTES):
@@ -69,13 +74,13 @@ class Window(io.RawIOBase):
         return self._position
 
     def read(self, size: int = -1) -> bytes:
-        """Spares the copy that the inherited one makes."""
+        """Reads without the copy that the inherited method makes."""
         left = max(self._size - self._position, 0)
         data = self._file.read(self._start + self._position, left if size < 0 else min(size, left))
         self._position += len(data)
         return data
 
-    def readinto(self, buffer: Any) -> int:
+    def readinto(self, buffer: Buffer) -> int:
         view = memoryview(buffer).cast("B")[: max(self._size - self._position, 0)]
         self._file.read_into(self._start + self._position, view)
         self._position += len(view)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,14 +17,14 @@ _ALIGNMENT = 64
 
 
 def allocate(shape: Shape, dtype: str) -> np.ndarray:
-    """An empty raw array, aligned so that TensorFlow adopts it without a copy."""
+    """Makes an empty raw array, aligned so that TensorFlow adopts it without a copy."""
     raw = np.dtype(raw_code(dtype))
     size = element_count(shape) * raw.itemsize
     if dtype == "string" or size < 4096:
         return np.empty(shape, raw)
-    spare = np.empty(size + _ALIGNMENT, np.uint8)
-    start = -spare.ctypes.data % _ALIGNMENT
-    return spare[start : start + size].view(raw).reshape(shape)
+    padded = np.empty(size + _ALIGNMENT, np.uint8)
+    start = -padded.ctypes.data % _ALIGNMENT
+    return padded[start : start + size].view(raw).reshape(shape)
 
 
 def owned_copy(raw: np.ndarray, dtype: str) -> np.ndarray:
@@ -34,11 +34,12 @@ def owned_copy(raw: np.ndarray, dtype: str) -> np.ndarray:
 
 
 def as_bytes(raw: np.ndarray) -> np.ndarray:
-    """The elements' bytes in row-major order; a view, if the array is contiguous."""
+    """Gives the elements' bytes in row-major order. They are a view if the array is contiguous."""
     return np.ascontiguousarray(raw).reshape(-1).view(np.uint8)
 
 
 def same_bits(first: np.ndarray, second: np.ndarray) -> bool:
+    """Tells whether two raw arrays are identical. So NaN equals NaN, and 0.0 is not -0.0."""
     if first.shape != second.shape:
         return False
     if first.dtype == object:
@@ -49,12 +50,12 @@ def same_bits(first: np.ndarray, second: np.ndarray) -> bool:
 
 
 def peak(sizes: np.ndarray) -> float:
-    """The greatest, or 0 if there is none. NumPy 1.14 has no `max(initial=0)`."""
+    """Gives the greatest value, or 0 if there is none. NumPy 1.14 has no `max(initial=0)`."""
     return float(sizes.max()) if sizes.size else 0.0
 
 
 def for_caller(raw: np.ndarray, dtype: str) -> np.ndarray:
-    """Where NumPy has no bfloat16, float32 holds the same numbers exactly."""
+    """Gives a raw array its real dtype. Without ml_dtypes, bfloat16 becomes float32, exactly."""
     if not needs_ml_dtypes(dtype):
         return raw
     try:
@@ -66,7 +67,7 @@ def for_caller(raw: np.ndarray, dtype: str) -> np.ndarray:
 
 
 def numbers(raw: np.ndarray, dtype: str) -> np.ndarray:
-    """The values, exactly, in a dtype that plain NumPy can compute with."""
+    """Gives the values, exactly, in a dtype that plain NumPy can compute with."""
     if dtype == "bfloat16":
         wide = raw.astype(np.uint32)
         wide <<= np.uint32(16)
@@ -76,7 +77,8 @@ def numbers(raw: np.ndarray, dtype: str) -> np.ndarray:
     return raw
 
 
-def ml_dtype(dtype: str) -> Any:
+def ml_dtype(dtype: str) -> type[np.generic]:
+    """Gives the scalar type of a dtype that NumPy lacks, from the optional ml_dtypes."""
     try:
         import ml_dtypes
 
@@ -94,7 +96,7 @@ def ml_dtype(dtype: str) -> Any:
 
 
 def from_caller(value: ArrayLike, name: str) -> tuple[np.ndarray, str]:
-    """A raw array, which may share the value's memory, and its dtype's name."""
+    """Turns a caller's value into a raw array and its dtype's name. The two may share memory."""
     try:
         array = np.asarray(value)
         if array.dtype.kind in "SU" and not isinstance(value, (np.ndarray, np.generic)):
@@ -112,6 +114,7 @@ def from_caller(value: ArrayLike, name: str) -> tuple[np.ndarray, str]:
 
 
 def dtype_of(numpy_dtype: np.dtype) -> str:
+    """Gives TensorFlow's name for a NumPy dtype, or a name that is not in `DTYPES`."""
     if numpy_dtype.kind in "SU":
         return "string"
     fields = numpy_dtype.names or ()  # TensorFlow's quantized types are one-field records

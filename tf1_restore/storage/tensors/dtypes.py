@@ -13,6 +13,8 @@ from tf1_restore.core.index import Entry, Shape, element_count
 
 
 class DType(NamedTuple):
+    """How a dtype is numbered in files, and how its elements are held in a raw array."""
+
     number: int
     raw: str  # a NumPy type code; empty where the elements cannot be decoded
 
@@ -66,11 +68,12 @@ def dtype_number(dtype: str) -> int:
 
 
 def raw_code(dtype: str) -> str:
+    """Gives the NumPy type code of a dtype's raw arrays. It is empty if they cannot be decoded."""
     return DTYPES[dtype].raw if dtype in DTYPES else ""
 
 
 def item_size(dtype: str) -> int:
-    """Bytes for each element; 0 where they vary."""
+    """Gives the bytes of one element, or 0 if they vary or are unknown."""
     return int(raw_code(dtype)[1:] or 0)
 
 

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from typing import Any, Iterator, Sequence, Tuple
+from typing import TYPE_CHECKING, Any, Iterator, Sequence, Tuple
 
 from tf1_restore.core.errors import CheckpointError
 from tf1_restore.core.index import Shape, element_count
 from tf1_restore.storage.fs import limits
+
+if TYPE_CHECKING:
+    from types import EllipsisType
 
 # (start, length) for each axis. As stored, a length of -1 is the whole axis.
 Box = Tuple[Tuple[int, int], ...]
@@ -20,6 +23,7 @@ def whole(shape: Shape) -> Box:
 
 
 def resolved(box: Box, shape: Shape) -> Box:
+    """Replaces each stored length of -1 with the size of its axis."""
     return tuple((s, size if n == -1 else n) for (s, n), size in zip(box, shape))
 
 
@@ -27,8 +31,8 @@ def box_shape(box: Box) -> Shape:
     return tuple(length for _, length in box)
 
 
-def box_index(box: Box, within: Box | None = None) -> tuple[Any, ...]:
-    """The NumPy index of `box` in an array that holds `within`, or the whole tensor."""
+def box_index(box: Box, within: Box | None = None) -> tuple[slice | EllipsisType, ...]:
+    """Gives the NumPy index of `box` in an array that holds `within`, or the whole tensor."""
     origins = [start for start, _ in within] if within else [0] * len(box)
     return (*(slice(s - o, s - o + n) for (s, n), o in zip(box, origins)), Ellipsis)
 
@@ -44,7 +48,7 @@ def intersection(first: Box, second: Box) -> Box | None:
 
 
 def chunk_boxes(box: Box) -> Iterator[Box]:
-    """Cuts the box into runs that follow each other in row-major order."""
+    """Splits the box into chunks that follow each other in row-major order."""
     shape = box_shape(box)
     if element_count(shape) <= CHUNK_ELEMENTS:
         yield box
@@ -59,6 +63,7 @@ def chunk_boxes(box: Box) -> Iterator[Box]:
 
 
 def stored_boxes(slices: Sequence[Any], name: str, path: str) -> list[Box]:
+    """Gives the boxes of a tensor's `TensorSliceProto` messages."""
     limits.check(f"the number of slices of {name}", len(slices), limits.MAX_SLICES, path)
     return [
         tuple((e.start, e.length if e.HasField("length") else -1) for e in item.extent)
@@ -85,6 +90,7 @@ def require_tiling(stored: Sequence[Box], shape: Shape, name: str, path: str) ->
 
 
 def _overlap(boxes: Sequence[Box]) -> bool:
+    """Tells whether any two boxes overlap. Only neighbours along one axis are compared."""
     if len(boxes) < 2 or not boxes[0]:
         return len(boxes) > 1
     import numpy as np
@@ -104,6 +110,7 @@ def _overlap(boxes: Sequence[Box]) -> bool:
 
 
 def slice_key(name: bytes, box: Box) -> bytes:
+    """Gives the key of a slice in a table, in TensorFlow's `OrderedCode` encoding."""
     escaped = b"\xff\x00".join(part.replace(b"\x00", b"\x00\xff") for part in name.split(b"\xff"))
     rank = len(box).to_bytes((len(box).bit_length() + 7) // 8, "big")
     extents = b"".join(_signed(number) for extent in box for number in extent)
@@ -111,6 +118,7 @@ def slice_key(name: bytes, box: Box) -> bytes:
 
 
 def _signed(value: int) -> bytes:
+    """Encodes a number so that the bytes sort as the numbers do."""
     length = (~value if value < 0 else value).bit_length() // 7 + 1
     header = ((1 << length) - 1) << (7 * length)
     return ((value & ((1 << 8 * length) - 1)) ^ header).to_bytes(length, "big")

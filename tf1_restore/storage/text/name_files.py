@@ -24,7 +24,7 @@ _NEW_HEADINGS = ("new", "to", "target", "dst", "dest", "destination", "model", "
 
 
 def read_mapping(given: Path) -> Table:
-    """Old name to new name. A row that is not clearly two names is an error."""
+    """Reads a mapping from old names to new ones. A row that is not clearly two is an error."""
     path = files.absolute(given)
     lines = [re.sub("[\ufeff\u200b]", "", re.sub("[“”]", '"', line)) for line in read_lines(path)]
     parsed = ((n, _cells(line.strip(), path, n)) for n, line in enumerate(lines, 1))
@@ -64,7 +64,7 @@ def read_mapping(given: Path) -> Table:
 
 
 def _sheet_rows(lines: Sequence[str], heading: int, path: str) -> Iterator[tuple[int, list[str]]]:
-    """The old and the new name of each row under a heading that has further columns."""
+    """Gives the line number and the names of each row, under a heading with further columns."""
     delimiter = _delimiter(lines[heading - 1], "\t;,|")
     rest = (
         "" if line.lstrip(' "').startswith("#") and number > heading else line
@@ -90,11 +90,13 @@ def _sheet_rows(lines: Sequence[str], heading: int, path: str) -> Iterator[tuple
 
 
 def _delimiter(line: str, marks: str) -> str:
+    """Gives the first of `marks` that the line has outside quotes, or else a space."""
     unquoted = re.sub(r'"[^"]*"', "", line)
     return next((mark for mark in marks if mark in unquoted), " ")
 
 
 def _cells(line: str, path: str, number: int) -> list[str]:
+    """Splits a line into names. A blank line or a comment has none."""
     if line.lstrip('"').startswith("#") or re.fullmatch(r"sep=.", line):
         return []
     if '"' not in line and not (re.search(r"\w +\w", line) and re.search(r"[,;\t]", line)):
@@ -110,7 +112,7 @@ def _cells(line: str, path: str, number: int) -> list[str]:
 
 
 def _columns(cells: Sequence[str]) -> tuple[int, int] | None:
-    """Where the old and the new names are, if these cells are a heading."""
+    """Gives the columns of the old and the new names, or None if these cells are no heading."""
     words = [_NOUN.sub("", cell.lower()) for cell in cells]
     old, new = (
         [column for column, word in enumerate(words) if word in headings]
@@ -120,7 +122,7 @@ def _columns(cells: Sequence[str]) -> tuple[int, int] | None:
 
 
 def read_vocabulary(given: Path) -> tuple[str, ...]:
-    """One token on each line, as exact text. A line's number is its row."""
+    """Reads one token from each line, as exact text. A line's position is the token's row."""
     path = files.absolute(given)
     tokens = read_lines(path)
     while tokens and not tokens[-1]:

@@ -10,8 +10,11 @@ from tf1_restore.storage.fs import files, inputs, limits
 
 
 def read_lines(path: str, limit: int = limits.MAX_TEXT_BYTES) -> list[str]:
-    """The lines without their endings. Only CR and LF end one: a token may be U+2028."""
-    inputs.report(path, only_steers=True)
+    """Gives a file's lines, without their line breaks.
+
+    Only CR and LF end a line, because a vocabulary's token may be U+2028.
+    """
+    inputs.report(path, copied=False)
     data = files.read_whole(path, limit)
     try:
         text = data.decode(json.detect_encoding(data))

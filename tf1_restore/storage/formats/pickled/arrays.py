@@ -31,7 +31,7 @@ def open_file(path: str) -> Source:
 
 
 def _lone_array(stream: io.BytesIO, path: str) -> np.ndarray | None:
-    """None if a pickle follows the header."""
+    """Reads the one array of an `.npy`, or gives None if a pickle follows the header."""
     try:
         sizes, column_major, dtype = read_header(stream)
     except (tokenize.TokenError, SyntaxError, RuntimeError, MemoryError) as error:

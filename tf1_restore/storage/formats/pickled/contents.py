@@ -23,6 +23,8 @@ _MAX_DEPTH = 32
 
 
 class PickledTensor(NamedTuple):
+    """A tensor that was found in a pickle, with the keys that lead to it."""
+
     path: tuple[str, ...]
     tensor: Any
     in_an_optimizer: bool
@@ -30,6 +32,7 @@ class PickledTensor(NamedTuple):
 
 @contextlib.contextmanager
 def explained(file: files.File, kind: str) -> Iterator[None]:
+    """Turns whatever a damaged file of this kind raises into a `CheckpointError`."""
     try:
         with files.explained("read", file.path):
             yield
@@ -46,7 +49,10 @@ def explained(file: files.File, kind: str) -> Iterator[None]:
 def tensors_in(
     root: object, path: str, own: Callable[[Object], object]
 ) -> dict[str, PickledTensor]:
-    """By their keys, joined with `/`. `own` gives a format's tensor for an object, or None."""
+    """Finds the tensors under `root`, and names each by its keys, joined with `/`.
+
+    `own` gives the format's own kind of tensor for an object, or None if it is no tensor.
+    """
     found: dict[str, PickledTensor] = {}
     foreign: list[str] = []
     stack: list[tuple[tuple[str, ...], Any, bool]] = [((), root, False)]
@@ -80,6 +86,7 @@ def tensors_in(
 
 
 def _report(path: str, found: Mapping[str, PickledTensor], foreign: list[str]) -> None:
+    """Raises if no tensor was found, and otherwise notes the objects that were left out."""
     listed = printable(first_few(foreign))
     if not found and foreign:
         raise CheckpointError(
@@ -93,12 +100,12 @@ def _report(path: str, found: Mapping[str, PickledTensor], foreign: list[str]) -
         note("%s: left out, as only running its code could make them: %s.", path, listed)
 
 
-def _members(container: Any) -> Iterator[tuple[object, Any]]:
+def _members(container: dict | list | tuple) -> Iterator[tuple[object, object]]:
     return iter(container.items()) if isinstance(container, dict) else enumerate(container)
 
 
-def _plain(value: Any) -> Any:
-    """The dict or the array that an object stands for; else the value as it is."""
+def _plain(value: object) -> object:
+    """Gives the dict or the array that an object stands for, or else the value as it is."""
     if not isinstance(value, Object) or value.args is None:
         return value
     if _DICTS.match(value.maker):  # Python 2 gave the items as an argument
@@ -126,6 +133,7 @@ def _is_numpy(value: object) -> bool:
 
 
 def _array(shape: tuple[int, ...], described: Object, data: bytes, order: Any) -> np.ndarray | None:
+    """Builds an array from its pickled parts, or gives None unless its dtype is a plain one."""
     code = str(key_of((described.args or ())[0]))
     if described.maker != "numpy.dtype" or not _PLAIN_DTYPE.match(code):
         return None
@@ -136,8 +144,8 @@ def _array(shape: tuple[int, ...], described: Object, data: bytes, order: Any) -
     return np.frombuffer(data, dtype).reshape(sizes, order=order)
 
 
-def _bytes(data: Any) -> bytes:
-    """Under the protocols of Python 2, Python 3 spells bytes as a call."""
+def _bytes(data: object) -> bytes:
+    """Gives an array's bytes, which Python 3 pickles as a call under Python 2's protocols."""
     if isinstance(data, Object) and data.maker.endswith(("_codecs.encode", ".bytes", ".bytearray")):
         data = (data.args or (b"",))[0]
     if not isinstance(data, (str, bytes)):

@@ -36,6 +36,8 @@ _MAX_REPEATED_BYTES = 256 << 20  # with a stride of 0, one stored value fills an
 
 
 class TorchFile(Source):
+    """Reads the tensors of a PyTorch file, each of which is a strided view of a storage."""
+
     def __init__(self, path: str) -> None:
         self.prefix, self.paths = path, [path]
         self._verified: set[object] = set()
@@ -62,7 +64,7 @@ class TorchFile(Source):
             if self._takes_its_storage(view):
                 self._read_verified(file, name, as_bytes(span))
             else:
-                file.read_into(storage.start(file) + view.offset * width, as_bytes(span))
+                file.read_into(storage.start(file) + view.offset * width, as_bytes(span).data)
         if self._container.byte_order == ">":
             span = span.view(np.dtype(raw_code(entry.dtype)).newbyteorder(">"))
         strides = [stride * width * (size > 1) for size, stride in zip(view.shape, view.strides)]
@@ -94,11 +96,13 @@ class TorchFile(Source):
         return [member.CRC, view.offset, *view.strides] if member and member.CRC else []
 
     def _takes_its_storage(self, view: View) -> bool:
+        """Tells whether to read a view's whole storage, as its checksum or compression needs."""
         storage, size = self._container.storages[view.storage], _span(view) * item_size(view.dtype)
         is_packed = storage.member and storage.member.compress_type != zipfile.ZIP_STORED
         return bool(is_packed) or storage.size <= max(_VERIFIED_BYTES, _VERIFIED_TIMES * size)
 
     def _read_verified(self, file: files.File, name: str, into: np.ndarray) -> None:
+        """Reads a view's bytes, and verifies its storage if that has not been done yet."""
         view = self._tensors[name]
         storage, start = self._container.storages[view.storage], view.offset * item_size(view.dtype)
         member = storage.member
@@ -107,10 +111,11 @@ class TorchFile(Source):
         if member and (is_unverified or member.compress_type != zipfile.ZIP_STORED):
             zip_members.read_verified(file, member, name, start, into.data)
         else:
-            file.read_into(storage.start(file) + start, into)
+            file.read_into(storage.start(file) + start, into.data)
         self._verified.add(view.storage)
 
     def _view(self, made: Object) -> View | None:
+        """Gives the tensor that a pickled object would have made, or None if it is none."""
         if made.maker in _WRAPPERS and made.args and isinstance(made.args[0], Object):
             made = made.args[0]
         if made.maker == PERSISTENT and made.args:
@@ -127,6 +132,7 @@ class TorchFile(Source):
         return View(key_of(key), dtype, offset, _sizes(shape), _sizes(strides))
 
     def _described(self, name: str, view: View | np.ndarray) -> tuple[tuple[int, ...], str]:
+        """Gives a tensor's shape and dtype, once it has proved to lie within its storage."""
         if not isinstance(view, View):
             return view.shape, from_caller(view, name)[1]
         entry = Entry(limits.checked_shape(view.shape, name, self.prefix), view.dtype or "torch")
@@ -149,17 +155,17 @@ open_file = TorchFile
 
 
 def _sizes(value: tuple[int, ...] | Object) -> tuple[int, ...]:
-    """Early versions gave a `torch.Size`."""
+    """Gives a shape or strides as a tuple. Early versions pickled a `torch.Size`."""
     return tuple((value.args or ())[0] if isinstance(value, Object) else value)
 
 
 def _span(view: View) -> int:
-    """The elements from the tensor's first to its last."""
+    """Counts the storage's elements from the view's first to its last."""
     return 1 + sum((size - 1) * stride for size, stride in zip(view.shape, view.strides))
 
 
 def _model_key(found: Mapping[str, PickledTensor]) -> str | None:
-    """The key under which a training checkpoint has its `state_dict`."""
+    """Finds the key under which a training checkpoint has its `state_dict`."""
     paths = [each.path for each in found.values() if not each.in_an_optimizer]
     keys = {path[0] for path in paths if len(path) > 1}
     usual = next((key for key in _MODEL_KEYS if key in keys), None)

@@ -33,6 +33,8 @@ _STORAGE_DTYPES = {
 
 
 class Storage(NamedTuple):
+    """Where the bytes of a storage lie in the file."""
+
     place: int  # of its bytes, or of its member's header
     size: int
     member: zipfile.ZipInfo | None = None
@@ -42,7 +44,7 @@ class Storage(NamedTuple):
 
 
 class View(NamedTuple):
-    """A tensor. Its offset and its strides count elements."""
+    """A tensor, as a strided part of a storage. Its offset and its strides count elements."""
 
     storage: object  # the key
     dtype: str
@@ -52,6 +54,8 @@ class View(NamedTuple):
 
 
 class Container(NamedTuple):
+    """The unpickled contents of a PyTorch file, and its storages by key."""
+
     root: Any
     storages: dict[object, Storage]
     views: dict[object, View]  # only the oldest keeps the tensors apart from the pickle
@@ -67,7 +71,7 @@ def read_container(file: files.File) -> Container:
         return (
             _in_a_tar(stream, file.size)
             if head[257:262] == b"ustar"
-            else _in_a_row(stream, file.size)
+            else _concatenated(stream, file.size)
         )
     except (zipfile.BadZipFile, tarfile.TarError, zlib.error, RuntimeError) as error:
         if "not a zip file" in str(error):  # its directory comes last
@@ -78,12 +82,13 @@ def read_container(file: files.File) -> Container:
 
 
 def storage_dtype(kind: Object) -> str:
-    """Empty for a kind that has no dtype here."""
+    """Gives the dtype of a storage class. It is empty for a class that has none here."""
     named = re.fullmatch(r"torch\.(?:cuda\.|storage\.)?(\w+)Storage", kind.maker)
     return _STORAGE_DTYPES.get(named.group(1), "") if named else ""
 
 
 def _zipped(file: files.File) -> Container:
+    """Reads the container of PyTorch 1.6 and later: a zip with a member for each storage."""
     with zipfile.ZipFile(file.handle) as archive:
         members = {info.filename.partition("/")[2]: info for info in archive.infolist()}
         if "data.pkl" not in members:
@@ -103,8 +108,8 @@ def _zipped(file: files.File) -> Container:
     return Container(root, storages, {}, ">" if is_big else "<")
 
 
-def _in_a_row(stream: IO[bytes], size: int) -> Container:
-    """Until 1.5: five pickles, and then each storage after its length."""
+def _concatenated(stream: IO[bytes], size: int) -> Container:
+    """Reads the container until PyTorch 1.5: five pickles, then each storage after its length."""
     reader = Unpickler(stream, size)
     if reader.load() != _MAGIC_NUMBER:
         raise ValueError("it lacks PyTorch's magic number")
@@ -125,7 +130,7 @@ def _next_storage(reader: Unpickler, stream: IO[bytes], kind: Object) -> Storage
 
 
 def _in_a_tar(stream: IO[bytes], size: int) -> Container:
-    """The first, in which torchvision's classic models were published."""
+    """Reads the first container, in which torchvision's classic models were published."""
     with tarfile.open(fileobj=stream, mode="r:") as archive:
         members = {each.name: each for each, _ in zip(archive, range(8))}
 

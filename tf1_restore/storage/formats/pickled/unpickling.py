@@ -1,7 +1,8 @@
 """Reads a pickle into inert data. It imports nothing and calls nothing.
 
 `pickle.Unpickler` will not do, even with its globals replaced: it allocates whatever size a file
-claims, and a deeply nested key crashes the interpreter when it is hashed.
+claims, and a deeply nested key crashes the interpreter when it is hashed. Nor will
+`pickletools.genops`, which cannot read Python 2's binary text, or protocol 5 on Python 3.7.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ MALFORMED = (ValueError, TypeError, LookupError, AttributeError, OverflowError, 
 
 @dataclass(eq=False, repr=False)
 class Object:
-    """What the pickle would have imported, or made by calling that."""
+    """Stands for what the pickle would have imported, or made by calling that."""
 
     maker: str  # such as "collections.OrderedDict"
     args: tuple[Any, ...] | None = None  # None for the global itself
@@ -74,6 +75,8 @@ _MAX_STEPS = 100 * limits.MAX_ENTRIES
 
 
 class Unpickler:
+    """Runs a pickle's instructions, with an `Object` in place of each import and call."""
+
     def __init__(self, stream: IO[bytes], end: int) -> None:
         """Nothing is read at or past the position `end`."""
         self._stream, self._end = stream, end
@@ -83,7 +86,7 @@ class Unpickler:
         self._memo: dict[int, Any] = {}
 
     def load(self) -> Any:
-        """The next pickle of the stream."""
+        """Reads the next pickle of the stream."""
         self._stack, self._marks, self._memo = [], [], {}
         for _ in range(_MAX_STEPS):
             code = self.take(1)
@@ -109,6 +112,7 @@ class Unpickler:
         return line[:-1].rstrip(b"\r")  # Python 2 on Windows wrote in text mode
 
     def _push_a_value(self, code: bytes) -> bool:
+        """Runs an instruction that makes a value. It gives False for any other instruction."""
         value: object
         if code in _CONSTANTS:
             value = _CONSTANTS[code]
@@ -175,12 +179,14 @@ class Unpickler:
             raise ValueError(f"{code!r} is no instruction of a pickle")
 
     def _slot(self, layout: str) -> int:
+        """Reads a position in the memo, as a binary number or, without a layout, as a line."""
         return int(self.number(layout) if layout else self._line()[:20])
 
     def _popped(self, count: int) -> list[Any]:
         return [self._stack.pop() for _ in range(count)][::-1]
 
     def _marked(self) -> list[Any]:
+        """Pops everything since the last mark."""
         return self._popped(len(self._stack) - self._marks.pop())
 
 
@@ -189,7 +195,7 @@ def _paired(flat: list[Any]) -> dict[object, Any]:
 
 
 def key_of(key: object) -> object:
-    """Text or a whole number. Any other key becomes an object that equals nothing."""
+    """Makes a key safe to hash. All but text and whole numbers become objects equal to nothing."""
     if isinstance(key, bytes):
         return key.decode("utf-8", "surrogateescape")
     return key if isinstance(key, (str, int)) else Object("a key that is no name")

@@ -41,7 +41,7 @@ def test_a_terminal_without_unicode_gets_bars_in_ascii(npz, monkeypatch):
 
 
 def test_json_quotes_nan_and_leaves_a_name_that_says_nan(cli, npz):
-    name = 'NaN, "Infinity"'
+    name = 'NaN, "-Infinity" \\'
     (shown,) = cli("show", npz({name: [complex(np.nan, np.inf), 0.1]}), "--json").json["tensors"]
     assert (shown["name"], shown["values"]) == (name, [["NaN", "Infinity"], [0.1, 0.0]])
 

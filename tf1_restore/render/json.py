@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import re
+
+_STRING = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*")')
 
 
 def dumps(value: object) -> str:
@@ -12,10 +15,17 @@ def dumps(value: object) -> str:
     NaN and the infinities become strings, a complex number becomes a pair, and bytes become text.
     """
     text = json.dumps(value, default=_as_plain_data)
-    if "NaN" in text or "Infinity" in text:
-        # The encoder has no hook for these floats, but the decoder has.
-        text = json.dumps(json.loads(text, parse_constant=str))
-    return text
+    if "NaN" not in text and "Infinity" not in text:
+        return text
+    # The encoder has no hook for floats, so the bare words are quoted wherever no string is open.
+    pieces = _STRING.split(text)
+    pieces[::2] = map(_with_constants_quoted, pieces[::2])
+    return "".join(pieces)
+
+
+def _with_constants_quoted(text: str) -> str:
+    quoted = text.replace("NaN", '"NaN"').replace("Infinity", '"Infinity"')
+    return quoted.replace('-"Infinity"', '"-Infinity"')
 
 
 def fields_of(result: object) -> dict[str, object]:

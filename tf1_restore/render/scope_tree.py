@@ -16,6 +16,7 @@ _MAX_ROWS = 4000
 _EXPANDED_ROWS = 30
 _MAX_SIBLINGS = 40
 _MAX_LEVELS = 16
+_AFTER_A_SLASH, _AFTER_A_DOT = re.compile("(?<=/)"), re.compile(r"(?<=\.)")
 
 
 class _SplitLeaf(NamedTuple):
@@ -36,9 +37,10 @@ class Scope:
 
     def split(self) -> None:
         """Makes the rows under this one. Many siblings are grouped by tens, hundreds and so on."""
-        by_segment: dict[str, list[_SplitLeaf]] = {}
+        by_segment: dict[tuple[str, ...], list[_SplitLeaf]] = {}
+        here = slice(self._depth, self._depth + 1)  # empty for a name that has ended
         for member in self._members:
-            by_segment.setdefault(self._next_segment(member), []).append(member)
+            by_segment.setdefault(member.segments[here], []).append(member)
         groups, step = list(by_segment.values()), 1
         while len(groups) > _MAX_SIBLINGS * step:
             step *= 10
@@ -85,4 +87,4 @@ def group_by_scope(tree: Tree) -> tuple[Scope, bool]:
 
 def _segments(name: str) -> tuple[str, ...]:
     """Splits a name after each separator, so that a tensor `w` is not taken for the scope `w/`."""
-    return tuple(re.split("(?<=/)" if "/" in name else r"(?<=\.)", name))
+    return tuple((_AFTER_A_SLASH if "/" in name else _AFTER_A_DOT).split(name))

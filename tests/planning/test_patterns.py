@@ -102,6 +102,7 @@ def test_including_only_training_state_says_how_to_get_it():
 
 def test_many_stars_do_not_backtrack():
     assert "matches nothing" in problem("a" * 200, exclude="*a" * 40 + "*b")
+    assert "matches nothing" in problem("a/" * 200 + "a", exclude="**/a/" * 40 + "b")
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from dataclasses import dataclass
 from functools import lru_cache
@@ -17,7 +18,7 @@ _MISREAD = re.compile(r"[*?,]|^re:|^\s|\s$|^/|/$|^$")
 
 
 class Found(NamedTuple):
-    """The names that a pattern takes. Only a plain pattern has `places`."""
+    """The names that a pattern takes, and for a plain pattern the scopes in which it found them."""
 
     names: frozenset[str]
     places: tuple[str, ...] = ()
@@ -29,8 +30,10 @@ class Found(NamedTuple):
 
 @dataclass(frozen=True)
 class Pattern:
+    """A plain name or scope, a glob, or a `re:` regex, as the user typed it."""
+
     text: str
-    slim: bool = False
+    slim: bool = False  # it is a regex that matches the start of `name:0`, as in slim
     optional: bool = False  # one of slim's scopes to leave out, which this model may not have
 
     def __post_init__(self) -> None:
@@ -56,6 +59,7 @@ class Pattern:
         return self.regex is None and "*" not in self.text and "?" not in self.text
 
     def find(self, catalog: Catalog) -> Found:
+        """Gives the names that the pattern takes. Followers go with their weights."""
         if self.slim and not self.text.startswith("re:"):
             return Found(self.taken_by_slim(catalog))
         if self.is_plain:
@@ -67,6 +71,7 @@ class Pattern:
         return Found(found.names.union(following), found.places)
 
     def taken_by_slim(self, catalog: Catalog) -> frozenset[str]:
+        """Gives the names that slim's rule would take for this text."""
         regex = compile_regex(self.text if self.slim else re.escape(self.text))
         return frozenset(
             name
@@ -75,7 +80,7 @@ class Pattern:
         )
 
     def near_miss(self, names: Iterable[str]) -> str | None:
-        """The scope among the names that this looks like a slip for: in case, place or a letter."""
+        """Finds a scope that differs from the pattern only in case, in depth or by a letter."""
         wanted = self.text.replace("\\", "").lower().strip("/").split("/")
         for path in dict.fromkeys(tuple(name.split("/")) for name in names):
             for end in range(len(wanted), len(path) + 1):
@@ -84,7 +89,7 @@ class Pattern:
         return None
 
     def alternatives(self, catalog: Catalog) -> list[str]:
-        """Patterns like this one that do match."""
+        """Gives patterns like this one that do match."""
         if self.regex is not None:
             return []
         wanted = self.body.replace("**/", "").replace("*", "").replace("?", "")
@@ -102,6 +107,7 @@ class Pattern:
         return choices
 
     def _find_plain(self, catalog: Catalog) -> Found:
+        """Tries whole segments and then the beginnings of names, each on weights before slots."""
         for names in (catalog.leaders, catalog.followers):
             found = self._as_segments(names)
             if found.names:
@@ -125,7 +131,9 @@ class Pattern:
 
     def _matcher(self) -> Callable[[str], object]:
         if self.regex is None:
-            return _glob_matcher(self.body.split("/"), rooted=self.text.startswith("/"))
+            glob = _compile_glob(self.body, rooted=self.text.startswith("/"))
+            return lambda name: glob.match(name + "/")
+        # Names have no `:0`, so in a regex it stands for the end of the name.
         return compile_regex(re.sub(r"(?<!\?):0(?=$|[$|)])", "$", self.regex)).search
 
 
@@ -137,14 +145,14 @@ def compile_regex(expression: str) -> re.Pattern[str]:
 
 
 def exact_pattern(place: str, catalog: Catalog) -> str:
-    """A pattern that takes `place` and no other."""
+    """Gives a pattern that takes `place` and no other."""
     if _MISREAD.search(place):
         return f"re:^{re.escape(place)}(/|$)"
     return place if Pattern(place).find(catalog).places == (place,) else f"/{place}"
 
 
 def _taking(segments: str, catalog: Catalog) -> list[str]:
-    """Patterns for these segments. If they are in several places: the shallowest, and all."""
+    """Gives a pattern for the segments. If they recur: one for the shallowest and one for all."""
     if _MISREAD.search(segments):
         return [f"re:(^|/){re.escape(segments)}(/|$)"]
     found = Pattern(segments).find(catalog)
@@ -160,7 +168,7 @@ def _is_near(typed: str, segment: str) -> bool:
 
 
 def split_list(text: str) -> list[str]:
-    """The items of a comma-separated list. A `re:` item runs to the end of the text."""
+    """Splits a comma-separated list. A `re:` item runs to the end of the text."""
     items = text.split(",")
     for position, item in enumerate(items):
         if item.lstrip().startswith("re:"):
@@ -170,46 +178,33 @@ def split_list(text: str) -> list[str]:
 
 
 def _has_prefix(name: str, prefix: str) -> bool:
+    """Tells whether the name begins with the prefix, without splitting a number."""
     if not name.startswith(prefix):
         return False
     return not (prefix[-1].isdigit() and name[len(prefix) : len(prefix) + 1].isdigit())
 
 
-def _glob_matcher(segments: list[str], *, rooted: bool) -> Callable[[str], bool]:
-    tests = [None if segment == "**" else _segment_matcher(segment) for segment in segments]
+def _compile_glob(glob: str, *, rooted: bool) -> re.Pattern[str]:
+    """Gives a regex that matches the start of `name + "/"` if the glob takes that name.
 
-    def matches(name: str) -> bool:
-        path = name.split("/")
-        positions: Iterable[int] = [0] if rooted else range(len(path))
-        for test in tests:
-            if test is None:
-                positions = range(min(positions), len(path) + 1)
-            else:
-                positions = [at + 1 for at in positions if at < len(path) and test(path[at])]
-            if not positions:
-                return False
-        return True
+    `fnmatch` knows no segments, and before Python 3.9 its time grows exponentially with the stars.
+    Here each piece after a `*` or `**` keeps the first place where it fits, which loses no match.
+    """
+    groups = itertools.count()
 
-    return matches
+    def first_place(skip: str, piece: str) -> str:
+        # A look-ahead is never backtracked into. Atomic groups need Python 3.11.
+        group = f"g{next(groups)}"
+        return f"(?=(?P<{group}>{skip}{piece}))(?P={group})"
 
+    def segment_regex(segment: str) -> str:
+        first, *rest = (re.escape(text).replace(r"\?", "[^/]") for text in f"{segment}/".split("*"))
+        return first + "".join(first_place("[^/]*?", piece) for piece in rest)
 
-def _segment_matcher(glob: str) -> Callable[[str], bool]:
-    """Takes the first place for each piece between stars, so that nothing backtracks."""
-    texts = glob.split("*")
-    pieces = [re.compile(re.escape(text).replace(r"\?", "."), re.DOTALL) for text in texts]
-
-    @lru_cache(maxsize=None)
-    def matches(segment: str) -> bool:
-        if len(pieces) == 1:
-            return bool(pieces[0].fullmatch(segment))
-        start, end = len(texts[0]), len(segment) - len(texts[-1])
-        if end < start or not (pieces[0].match(segment) and pieces[-1].match(segment, end)):
-            return False
-        for piece in pieces[1:-1]:
-            found = piece.search(segment, start, end)
-            if not found:
-                return False
-            start = found.end()
-        return True
-
-    return matches
+    runs = [""] if rooted else ["", ""]  # the segments between one `**` and the next
+    for segment in glob.split("/"):
+        if segment == "**":
+            runs.append("")
+        else:
+            runs[-1] += segment_regex(segment)
+    return re.compile(runs[0] + "".join(first_place("(?:[^/]*/)*?", run) for run in runs[1:]))

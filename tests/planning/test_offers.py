@@ -88,6 +88,26 @@ def test_a_new_head_is_not_offered_the_old_one(old, new, scope):
     assert "pair_by" not in text
 
 
+@pytest.mark.parametrize("has_a_graph", [False, True])
+def test_a_sum_of_the_loss_after_a_new_head_does_not_make_it_an_inner_layer(
+    tmp_path, graph, has_a_graph
+):
+    def build(head):
+        loss = tf.reduce_sum(dense(dense(given("x", 6), "body"), head))
+        return [loss + tf.get_variable("sum_of_losses", [], trainable=False)]
+
+    save_model(tmp_path / "m", lambda: build("softmax"))
+    build("my_head")
+    model = {each.op.name: each.shape.as_list() for each in tf.global_variables()}
+    if has_a_graph:
+        with pytest.raises(tr.PlanError) as raised:
+            tr.Restorer(tmp_path / "m")
+        text = str(raised.value)
+    else:
+        text = problem(model, {n.replace("my_head", "softmax"): s for n, s in model.items()})
+    assert "my_head" in text and "rename" not in text and "pair_by" not in text
+
+
 def test_the_same_head_in_another_spelling_is_offered():
     text = problem(
         {**bert(2, 8), "Logits/kernel": [8, 2]}, {**bert(2, 8), "logits/weights": [8, 2]}

@@ -176,6 +176,15 @@ def test_numbered_layers_may_all_have_shifted():
     assert offered(result) == [["dense_1=dense_2", "dense=dense_1"]]
 
 
+def test_two_kinds_of_numbered_layers_may_both_have_shifted():
+    source, target = (
+        {f"{kind}_{n}/w": [size] for kind, size in (("conv", 2), ("fc", 3)) for n in numbers}
+        for numbers in ((1, 2, 3), (2, 3, 4))
+    )
+    (rules,) = offered(plan(target, source))
+    assert plan(target, source, rename=rules).origins == dict(zip(target, source))
+
+
 @pytest.mark.parametrize("segment", [" s", "s ", "re:z", "s:0", "p,q", "k=v"])
 def test_no_rule_is_offered_that_would_be_misread(segment):
     assert offered(plan("net/new/w", {f"net/{segment}/w": [2]})) == []
@@ -185,11 +194,6 @@ def test_a_scope_is_added_after_the_other_rules():
     assert offered(plan({"w/a/kernel": [1], "w/b/kernel": [2]}, {"a/w": [1], "b/w": [2]}))[:1] == [
         ["w=kernel", "=w"]
     ]
-
-
-def test_names_that_differ_in_many_places_get_one_rule_for_the_stretch():
-    old, new = ("/x/".join(letters).join(["net/", "/w"]) for letters in ("abcde", "fghij"))
-    assert offered(plan(new, old))[0] == [f"{old[4:-2]}={new[4:-2]}"]
 
 
 @pytest.mark.parametrize(("others", "fix"), [(5, "--exclude=head "), (6, "--exclude=head/w ")])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from typing import TYPE_CHECKING, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Iterator, Mapping
 
 import numpy as np
 
@@ -31,12 +31,10 @@ from tf1_restore.operations.records.recorded import Recorded
 from tf1_restore.operations.streaming.progress import Meter, Progress
 from tf1_restore.operations.streaming.scheduling import run_reads
 from tf1_restore.planning.catalog import Catalog
-from tf1_restore.planning.filters.include_exclude import left_out
+from tf1_restore.planning.filters import include_exclude
 from tf1_restore.planning.findings import Findings
-from tf1_restore.planning.fixes.strangers import renames_for_strangers
-from tf1_restore.planning.pairing import methods
-from tf1_restore.planning.pairing.pairs import Request
-from tf1_restore.planning.renames.new_names import Renaming
+from tf1_restore.planning.fixes.renames import findings_on_disjoint_names
+from tf1_restore.planning.pairing.methods import rename_and_pair
 from tf1_restore.storage.opening import StoredSource, open_source
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.arrays import numbers, peak, same_bits
@@ -88,15 +86,9 @@ def diff(
     # A record has the names of variables, which an object-based checkpoint keeps beside its keys.
     by_keys = by_names and not any(isinstance(x, Recorded) for x in (first, second))
     before, after = (catalog_with_roles(x) if by_keys else catalog_of(x) for x in (first, second))
-
-    def paired(names: Mapping[str, str], touched: Iterable[str]) -> dict[str, str]:
-        renamed = {old: names[old] for old in touched}
-        anchors = {new: old for old, new in renamed.items() if new in after.entries}
-        wanted = after.entries.keys() - left_out(after, Findings(parsed)).keys()
-        pairs = methods.pair(Request(before, after, wanted, anchors), renamed, findings)
-        return {old: name for name, old in pairs.origins.items()}
-
-    origins = Renaming(before, findings, after.entries, (), None if by_names else paired).origin
+    own_names = {name: name for name in after.entries}
+    renamed, _ = rename_and_pair(before, include_exclude.select(after, parsed), own_names, findings)
+    origins = renamed.origin
     accept_findings(first.label, findings)
     both = _together(before, after, origins)
     added: list[str] = []
@@ -126,7 +118,7 @@ def diff(
             "the filters, or compare with the run's first checkpoint."
         )
     if by_names and not parsed.renames:
-        accept_findings(first.label, renames_for_strangers(before, after, parsed))
+        accept_findings(first.label, findings_on_disjoint_names(before, after, parsed))
     keys = {pair.old_key: pair.name for pair in pairs}
     if isinstance(first, Recorded):
         first.open_for(keys, second)

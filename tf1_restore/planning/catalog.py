@@ -1,16 +1,24 @@
-"""An index under the names that patterns and renames see."""
+"""One side of a plan: its tensors under the names that patterns and renames see, and its graph."""
 
 from __future__ import annotations
 
 from collections import Counter
 from functools import lru_cache
-from typing import Callable
+from typing import Callable, NamedTuple
 
 from tf1_restore.core.errors import Error
-from tf1_restore.core.index import Entry, Index
+from tf1_restore.core.index import Entry, Index, Shape
 from tf1_restore.core.names import bare
+from tf1_restore.core.roles import Role
 from tf1_restore.graph.layers import Layer, Member, Structure
 from tf1_restore.planning.roles.classify import classify
+
+
+class Place(NamedTuple):
+    """Where a graph uses a variable."""
+
+    layer: Layer
+    member: Member
 
 
 def _no_graph() -> Structure:
@@ -18,7 +26,17 @@ def _no_graph() -> Structure:
 
 
 class Catalog:
-    """Names without `:0`, each with its stored key, its entry and its role."""
+    """What planning knows about the tensors of a source, or the variables of a model.
+
+    Attributes:
+        keys: Each name, which has no `:0`, with the key that it is stored under.
+        entries: Each name with its shape and dtype.
+        classified: Each name with its role.
+        followers: Each optimizer slot and moving average, with the weight that it belongs to.
+            It follows that weight through patterns and renames.
+        leaders: All the other names.
+        structure: Reads the graph, which most plans never need. Raises `Error` if there is none.
+    """
 
     def __init__(
         self,
@@ -30,7 +48,7 @@ class Catalog:
     ) -> None:
         """With `by_alias`, an object-based key goes by its variable's name, if that is unique.
 
-        `structure` reads the graph, which most plans never need, or raises `Error`.
+        With `literal`, each name is its key, even if that ends in `:0`.
         """
         self.structure = lru_cache(maxsize=None)(structure or _no_graph)
         aliases = Counter(entry.hints.alias for entry in index.values()) if by_alias else Counter()
@@ -46,14 +64,36 @@ class Catalog:
         self.classified = classify(self.entries)
         self.leaders = [name for name, each in self.classified.items() if each.owner is None]
         self.followers = {name: each.owner for name, each in self.classified.items() if each.owner}
-        self._places: dict[str, tuple[Layer, Member]] | None = None
+        self._why_no_graph: str | None = None
+        self._places: dict[str, Place] | None = None
 
-    def place(self, name: str) -> tuple[Layer, Member] | None:
-        """Where the graph uses the tensor; None if it does not, or if there is no graph."""
-        if self._places is None:
+    def shape(self, name: str) -> Shape:
+        return self.entries[name].shape
+
+    def role(self, name: str) -> Role:
+        return self.classified[name].role
+
+    def leader(self, name: str) -> str:
+        """Gives the weight that a follower belongs to, and any other name as it is."""
+        return self.followers.get(name, name)
+
+    def is_trained(self, name: str) -> bool:
+        """Tells whether the tensor is a weight that is not known to be frozen."""
+        return self.role(name) == Role.WEIGHT and self.entries[name].hints.trainable is not False
+
+    def why_no_graph(self) -> str:
+        """Says why the graph cannot be read. It is empty if it can."""
+        if self._why_no_graph is None:
             try:
-                layers = self.structure().layers
-            except Error:
-                layers = ()
-            self._places = {each.name: (layer, each) for layer in layers for each in layer.members}
+                self.structure()
+                self._why_no_graph = ""
+            except Error as error:
+                self._why_no_graph = str(error)
+        return self._why_no_graph
+
+    def place(self, name: str) -> Place | None:
+        """Finds where the graph uses the tensor. None if it does not, or if there is no graph."""
+        if self._places is None:
+            layers = () if self.why_no_graph() else self.structure().layers
+            self._places = {m.name: Place(layer, m) for layer in layers for m in layer.members}
         return self._places.get(name) or self._places.get(self.keys[name])

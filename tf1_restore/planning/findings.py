@@ -1,4 +1,4 @@
-"""Collects what the planner has to say while it works."""
+"""Collects what the steps of planning have to tell the user."""
 
 from __future__ import annotations
 
@@ -12,17 +12,30 @@ _MAX_OFFERS = 5
 
 @dataclass
 class Findings:
+    """The messages about one source, and the options that they are worded for.
+
+    It is the one thing that planning changes as it goes. A step only adds to it, and returns its
+    result as a frozen value.
+
+    Attributes:
+        problems: What stops the plan.
+        warnings: What the user chose to tolerate.
+        rules: A line for what each pattern and rule did.
+        notes: Whatever else a reader of the plan should know.
+        live_excludes: The `exclude` patterns that match only in the source.
+    """
+
     options: Options
     problems: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
-    rules: list[str] = field(default_factory=list)  # what each pattern and rule did
-    live_excludes: set[str] = field(default_factory=set)
+    rules: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    live_excludes: set[str] = field(default_factory=set)
     _unmatched: int = 0
 
     @property
     def may_search(self) -> bool:
-        """Whether another dead pattern or rule gets an offer, which takes a pass over all names."""
+        """Whether the next unmatched pattern or rule gets an offer, which searches all names."""
         return self._unmatched < _MAX_OFFERS
 
     def unmatched(
@@ -32,7 +45,7 @@ class Findings:
         names: tuple[str, ...] = (),
         kind: ProblemKind = ProblemKind.UNMATCHED,
     ) -> None:
-        """A pattern or rule that has no effect: a problem, unless the user chose a warning."""
+        """Records a pattern or rule that has no effect, as a problem or as `on_unmatched` says."""
         self._unmatched += 1
         tolerated = self.options.settings["on_unmatched"] == "warn"
         (self.warnings if tolerated else self.problems).append(Problem(kind, message, fix, names))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from tf1_restore.core.index import OBJECT_VALUE
+
 KERNEL = ("kernel", "weights", "weight", "w")
 BIAS = ("bias", "biases", "b")
 SCALE = ("gamma", "scale")
@@ -15,10 +17,16 @@ _POSITIONS = {word: position for position, words in enumerate(_KINDS) for word i
 
 
 def last_word(name: str) -> str:
-    """What follows the last slash or dot."""
+    """Gives what follows the last slash or dot."""
     return name.replace(".", "/").rpartition("/")[2]
 
 
+def layer_scope(name: str) -> str:
+    """Gives what stands before the last word, with its slash or dot."""
+    path = name.partition(OBJECT_VALUE)[0]
+    return path[: len(path) - len(last_word(path))]
+
+
 def kind_of(name: str) -> int | None:
-    """A number that two names share if their last words are synonyms; None for an unknown word."""
+    """Gives a number that names share if their last words are synonyms, or None if unknown."""
     return _POSITIONS.get(last_word(name).lower())

@@ -1,1 +1,4 @@
-"""Looks for evidence that a plan whose names and shapes fit would still give a wrong model."""
+"""The check step: evidence that a plan whose names and shapes fit would still give a wrong model.
+
+`evidence.py` lists the checks.
+"""

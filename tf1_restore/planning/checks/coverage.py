@@ -21,6 +21,7 @@ from tf1_restore.core.wording import counted, first_few, fold
 
 
 def too_little_filled(plan: PlanRows, least: float, spell: Spelling) -> Iterator[Problem]:
+    """Refuses a plan that fills less than this share of the parameters, or cannot count them."""
     coverage, rows = coverage_of(plan), counting(plan)
     if coverage.share < least:
         message = f"Only {coverage} get a value, and min_coverage asks for {least * 100:g}%:"
@@ -44,7 +45,7 @@ def too_little_filled(plan: PlanRows, least: float, spell: Spelling) -> Iterator
 
 
 def _gaps(rows: Sequence[Assignment | Omission]) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The variables that lack values, and a line for each reason, the costliest first."""
+    """Gives the variables that lack values, and a line for each reason, the costliest first."""
     names: dict[str, list[str]] = {}
     sizes: Counter[str] = Counter()
     for row in rows:

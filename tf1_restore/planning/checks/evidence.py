@@ -1,59 +1,55 @@
-"""Runs the checks on a plan, each once the plan is far enough along for it."""
+"""Lists the checks of a restore's plan, and runs them.
+
+To add a check, write a function that yields problems, and add a line to `_CHECKS`.
+"""
 
 from __future__ import annotations
 
-from typing import Iterator, Sequence
+from typing import Callable, Iterable, Iterator, Sequence
 
-from tf1_restore.core.plan.coverage import PARAMETERS
-from tf1_restore.core.plan.rows import PlanRows, Problem, ProblemKind, Reason
+from tf1_restore.core.plan.rows import PlanRows, Problem, ProblemKind
 from tf1_restore.planning.catalog import Catalog
-from tf1_restore.planning.checks.axes import scrambling_reshapes, untransposed_squares
-from tf1_restore.planning.checks.pytorch import torch_problems
-from tf1_restore.planning.checks.swaps import check_for_swaps
-from tf1_restore.planning.checks.unlisted import left_behind
-from tf1_restore.planning.checks.whole_layers import layer_scope, partly_taken
+from tf1_restore.planning.checks import axes, swaps, unlisted, whole_layers
 from tf1_restore.planning.pairing.matching import Matching
 
-_WITH_SETTLED_NAMES = (ProblemKind.MISMATCH, ProblemKind.LAYOUT)
+# It is given the plan, each source's matching, and all the model's variables, listed or not.
+_Check = Callable[[PlanRows, Sequence[Matching], Catalog], Iterable[Problem]]
+
+
+def _each_source(check: Callable[[Matching], Iterable[Problem]]) -> _Check:
+    """Adapts a check that looks at one source at a time."""
+    return lambda plan, matchings, model: (p for each in matchings for p in check(each))
+
+
+def _if_sound(plan: PlanRows) -> bool:
+    return not plan.problems
+
+
+def _if_names_are_settled(plan: PlanRows) -> bool:
+    """Waits for missing variables, as an unused tensor may be one of theirs under another name."""
+    return all(each.kind in (ProblemKind.MISMATCH, ProblemKind.LAYOUT) for each in plan.problems)
+
+
+def _always(plan: PlanRows) -> bool:
+    return True
+
+
+# When each check runs, and the check. On a half-right plan, most would blame the wrong thing.
+_CHECKS: Sequence[tuple[Callable[[PlanRows], bool], _Check]] = (
+    (_if_sound, _each_source(swaps.swapped_layers)),
+    (_if_sound, _each_source(axes.arranged_otherwise)),
+    (_if_sound, _each_source(axes.doubtful_transposes)),
+    (_if_sound, unlisted.left_behind),
+    (_if_names_are_settled, whole_layers.incomplete_layers),
+    (_always, _each_source(axes.untransposed_squares)),
+    (_always, _each_source(axes.scrambling_reshapes)),
+)
 
 
 def evidence_against(
-    plan: PlanRows, matchings: Sequence[Matching], graph: Catalog
-) -> tuple[list[Problem], list[str]]:
-    """The plan's further problems, and the automatic names that nothing could check.
-
-    `graph` has all the model's variables, listed or not.
-    """
-    problems, unchecked = [], set()
-    if not plan.problems:
-        for matching in matchings:
-            verdict = check_for_swaps(matching)
-            problems += [*verdict.problems, *torch_problems(matching)]
-            unchecked.update(verdict.unchecked)
-        problems += left_behind(graph, matchings, {row.name: row for row in plan.assignments})
-    # While variables are missing, an unused tensor may just be one of theirs under another name.
-    if all(problem.kind in _WITH_SETTLED_NAMES for problem in plan.problems):
-        problems += _incomplete_layers(plan, matchings, graph)
-    for matching in matchings:
-        problems += [*untransposed_squares(matching), *scrambling_reshapes(matching)]
-    return problems, sorted(unchecked)
-
-
-def _incomplete_layers(
-    plan: PlanRows, matchings: Sequence[Matching], graph: Catalog
+    plan: PlanRows, matchings: Sequence[Matching], model: Catalog
 ) -> Iterator[Problem]:
-    lacking = {
-        (plan.sources[row.source], row.key)
-        for row in plan.leftovers
-        if row.reason == Reason.NOT_IN_MODEL
-    }
-    fresh = {
-        (layer_scope(name), graph.entries[name].shape)
-        for name in graph.entries.keys() - set(plan.restored)
-        if graph.classified[name].role in PARAMETERS
-    }
-    for matching in matchings:
-        label, taken = matching.indexed.label, set(matching.found.values())
-        keys = matching.source.keys
-        unused = [name for name in keys if (label, keys[name]) in lacking and name not in taken]
-        yield from partly_taken(matching, unused, fresh)
+    """Gives the plan's further problems. `model` has all the variables, listed or not."""
+    for is_due, check in _CHECKS:
+        if is_due(plan):
+            yield from check(plan, matchings, model)

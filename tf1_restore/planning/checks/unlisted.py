@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Container, Iterator, Mapping, Sequence
+from typing import Container, Iterator, Sequence
 
 from tf1_restore.core.names import scopes_around
 from tf1_restore.core.plan.coverage import PARAMETERS
-from tf1_restore.core.plan.rows import Assignment, Problem, ProblemKind
+from tf1_restore.core.plan.rows import PlanRows, Problem, ProblemKind
 from tf1_restore.core.roles import Role
 from tf1_restore.core.wording import counted, first_few
 from tf1_restore.planning.catalog import Catalog
@@ -14,15 +14,18 @@ from tf1_restore.planning.leaves import last_word
 from tf1_restore.planning.pairing.matching import Matching
 
 
-def untrained_state(graph: Catalog, chosen: Container[str]) -> list[str]:
-    """The statistics and averages that belong with the chosen weights, and are left out."""
-    weights = [name for name in graph.leaders if graph.classified[name].role == Role.WEIGHT]
+def untrained_state(model: Catalog, chosen: Container[str]) -> list[str]:
+    """Finds what belongs with the chosen weights, is not trained, and is not chosen.
+
+    That is their statistics and moving averages, and the frozen layers that feed them.
+    """
+    weights = [name for name in model.leaders if model.role(name) == Role.WEIGHT]
     with_weights = {scope for name in weights for scope in scopes_around(name)}
     filled = {scope for name in weights if name in chosen for scope in scopes_around(name)}
     layers = {name.rpartition("/")[0] for name in weights if name in chosen} - {""}
 
     def belongs(name: str) -> bool:
-        (role, owner, _), entry = graph.classified[name], graph.entries[name]
+        (role, owner, _), entry = model.classified[name], model.entries[name]
         if owner:
             return role == Role.MOVING_AVERAGE and (owner in chosen or belongs(owner))
         if role == Role.STATISTIC and entry.shape:
@@ -33,21 +36,20 @@ def untrained_state(graph: Catalog, chosen: Container[str]) -> list[str]:
         )
         return untrained and name.rpartition("/")[0] in layers
 
-    others = [name for name in graph.entries if name not in chosen]
+    others = [name for name in model.entries if name not in chosen]
     frozen = {
         name
         for name in others
-        if graph.entries[name].hints.trainable is False
-        and graph.classified[name].role in PARAMETERS
+        if model.entries[name].hints.trainable is False and model.role(name) in PARAMETERS
     }
-    frozen = frozen if all(map(belongs, frozen)) else _feeding(graph, frozen, chosen)
+    frozen = frozen if all(map(belongs, frozen)) else _feeding(model, frozen, chosen)
     return [name for name in others if name in frozen or belongs(name)]
 
 
-def _feeding(graph: Catalog, frozen: set[str], chosen: Container[str]) -> set[str]:
-    """Those of the frozen variables whose layers are wholly frozen, and feed a chosen layer."""
-    places = (graph.place(name) for name in graph.leaders if name in chosen)
-    waiting = list({place[0] for place in places if place})
+def _feeding(model: Catalog, frozen: set[str], chosen: Container[str]) -> set[str]:
+    """Finds the frozen variables whose layers are wholly frozen, and feed a chosen layer."""
+    places = (model.place(name) for name in model.leaders if name in chosen)
+    waiting = list({place.layer for place in places if place})
     seen = set(waiting)
     for layer in waiting:
         earlier = [each for each in layer.before if frozen.issuperset(m.name for m in each.members)]
@@ -56,42 +58,41 @@ def _feeding(graph: Catalog, frozen: set[str], chosen: Container[str]) -> set[st
     return frozen.intersection(member.name for layer in seen for member in layer.members)
 
 
-def left_behind(
-    graph: Catalog, matchings: Sequence[Matching], restored: Mapping[str, Assignment]
-) -> Iterator[Problem]:
-    """`graph` has all the model's variables, listed or not."""
+def left_behind(plan: PlanRows, matchings: Sequence[Matching], model: Catalog) -> Iterator[Problem]:
+    """Refuses a list of variables that omits its layers' untrained state, if a source has it."""
     listed = matchings[0].target.entries
-    if len(listed) == len(graph.entries):
+    if len(listed) == len(model.entries):
         return
-    names = [name for name in untrained_state(graph, restored) if name not in listed]
+    restored = {row.name: row for row in plan.assignments}
+    names = [name for name in untrained_state(model, restored) if name not in listed]
     for matching in matchings:
         options = matching.options
-        excluded = {name for pattern in options.exclude for name in pattern.find(graph).names}
+        excluded = {name for pattern in options.exclude for name in pattern.find(model).names}
         roles = options.roles or tuple(Role)
-        names = [n for n in names if n not in excluded and graph.classified[n].role in roles]
+        names = [n for n in names if n not in excluded and model.role(n) in roles]
     taken = {row.key for row in restored.values()}
     # By its last word and shape, because a mapping says nothing of the names that it leaves out.
-    spare = {
+    unused = {
         (last_word(new), matching.source.entries[old].shape)
         for matching in matchings
-        for new, old in matching.renaming.origin.items()
+        for new, old in matching.renamed.origin.items()
         if matching.source.keys[old] not in taken
     }
 
     def matters(name: str) -> bool:
-        owner = graph.classified[name].owner
+        owner = model.classified[name].owner
         if owner:  # `ema.variables_to_restore()` leaves it out because its weight takes its value
             return owner in restored and listed[owner].hints.alias != name
-        return (last_word(name), graph.entries[name].shape) in spare
+        return (last_word(name), model.entries[name].shape) in unused
 
     lost = list(filter(matters, names))
-    statistics = [name for name in lost if name not in graph.followers]
-    averages = [name for name in lost if name in graph.followers]
+    statistics = [name for name in lost if name not in model.followers]
+    averages = [name for name in lost if name in model.followers]
     for group, noun, harm in (
         (statistics, "statistic", "With fresh statistics those layers compute something else"),
         (averages, "moving average", "They would go on from the random weights"),
     ):
-        is_by_role = all(graph.classified[name].role != Role.WEIGHT for name in group)
+        is_by_role = all(model.role(name) != Role.WEIGHT for name in group)
         kept = "weight" if statistics else "weight,statistic"
         if group:
             yield Problem(

@@ -1,1 +1,1 @@
-"""Patterns, and what `include` and `exclude` make of them."""
+"""The select step: patterns, and what `include` and `exclude` make of them."""

@@ -6,25 +6,22 @@ from typing import Container, Sequence
 
 from tf1_restore.core.plan.rows import Problem, ProblemKind
 from tf1_restore.core.roles import TRAINING_STATE, Role
-from tf1_restore.core.wording import BUILD_A_GRAPH, counted, did_you_mean, first_few, fold
-from tf1_restore.planning.fixes.layouts import (
-    offer_layout,
-    offer_to_carry,
-    offer_transposes,
-    shapes_of,
-    transposable,
-)
-from tf1_restore.planning.fixes.other_pairings import suggest_pairing_or_renames
-from tf1_restore.planning.fixes.suggestions import suggest_exclude
-from tf1_restore.planning.fixes.towers import suggest_parts
+from tf1_restore.core.wording import BUILD_A_GRAPH, counted, did_you_mean, fold
+from tf1_restore.planning.fixes.renames import offer_renames
+from tf1_restore.planning.fixes.resizing import offer_exclude, offer_to_carry
+from tf1_restore.planning.fixes.towers import offer_parts
+from tf1_restore.planning.fixes.transposes import likely_transposes, offer_layout, offer_transposes
+from tf1_restore.planning.pairing.by_name import Lack
 from tf1_restore.planning.pairing.matching import Matching
 from tf1_restore.planning.roles.classify import OTHER_SHADOWS
 
 _SKIPPED_LINES = 4
+_MAX_COMPARED = 2000  # names that are searched for a near miss, which is slow
 
 
 def missing(matching: Matching, names: Sequence[str]) -> Problem:
-    remarks = matching.missing
+    """Gives the problem for variables that no source has."""
+    remarks = {name: matching.missing[name].remark for name in names}
     details = tuple(
         f"{line} ({remarks[line]})" if remarks.get(line) else line for line in fold(names, 10)
     )
@@ -42,6 +39,7 @@ def missing(matching: Matching, names: Sequence[str]) -> Problem:
 
 
 def mismatched(matching: Matching) -> Problem:
+    """Gives the problem for variables whose tensors have another shape or dtype."""
     names, spell = tuple(matching.mismatched), matching.options.spell
     found = [name for name in names if name in matching.found]
     source, target = matching.source.entries, matching.target.entries
@@ -50,31 +48,29 @@ def mismatched(matching: Matching) -> Problem:
     retyped = any(source[matching.found[name]].dtype != target[name].dtype for name in found)
     if retyped and not matching.options.settings["cast"]:
         fixes.append(f"To convert between numeric dtypes, add {spell('cast')}")
-    transposed = {name for group in transposable(matching).values() for name in group}
-    changed = [
+    transposed = {name for group in likely_transposes(matching).values() for name in group}
+    resized = [
         name
         for name in found
-        if len(set(shapes_of(matching, name))) > 1
-        and name not in transposed
-        and name not in matching.target.followers
+        if matching.is_resized(name) and name not in transposed
+        if name not in matching.target.followers
     ]
-    patterns = suggest_exclude(matching) if changed else []
-    if patterns:
-        fixes.append(f"To train that layer afresh, add {spell('exclude', *patterns)}")
-    if changed and not layout:
-        fixes += filter(None, [offer_to_carry(matching, changed)])
+    if resized:
+        fixes.append(offer_exclude(matching))
+    if resized and not layout:
+        fixes.append(offer_to_carry(matching, resized))
     fixes.append(f"To leave every mismatch fresh, add {spell('on_mismatch', 'skip')}")
     return Problem(
         ProblemKind.MISMATCH,
         f"{counted(len(names), 'variable', 'differs', 'differ')} in shape or dtype:",
-        "\n".join(fixes),
+        "\n".join(filter(None, fixes)),
         names,
         tuple(f"{name}: {sides}" for name, sides in matching.mismatched.items()),
     )
 
 
 def skipped(matchings: Sequence[Matching], claimed: Container[str]) -> list[Problem]:
-    """One warning for all that `on_missing` and `on_mismatch` let pass, in every source."""
+    """Gives one warning for all that `on_missing` and `on_mismatch` let pass, in every source."""
     unfit = {
         name: sides
         for matching in matchings
@@ -89,7 +85,7 @@ def skipped(matchings: Sequence[Matching], claimed: Container[str]) -> list[Prob
         layout = offer_layout(matching, [*names, *matching.mismatched]) if names or unfit else ""
         fixes += [layout] if layout else offer_transposes(matching)
         if names and not layout and not _is_new_head(matching, names):
-            fixes.append(_cure(matching, names))
+            fixes.append(_offer_for_missing(matching, names))
     if not absent and not unfit:
         return []
     causes = ((absent, "missing from the source"), (unfit, "of another shape or dtype"))
@@ -113,24 +109,26 @@ def skipped(matchings: Sequence[Matching], claimed: Container[str]) -> list[Prob
 
 
 def _is_new_head(matching: Matching, names: Sequence[str]) -> bool:
-    """One layer is absent, and the source has more to spare. That is not worth a search."""
-    source, used = matching.source, {*matching.found.values(), *matching.wanted.values()}
-    spare = sum(
-        source.classified[old].role == Role.WEIGHT and old not in used for old in source.leaders
-    )
+    """Tells whether one layer is absent, and the source has more unused weights than that.
+
+    That is the usual reason to skip. A search would slow a sound restore, as it reads the graphs.
+    """
+    source, used = matching.source, {*matching.found.values(), *matching.asks_for.values()}
+    unused = sum(source.role(old) == Role.WEIGHT and old not in used for old in source.leaders)
     one_layer = len(names) <= 2 and len({name.rpartition("/")[0] for name in names}) == 1
-    return one_layer and spare > len(names)
+    return one_layer and unused > len(names)
 
 
-def _cure(matching: Matching, names: Sequence[str]) -> str:
+def _offer_for_missing(matching: Matching, names: Sequence[str]) -> str:
     return (
         offer_layout(matching, names)
-        or suggest_parts(matching, names)
-        or suggest_pairing_or_renames(matching, names)
+        or offer_parts(matching, names)
+        or offer_renames(matching, names)
     )
 
 
 def nothing_restored(matching: Matching, claimed: Container[str]) -> Problem:
+    """Gives the problem for a source from which no variable takes a value."""
     names = [name for name in matching.missing if name not in claimed]
     if not matching.target.entries:
         fix = f"The graph has no variables. {BUILD_A_GRAPH}"
@@ -148,20 +146,18 @@ def nothing_restored(matching: Matching, claimed: Container[str]) -> Problem:
 
 
 def _why_missing(matching: Matching, names: Sequence[str]) -> str:
-    source, wanted = matching.source, matching.wanted[names[0]]
-    if not matching.unaveraged.isdisjoint(names):
+    """Gives the likely cause or an offer, or else lists the names that the source has instead."""
+    source, wanted = matching.source, matching.asks_for[names[0]]
+    if any(matching.missing[name].lack is Lack.AVERAGE for name in names):
         return f"The source has no moving averages of these weights. {OTHER_SHADOWS}"
-    if all(matching.target.classified[name].role in TRAINING_STATE for name in names):
+    if all(matching.target.role(name) in TRAINING_STATE for name in names):
         return "The source was saved without this training state, or with another optimizer."
-    namesakes = [key for key, entry in source.entries.items() if entry.hints.alias == wanted]
-    if len(namesakes) > 1:
-        return f"Several keys go by {wanted}: {first_few(namesakes)}. Rename the key that you mean."
-    suggestion = _cure(matching, names)
-    if suggestion:
-        return suggestion
+    offer = _offer_for_missing(matching, names)
+    if offer:
+        return offer
     taken = set(matching.found.values())
-    spare = [matching.renaming.new[old].name for old in source.leaders if old not in taken]
-    if not spare:
+    unused = [matching.renamed.name_of(old) for old in source.leaders if old not in taken]
+    if not unused:
         return ""
-    spare_text = f"The source's other names are {', '.join(fold(list(dict.fromkeys(spare)), 4))}."
-    return spare_text + (did_you_mean(wanted, spare[:2000]) if len(spare) > 4 else "")
+    listed = f"The source's other names are {', '.join(fold(list(dict.fromkeys(unused)), 4))}."
+    return listed + (did_you_mean(wanted, unused[:_MAX_COMPARED]) if len(unused) > 4 else "")

@@ -1,57 +1,77 @@
-"""Searches for the fewest rename rules under which spare names become wanted ones.
+"""Searches for the fewest rename rules under which unused names become wanted ones.
 
-A few wanted names are lined up with the spare names of their shape that resemble them most. Each
-pair yields guesses, each guess is scored on all names, and the best are extended in turn.
+It is a beam search. A few wanted names are lined up with the unused names of their shape that
+resemble them most. Each such pair yields guesses, each guess is scored on all the names, and the
+best are extended in turn.
 """
 
 from __future__ import annotations
 
 import difflib
 import heapq
+import itertools
 import random
 import re
 from collections import Counter
-from typing import Iterable, Mapping, NamedTuple, Sequence, Tuple
+from typing import Iterable, Iterator, Mapping, NamedTuple, Sequence, Tuple
 
 from tf1_restore.core.index import Shape
-from tf1_restore.planning.fixes.rename_guesses import Guess, guesses
 from tf1_restore.planning.leaves import kind_of
 from tf1_restore.planning.renames.rules import Replace
 
-_Rules = Tuple[Guess, ...]
+# OLD and NEW of each rule, as the user would type them.
+_Rules = Tuple[Tuple[str, str], ...]
 
 _MAX_RULES = 4
+_MAX_EDITS = 3  # places in which two names may differ
 _BEAM = 6
-_PARTNERS = 8
+_PARTNERS = 8  # unused names that are lined up with one wanted name
 _SAMPLE = 200
 _FINALISTS = 12
 # Names renamed and scored in one search. It bounds the time, and unlike a clock it is repeatable.
 _BUDGET = 2_000_000
+# What a rule would misread, at whichever segment of the name it begins or ends.
+_CANNOT_BE_TYPED = re.compile(r"[,=\n]|//|(^|/)(re:|\s)|(\s|:0)(/|$)")
+
+
+class SearchResult(NamedTuple):
+    """One list of rules for each of the equally good pairings, likeliest first."""
+
+    best: list[tuple[Replace, ...]]
+    is_exhaustive: bool  # no candidate that could have been as good was passed over
+
+
+def search_renames(
+    wanted: Mapping[str, Shape], unused: Mapping[str, Shape], settled: Sequence[str]
+) -> SearchResult:
+    """Finds the rules that pair most names. No rule may touch the `settled` ones, which match."""
+    return _Search(wanted, unused, settled).run()
 
 
 class _State(NamedTuple):
+    """Some rules, and how far they get."""
+
     rules: _Rules
-    names: Sequence[str]  # the spare names after the rules
-    pairs: frozenset[tuple[int, str]]  # position among the spare names, and the wanted name
+    names: Sequence[str]  # the unused names after the rules
+    pairs: frozenset[tuple[int, str]]  # a position among those, and the wanted name that is there
 
 
-class RenameSearch:
+class _Search:
+    """One search, with what is left of its budget."""
+
     def __init__(
-        self, wanted: Mapping[str, Shape], spare: Mapping[str, Shape], settled: Sequence[str]
+        self, wanted: Mapping[str, Shape], unused: Mapping[str, Shape], settled: Sequence[str]
     ) -> None:
-        """`settled` names already match, so no rule may touch them."""
         self._wanted = wanted
-        self._spare = [name for name in spare if "\n" not in name]
-        self._shapes = [spare[name] for name in self._spare]
-        self._settled = _blob(settled)
+        self._unused = [name for name in unused if "\n" not in name]
+        self._shapes = [unused[name] for name in self._unused]
+        self._settled = _as_text(settled)
         self._budget = _BUDGET
         self._pruned_at: list[int] = []  # how many rules deep equal candidates were passed over
-        self.exhaustive = True
 
-    def best(self) -> list[tuple[Replace, ...]]:
-        """One list of rules for each of the equally good pairings, likeliest first."""
+    def run(self) -> SearchResult:
         reachable = sum((Counter(self._wanted.values()) & Counter(self._shapes)).values())
-        by_length: dict[int, list[_State]] = {0: [_State((), self._spare, frozenset())]}
+        by_length: dict[int, list[_State]] = {0: [_State((), self._unused, frozenset())]}
         winners: list[_State] = []
         for length in range(_MAX_RULES + 1):
             states = _distinct(by_length.pop(length, []))
@@ -65,47 +85,46 @@ class RenameSearch:
             for state in states[:_BEAM]:
                 for longer in self._extend(state):
                     by_length.setdefault(len(longer.rules), []).append(longer)
-        if winners:
-            self.exhaustive = all(at >= len(winners[0].rules) for at in self._pruned_at)
-        return [tuple(Replace(*rule) for rule in state.rules) for state in winners]
+        needed = len(winners[0].rules) if winners else 0
+        return SearchResult(
+            [tuple(Replace(*rule) for rule in state.rules) for state in winners],
+            is_exhaustive=all(depth >= needed for depth in self._pruned_at),
+        )
 
     def _extend(self, state: _State) -> list[_State]:
+        """Adds each guess that keeps the state's pairs and gains more."""
         if self._budget <= 0:
             self._pruned_at.append(len(state.rules))
             return []
         paired = {position for position, _ in state.pairs}
         free = [position for position in range(len(state.names)) if position not in paired]
-        proposals: dict[_Rules, int] = {}
+        guesses: dict[_Rules, int] = {}
         for position, name in self._likely_pairs(state, free):
-            for rules in guesses(state.names[position], name):
+            for rules in _guesses(state.names[position], name):
                 if len(state.rules) + len(rules) <= _MAX_RULES:
-                    proposals.setdefault(rules, position)
-        finalists = self._shortlist(state, free, proposals)
-        blob = _blob(state.names)
-        longer = []
-        for rules in finalists:
-            if _renamed(self._settled, rules) != self._settled:
-                continue
-            names = _names(_renamed(blob, rules))
+                    guesses.setdefault(rules, position)
+        text, longer = _as_text(state.names), []
+        for rules in self._shortlist(state, free, guesses):
+            names = _as_names(_renamed(text, rules))
             pairs = self._pairs(range(len(names)), names)
             if pairs > state.pairs and len(set(names)) == len(names):
                 longer.append(_State(state.rules + rules, names, pairs))
         return longer
 
     def _shortlist(
-        self, state: _State, free: Sequence[int], proposals: Mapping[_Rules, int]
+        self, state: _State, free: Sequence[int], guesses: Mapping[_Rules, int]
     ) -> list[_Rules]:
-        """In a large model, the proposals that do best on a sample."""
+        """Drops the guesses that change settled names. In a large model, a sample ranks them."""
+        harmless = [rules for rules in guesses if _renamed(self._settled, rules) == self._settled]
         if len(state.names) <= 3 * _SAMPLE:
-            return list(proposals)
+            return harmless
         drawn = random.Random(0).sample(free, min(len(free), _SAMPLE))
-        sample = sorted({*drawn, *proposals.values()})
-        blob = _blob(state.names[position] for position in sample)
+        sample = sorted({*drawn, *guesses.values()})
+        text = _as_text(state.names[position] for position in sample)
         by_length: dict[int, list[tuple[int, _Rules]]] = {}
-        for rules in proposals:
-            if _renamed(self._settled, rules) == self._settled:
-                score = len(self._pairs(sample, _names(_renamed(blob, rules))))
-                by_length.setdefault(len(rules), []).append((score, rules))
+        for rules in harmless:
+            score = len(self._pairs(sample, _as_names(_renamed(text, rules))))
+            by_length.setdefault(len(rules), []).append((score, rules))
         finalists = []
         for length, scored in by_length.items():
             top = max(score for score, _ in scored)
@@ -125,39 +144,66 @@ class RenameSearch:
             if wanted.get(name) == shapes[position]
         )
 
-    def _likely_pairs(self, state: _State, free: Sequence[int]) -> Iterable[tuple[int, str]]:
+    def _likely_pairs(self, state: _State, free: Sequence[int]) -> Iterator[tuple[int, str]]:
+        """Lines a few wanted names up with the unused names that share most segments with them."""
         by_shape: dict[Shape, list[int]] = {}
         for position in free:
             by_shape.setdefault(self._shapes[position], []).append(position)
         done = {name for _, name in state.pairs}
-        open_names = [n for n, shape in self._wanted.items() if n not in done and shape in by_shape]
-        if not open_names:
+        names = [n for n, shape in self._wanted.items() if n not in done and shape in by_shape]
+        if not names:
             return
-        rarest = min(open_names, key=lambda name: len(by_shape[self._wanted[name]]))
-        probes = (rarest, open_names[0], open_names[len(open_names) // 2], open_names[-1])
-        complete = False
-        for name in dict.fromkeys(probes):
+        is_complete = False
+        for name in dict.fromkeys((names[0], names[len(names) // 2], names[-1])):
             segments = set(name.split("/"))
             candidates = by_shape[self._wanted[name]]
             self._budget -= len(candidates)
             shared = {p: len(segments.intersection(state.names[p].split("/"))) for p in candidates}
             ranked = heapq.nlargest(_PARTNERS + 1, shared, key=shared.__getitem__)
-            complete |= len(ranked) <= _PARTNERS or shared[ranked[-1]] < shared[ranked[0]]
+            is_complete |= len(ranked) <= _PARTNERS or shared[ranked[-1]] < shared[ranked[0]]
             yield from ((position, name) for position in ranked[:_PARTNERS])
-        # A full reading must explain every probe, so one probe with all its partners is enough.
-        if not complete:
+        # The rules must explain each of these names, so one name with all its partners is enough.
+        if not is_complete:
             self._pruned_at.append(len(state.rules))
 
 
+def _guesses(old_name: str, new_name: str) -> Iterator[_Rules]:
+    """Yields lists of rules that turn one name into the other, with a rule for each difference."""
+    if _CANNOT_BE_TYPED.search(old_name) or _CANNOT_BE_TYPED.search(new_name):
+        return
+    old, new = old_name.split("/"), new_name.split("/")
+    opcodes = difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
+    edits = [(start, end, new[i:j]) for tag, start, end, i, j in opcodes if tag != "equal"]
+    if len(edits) <= _MAX_EDITS:
+        for rules in itertools.product(*(_rules_for(old, *edit) for edit in edits)):
+            # A scope is added last, so that the other rules do not see it.
+            yield tuple(sorted(dict.fromkeys(rules), key=lambda rule: rule[0] == ""))
+
+
+def _rules_for(old: list[str], start: int, end: int, added: list[str]) -> Iterator[tuple[str, str]]:
+    """Yields each way to write a rule that replaces the segments `old[start:end]` by `added`."""
+    removed = old[start:end]
+    if removed or start == 0:
+        yield "/".join(removed), "/".join(added)
+    if removed and start == 0:
+        yield "/" + "/".join(removed), "/".join(added)
+    # With a neighbour, a rule can insert, and it leaves the same word alone elsewhere.
+    if start > 0:
+        yield "/".join([old[start - 1], *removed]), "/".join([old[start - 1], *added])
+    if end < len(old):
+        yield "/".join([*removed, old[end]]), "/".join([*added, old[end]])
+
+
 def _distinct(states: Iterable[_State]) -> list[_State]:
-    """The plainest rules for each pairing, best pairing first."""
-    plainest: dict[frozenset[tuple[int, str]], _State] = {}
+    """Keeps the shortest rules for each pairing, and puts the best pairing first."""
+    shortest: dict[frozenset[tuple[int, str]], _State] = {}
     for state in sorted(states, key=lambda state: len(str(state.rules))):
-        plainest.setdefault(state.pairs, state)
-    return sorted(plainest.values(), key=lambda state: (-len(state.pairs), -_likeness(state.rules)))
+        shortest.setdefault(state.pairs, state)
+    return sorted(shortest.values(), key=lambda state: (-len(state.pairs), -_likeness(state.rules)))
 
 
 def _likeness(rules: _Rules) -> float:
+    """Scores how much each rule's OLD resembles its NEW. Synonyms score as high as equal words."""
     return sum(
         1.0
         if kind_of(old) is not None and kind_of(old) == kind_of(new)
@@ -166,20 +212,20 @@ def _likeness(rules: _Rules) -> float:
     )
 
 
-# Names are renamed as one text, a line each, which is many times faster than name by name.
-def _blob(names: Iterable[str]) -> str:
+def _as_text(names: Iterable[str]) -> str:
+    """Joins names, a line each. Renaming one text is many times faster than name by name."""
     return "".join(f"\n/{name}/" for name in names)
 
 
-def _names(blob: str) -> list[str]:
-    return blob[2:-1].split("/\n/")
+def _as_names(text: str) -> list[str]:
+    return text[2:-1].split("/\n/")
 
 
-def _renamed(blob: str, rules: _Rules) -> str:
+def _renamed(text: str, rules: _Rules) -> str:
     for old, new in rules:
         start = "\n" if old.startswith("/") or not old else ""
         needle = f"{start}/{old.strip('/')}" if old else start
-        if needle in blob:
+        if needle in text:
             template = start + (f"/{new}" if new else "")
-            blob = re.sub(re.escape(needle) + "(?=/)", template.replace("\\", "\\\\"), blob)
-    return blob
+            text = re.sub(re.escape(needle) + "(?=/)", template.replace("\\", "\\\\"), text)
+    return text

@@ -14,13 +14,15 @@ _REACH = 6
 
 
 class Pair(NamedTuple):
+    """The source's layer for one of the target's, with the reason that the plan shows."""
+
     source: Layer
     why: str
     alike: bool = True  # else it only stands in the same place, and its shape or use differs
 
 
 def signature(layer: Layer) -> Hashable:
-    """What two layers must share: the use and shape of the kernel, or else the channels."""
+    """Gives what paired layers must share: the kernel's use and shape, or else the channels."""
     first = layer.members[0]
     if first.use in KERNEL_USES:
         return first.use, tuple(sorted(m.shape for m in layer.members if m.use == first.use))
@@ -28,12 +30,22 @@ def signature(layer: Layer) -> Hashable:
 
 
 def _kind(layer: Layer) -> Hashable:
+    """Gives what two layers must share for one to stand in the other's place."""
+    if layer.normalizes:
+        return "norm"
     use = layer.members[0].use
-    return "norm" if layer.normalizes else "kernel" if use in KERNEL_USES - {Use.TABLE} else use
+    return "kernel" if use in KERNEL_USES - {Use.TABLE} else use
 
 
 class Alignment:
-    """`pairs` has each target layer that found its source, and `ties` those that found several."""
+    """One attempt to pair layers. It starts from the anchors and from layers of a unique shape.
+
+    Each new pair is queued, so that the layers before and after it are tried next.
+
+    Attributes:
+        pairs: Each of the target's layers that found its source.
+        ties: The layers that found several.
+    """
 
     def __init__(
         self,
@@ -57,8 +69,11 @@ class Alignment:
         for target, pair in anchors.items():
             self._record(target, pair)
 
-    def run(self, *, from_the_inputs: bool) -> Alignment:
-        """The two ways differ only where one side has more layers in a run of equal ones."""
+    def run(self, *, from_the_inputs: bool) -> None:
+        """Pairs the layers that have the same signature.
+
+        The direction matters only where one side has more layers in a run of equal ones.
+        """
         self._spread(onward_first=True)
         if from_the_inputs:
             self._pair_first_layers()
@@ -71,11 +86,10 @@ class Alignment:
         self._spread(onward_first=from_the_inputs)
         while self._pair_by_surroundings(from_the_inputs):
             pass
-        self._drop_strays()
-        return self
+        self._drop_isolated_pairs()
 
     def pair_unlike(self, held: Iterable[Layer]) -> None:
-        """Goes on to what is left and stands in the same place, such as a new head."""
+        """Pairs what is left and stands in the same place, such as a new head, but not `held`."""
         self._key, self._alike, self._held = _kind, False, set(held)
         self._onward.extend(self.pairs)
         self._backward.extend(self.pairs)
@@ -84,12 +98,14 @@ class Alignment:
         self._spread(onward_first=True)
 
     def _position(self, layer: Layer, links: Iterable[Link]) -> Features:
+        """Describes a layer by its signature, its pair and the operands that lead to it."""
         from_inputs = [link.path for each in layer.inputs.values() for link in each if link.path]
         identities = [self._signatures[layer], *filter(None, [self._taken.get(layer)])]
         by_path = [(each, link.path) for each in identities for link in links]
         return [*identities, *by_path, *from_inputs]
 
     def _groups(self, sources: Iterable[Layer], targets: Iterable[Layer]) -> list[Candidates]:
+        """Groups the free layers that could pair with each other."""
         groups: dict[Hashable, Candidates] = {}
         for layer in filter(self._is_free, targets):
             groups.setdefault(self._key(layer), Candidates([], [])).targets.append(layer)
@@ -108,10 +124,12 @@ class Alignment:
                     self._accept(part, why)
 
     def _pair_first_layers(self) -> None:
-        sides = ([x for x in side if not x.before] for side in (self._sources, self._targets))
-        self._pair_among(next(sides), next(sides), "the first layer after an input")
+        sources = [layer for layer in self._sources if not layer.before]
+        targets = [layer for layer in self._targets if not layer.before]
+        self._pair_among(sources, targets, "the first layer after an input")
 
     def _spread(self, *, onward_first: bool) -> None:
+        """Pairs the neighbours of the queued pairs, and theirs in turn."""
         while self._onward or self._backward:
             onward = bool(self._onward) if onward_first else not self._backward
             target = (self._onward if onward else self._backward).popleft()
@@ -122,6 +140,7 @@ class Alignment:
                 self._pair_among(source.before, target.before, f"comes before {target.name}")
 
     def _pair_by_surroundings(self, onward_first: bool) -> bool:
+        """Pairs layers that have no paired neighbour, and tells whether it found any."""
         groups = self._groups(self._sources, self._targets)
         parts = [part for group in groups for part in narrow(group, self._clues, _REACH)]
         self.ties = [part for part in parts if not part.is_pair]
@@ -133,6 +152,7 @@ class Alignment:
         return len(self.pairs) > count
 
     def _accept(self, group: Candidates, why: str) -> None:
+        """Records a pair, unless the nearest pairs around its two layers contradict it."""
         (source,), (target,) = group.sources, group.targets
         for upstream in (True, False):
             old, new = (set(self._nearest_pairs(layer, upstream)) for layer in (source, target))
@@ -150,15 +170,18 @@ class Alignment:
         self._backward.append(target)
 
     def _nearest_pairs(self, layer: Layer, upstream: bool) -> Iterator[Layer]:
-        ring, seen = {layer}, {layer}
+        """Gives the first pair on each path from the layer, as that pair's source."""
+        frontier, seen = {layer}, {layer}
         for _ in range(_REACH):
-            ring = {x for each in ring for x in (each.before if upstream else each.after)} - seen
-            seen |= ring
-            yield from (self._taken[each] for each in ring if each in self._taken)
-            ring = {each for each in ring if each not in self._taken}
+            frontier = {
+                x for each in frontier for x in (each.before if upstream else each.after)
+            } - seen
+            seen |= frontier
+            yield from (self._taken[each] for each in frontier if each in self._taken)
+            frontier = {each for each in frontier if each not in self._taken}
 
-    def _drop_strays(self) -> None:
-        """A channel count is too little to go on, so a layer without a kernel needs a neighbour."""
+    def _drop_isolated_pairs(self) -> None:
+        """Undoes each pair that has no kernel and no paired neighbour, as channels prove little."""
         for target, (source, _, _) in list(self.pairs.items()):
             old, new = ([*layer.before, *layer.after] for layer in (source, target))
             if target in self._anchors or target.members[0].use in KERNEL_USES or not (old or new):

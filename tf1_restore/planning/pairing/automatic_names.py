@@ -14,8 +14,9 @@ _DEFAULT_NAME = re.compile(
 
 
 class AutomaticNames:
-    """A segment is automatic if it is a default name with a number, or stands beside its twin.
+    """Tells which of some names have an automatic segment, and so depend on the order of building.
 
+    A segment is automatic if it is a default name with a number, or stands beside its twin.
     `block` beside `block_1` was numbered by TensorFlow. `layer_1` beside `layer_0` was not.
     """
 
@@ -36,6 +37,7 @@ class AutomaticNames:
         return bool(self.segments(name))
 
     def segments(self, name: str) -> list[str]:
+        """Gives the name's automatic segments."""
         path = name.split("/") if self._stems else []
         return [path[n] for n in range(len(path)) if "/".join(path[: n + 1]) in self._stems]
 
@@ -43,6 +45,6 @@ class AutomaticNames:
         return name in self._stems
 
     def unnumbered(self, name: str) -> str:
-        """What the name has in common with those that it could have traded places with."""
+        """Drops the automatic numbers, so that names that could trade places come out the same."""
         path = name.split("/")
         return "/".join(self._stems.get("/".join(path[: n + 1]), path[n]) for n in range(len(path)))

@@ -3,43 +3,52 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
-from typing import Hashable, Iterator, Mapping, Sequence
+from typing import Callable, Hashable, Mapping, NamedTuple
 
+from tf1_restore.core.index import is_float
 from tf1_restore.core.names import natural_key
 from tf1_restore.core.roles import TRAINING_STATE
 from tf1_restore.planning.catalog import Catalog
+from tf1_restore.planning.layouts.axes import order_of, shape_in_torch
+from tf1_restore.planning.layouts.names import is_counter
 from tf1_restore.planning.leaves import kind_of
 from tf1_restore.planning.pairing.automatic_names import AutomaticNames
-from tf1_restore.planning.pairing.pairs import Pairs, Request, Tie
-from tf1_restore.planning.torch_layout.names import is_counter
+from tf1_restore.planning.pairing.pairs import Choice, Pairs, Request, Tie
 
 _NUMBERED = re.compile(r"_[0-9]{1,9}$")
 
 
+class _Group(NamedTuple):
+    """Tensors and variables that are alike, each side in its order."""
+
+    tensors: list[str]
+    variables: list[str]
+
+
 def pair_by_order(request: Request) -> Pairs:
-    source, target = request.source, request.target
-    olds, news = [name for name in _in_order(source) if not is_counter(name)], _in_order(target)
-    spelt = {name: request.spelt.get(name, name) for name in olds}
+    """Pairs chosen names that both sides have, and then the rest by their places in groups."""
+    source = request.source
+    olds = [name for name in _in_order(source) if not is_counter(name)]
+    news = _in_order(request.target)
+    translated = {old: request.from_torch[old] if request.from_torch else old for old in olds}
     if request.same_graph:
         olds = [name for name in olds if name not in request.wanted]
         news = [name for name in news if name in request.wanted]
-    pairs = Pairs(considered=set(news))
-    automatic, available = AutomaticNames((*olds, *news)), {spelt[name]: name for name in olds}
-    renamed = set(request.anchors.values())
-    for name in news:
-        if name in available and available[name] not in renamed and name not in automatic:
-            pairs.add(name, available[name], "has the same name")
-    settled = {**pairs.origins, **request.anchors}
+    automatic, by_name = AutomaticNames((*olds, *news)), {translated[old]: old for old in olds}
+    anchored = set(request.anchors.values())
+    chosen = {
+        name: Choice(by_name[name], "has the same name")
+        for name in news
+        if name in by_name and by_name[name] not in anchored and name not in automatic
+    }
+    settled = {**{name: choice.tensor for name, choice in chosen.items()}, **request.anchors}
     taken = set(settled.values())
-    like: dict[Hashable, tuple[list[str], list[str]]] = {}
-    for side, (catalog, names, done) in enumerate(((source, olds, taken), (target, news, settled))):
-        for name in (name for name in names if name not in done):
-            entry = catalog.entries[name]
-            shape = request.stored_shape(name) if side and request.stored_shape else entry.shape
-            like.setdefault((shape, "float" in entry.dtype), ([], []))[side].append(name)
-    kinds = (part for each in like.values() for part in _by_kind(*each, spelt))
-    for tensors, variables in (part for each in kinds for part in _by_sublayer(*each, spelt)):
+    rest = _Group([n for n in olds if n not in taken], [n for n in news if n not in settled])
+    groups = _by_shape(rest, request)
+    groups = [part for group in groups for part in _by_kind(group, translated)]
+    groups = [part for group in groups for part in _by_sublayer(group, translated)]
+    ties = []
+    for tensors, variables in groups:
         if len(tensors) != len(variables):  # a variable that is left out may be a new one
             variables = [name for name in variables if name in request.wanted]
         # Keras numbers a layer when it is made, which need not be when its variables are.
@@ -48,10 +57,10 @@ def pair_by_order(request: Request) -> Pairs:
             tensors, variables = (sorted(each, key=_by_number) for each in (tensors, variables))
         if len(tensors) == len(variables):
             for number, (variable, tensor) in enumerate(zip(variables, tensors), 1):
-                pairs.add(variable, tensor, f"number {number} of {len(tensors)} like tensors")
+                chosen[variable] = Choice(tensor, f"number {number} of {len(tensors)} like tensors")
         elif tensors and variables:
-            pairs.ties.append(Tie(tuple(variables), tuple(tensors)))
-    return pairs
+            ties.append(Tie(tuple(variables), tuple(tensors)))
+    return Pairs(chosen, set(news), ties)
 
 
 def _by_number(name: str) -> list[int]:
@@ -61,41 +70,53 @@ def _by_number(name: str) -> list[int]:
     ]
 
 
-def _by_kind(
-    tensors: list[str], variables: list[str], spelt: Mapping[str, str]
-) -> Iterator[tuple[list[str], list[str]]]:
-    """Layers create gamma and beta in either order, so where the names tell, each kind is apart."""
-    old, new = (
-        Counter(map(kind_of, names)) for names in (map(spelt.__getitem__, tensors), variables)
-    )
-    if None in old or None in new or (old.keys() != new.keys() and len(tensors) == len(variables)):
-        yield tensors, variables
-        return
-    for kind in new:
-        yield (
-            [n for n in tensors if kind_of(spelt[n]) == kind],
-            [n for n in variables if kind_of(n) == kind],
-        )
+def _split(
+    group: _Group, tensor_key: Callable[[str], Hashable], variable_key: Callable[[str], Hashable]
+) -> list[_Group]:
+    parts: dict[Hashable, _Group] = {}
+    for name in group.tensors:
+        parts.setdefault(tensor_key(name), _Group([], [])).tensors.append(name)
+    for name in group.variables:
+        parts.setdefault(variable_key(name), _Group([], [])).variables.append(name)
+    return list(parts.values())
 
 
-def _by_sublayer(
-    tensors: list[str], variables: list[str], spelt: Mapping[str, str]
-) -> Iterator[tuple[list[str], list[str]]]:
-    """A query meets a query, if both sides have the same words for the parts of their layers."""
+def _by_shape(group: _Group, request: Request) -> list[_Group]:
+    """Splits a group by the shape in which the source stores it, and floats from the rest."""
+    source, target = request.source, request.target
 
-    def word(name: str) -> str:
-        return _NUMBERED.sub("", ["", *name.split("/")][-2])
+    def of_tensor(name: str) -> Hashable:
+        return source.shape(name), is_float(source.entries[name].dtype)
 
-    groups: dict[str, tuple[list[str], list[str]]] = {}
-    for side, names in enumerate((tensors, variables)):
-        for name in names:
-            groups.setdefault(word(name if side else spelt[name]), ([], []))[side].append(name)
-    agree = all(len(old) == len(new) for old, new in groups.values())
-    return iter(groups.values() if agree else [(tensors, variables)])
+    def of_variable(name: str) -> Hashable:
+        order = order_of(target, name) if request.from_torch else None
+        shape = shape_in_torch(order, target.shape(name)) if order else target.shape(name)
+        return shape, is_float(target.entries[name].dtype)
+
+    return _split(group, of_tensor, of_variable)
+
+
+def _by_kind(group: _Group, translated: Mapping[str, str]) -> list[_Group]:
+    """Splits gammas from betas and so on, if the names tell. Layers create them in either order."""
+    old = {kind_of(translated[name]) for name in group.tensors}
+    new = {kind_of(name) for name in group.variables}
+    if None in old | new or (old != new and len(group.tensors) == len(group.variables)):
+        return [group]
+    return _split(group, lambda name: kind_of(translated[name]), kind_of)
+
+
+def _by_sublayer(group: _Group, translated: Mapping[str, str]) -> list[_Group]:
+    """Splits queries from keys and so on, if both sides have the same words for such parts."""
+
+    def sublayer(name: str) -> str:
+        return _NUMBERED.sub("", name.rpartition("/")[0].rpartition("/")[2])
+
+    parts = _split(group, lambda name: sublayer(translated[name]), sublayer)
+    return parts if all(len(each.tensors) == len(each.variables) for each in parts) else [group]
 
 
 def keeps_its_order(catalog: Catalog) -> bool:
-    """A checkpoint sorts its keys, which says nothing and puts `dense_10` before `dense_2`."""
+    """Tells whether the names are in the order of creation. A checkpoint has them sorted."""
     by_dtype: dict[str, list[str]] = {}
     for name, key in catalog.keys.items():
         by_dtype.setdefault(catalog.entries[name].dtype, []).append(key)
@@ -103,15 +124,12 @@ def keeps_its_order(catalog: Catalog) -> bool:
 
 
 def _in_order(catalog: Catalog) -> list[str]:
-    names = [
-        name for name in catalog.leaders if catalog.classified[name].role not in TRAINING_STATE
-    ]
-    if keeps_its_order(catalog):
-        return names
+    """Lists the weights and statistics in the order in which they were probably created."""
+    names = [name for name in catalog.leaders if catalog.role(name) not in TRAINING_STATE]
+    return names if keeps_its_order(catalog) else sorted(names, key=_by_layer_and_kind)
 
-    def natural(name: str) -> Sequence[object]:
-        kind = kind_of(name)
-        layer = name if kind is None else name[: max(name.rfind("/"), name.rfind("."), 0)]
-        return natural_key(layer), kind or 0
 
-    return sorted(names, key=natural)  # type: ignore[arg-type]
+def _by_layer_and_kind(name: str) -> tuple[list[int | str], int]:
+    kind = kind_of(name)
+    layer = name if kind is None else name[: max(name.rfind("/"), name.rfind("."), 0)]
+    return natural_key(layer), kind or 0

@@ -8,22 +8,20 @@ from typing import Callable, Hashable, Iterable, Iterator, Mapping, NamedTuple, 
 from tf1_restore.graph.layers import Companion, Layer, Member, Structure
 from tf1_restore.planning.pairing.alignment import Alignment, Pair
 from tf1_restore.planning.pairing.automatic_names import AutomaticNames
-from tf1_restore.planning.pairing.pairs import Pairs, Request, Tie
+from tf1_restore.planning.pairing.pairs import Choice, Pairs, Request, Tie
 from tf1_restore.planning.pairing.telling_apart import OPERAND_ORDER, Candidates, weaker_clues
-
-_MEMBER_KEYS: Sequence[Callable[[Member], Hashable]] = (
-    lambda member: member.use,
-    lambda member: member.shape,
-    lambda member: member.route,
-)
 
 
 class _Outcome(NamedTuple):
+    """The target's layers that found their sources, and those that found several."""
+
     pairs: Mapping[Layer, Pair]
     ties: Sequence[Candidates]
 
 
 def pair_by_structure(request: Request, source: Structure, target: Structure) -> Pairs:
+    """Pairs the layers of the two graphs, and then the variables within each pair of layers."""
+
     def is_wanted(layer: Layer) -> bool:
         return any(member.name in request.wanted for member in layer.members)
 
@@ -38,40 +36,54 @@ def pair_by_structure(request: Request, source: Structure, target: Structure) ->
     # A layer that is left out holds its place. If that fails, it may be one that was put in.
     if count(outcome) < sum(map(is_wanted, targets)) < len(targets):
         outcome = max(outcome, _align(request, sources, _only(targets, is_wanted)), key=count)
-    pairs = Pairs(considered={member.name for layer in target.layers for member in layer.members})
+    chosen, ties, unlike = {}, [], []
     for layer, pair in outcome.pairs.items():
-        _pair_members(request, layer, pair, pairs)
+        if not pair.alike:
+            unlike.append(_names(layer.members))
+        for olds, news in _alike_members(layer, pair):
+            if len(olds) == len(news) == 1:
+                chosen[news[0].name] = Choice(olds[0].name, f"{news[0].use}; {pair.why}")
+            elif olds and news:
+                ties.append(Tie(_names(news), _names(olds)))
     order = {layer.name: number for number, layer in enumerate(target.layers)}
     for group in sorted(outcome.ties, key=lambda group: order[group.targets[0].name]):
         # Kernels first on both sides, so that the first of each make a rename that anchors them.
-        variables, tensors = (
-            tuple(layer.name for layer in side) for side in (group.targets, group.sources)
-        )
-        others = tuple(member.name for layer in group.targets for member in layer.members[1:])
-        pairs.ties.append(Tie(variables, tensors, others))
+        others = (member for layer in group.targets for member in layer.members[1:])
+        ties.append(Tie(_names(group.targets), _names(group.sources), _names(others)))
     if not request.same_graph:
-        _pair_companions(request, source, target, pairs)
-    return pairs
+        origins = {**{name: each.tensor for name, each in chosen.items()}, **request.anchors}
+        chosen.update(_pair_companions(source, target, origins))
+    return Pairs(chosen, _in_layers(target), ties, unlike)
 
 
-def _pair_companions(request: Request, source: Structure, target: Structure, pairs: Pairs) -> None:
-    """Slots and shadows follow their weight, also where no name says whose they are."""
-    origins = {**pairs.origins, **request.anchors}
-    in_layers = {member.name for layer in source.layers for member in layer.members}
+def _names(items: Iterable[Layer | Member]) -> tuple[str, ...]:
+    return tuple(item.name for item in items)
+
+
+def _in_layers(structure: Structure) -> set[str]:
+    return {member.name for layer in structure.layers for member in layer.members}
+
+
+def _pair_companions(
+    source: Structure, target: Structure, origins: Mapping[str, str]
+) -> Iterator[tuple[str, Choice]]:
+    """Pairs slots and moving averages as their weights are, whatever their names."""
+    source_members, target_members = _in_layers(source), _in_layers(target)
     like: dict[Companion, tuple[list[str], list[str]]] = {}
     for name, companion in source.companions.items():
-        if name not in in_layers:
+        if name not in source_members:
             like.setdefault(companion, ([], []))[0].append(name)
     for name, (owner, kind) in target.companions.items():
-        if name not in pairs.considered and (owner is None or owner in origins):
+        if name not in target_members and (owner is None or owner in origins):
             like.setdefault(Companion(owner and origins[owner], kind), ([], []))[1].append(name)
     for olds, news in like.values():
         if len(olds) == len(news) == 1:
             owner, kind = target.companions[news[0]]
-            pairs.add(news[0], olds[0], f"{kind}; belongs to {owner or 'the optimizer'}")
+            yield news[0], Choice(olds[0], f"{kind}; belongs to {owner or 'the optimizer'}")
 
 
 def _align(request: Request, sources: Sequence[Layer], targets: Sequence[Layer]) -> _Outcome:
+    """Aligns the layers in two ways, and keeps the pairs on which those do not disagree."""
     everything = (*sources, *targets)
     names = [member.name for layer in everything for member in layer.members]
     stored = {*targets, *(layer for layer in sources if layer.name in request.source.entries)}
@@ -79,7 +91,7 @@ def _align(request: Request, sources: Sequence[Layer], targets: Sequence[Layer])
     anchors = _anchors(request, sources, targets)
 
     def both_ways() -> tuple[Alignment, dict[Layer, list[Layer]]]:
-        """Two readings that take opposite sides on what is doubtful, and where they differ."""
+        """Settles doubts in two opposite ways, and gives the first result and the disputes."""
         first = Alignment(sources, targets, anchors, [OPERAND_ORDER, *clues])
         second = Alignment(sources, targets, anchors, [*clues, OPERAND_ORDER])
         first.run(from_the_inputs=True)
@@ -105,6 +117,7 @@ def _align(request: Request, sources: Sequence[Layer], targets: Sequence[Layer])
 def _anchors(
     request: Request, sources: Iterable[Layer], targets: Iterable[Layer]
 ) -> dict[Layer, Pair]:
+    """Pairs the layers of which the user has paired a variable by hand."""
     homes = {member.name: layer for layer in sources for member in layer.members}
     anchors: dict[Layer, Pair] = {}
     for target in targets:
@@ -120,7 +133,7 @@ def _anchors(
 def _disputes(
     first: Mapping[Layer, Pair], second: Mapping[Layer, Pair]
 ) -> dict[Layer, list[Layer]]:
-    """The target layers on which two readings contradict each other, each with its candidates."""
+    """Finds the target layers on which two alignments disagree, each with its candidates."""
     candidates: dict[Layer, dict[Layer, None]] = {}
     takers: dict[Layer, set[Layer]] = {}
     for target, (source, _, _) in (*first.items(), *second.items()):
@@ -133,43 +146,41 @@ def _disputes(
     }
 
 
-def _pair_members(request: Request, target: Layer, pair: Pair, pairs: Pairs) -> None:
+def _alike_members(target: Layer, pair: Pair) -> list[tuple[list[Member], list[Member]]]:
+    """Groups the variables of two paired layers, so that only those of one group can pair.
+
+    They must have the same use. Shape, route and name then split a group only where that helps.
+    """
     olds, news = list(pair.source.members), list(target.members)
     if not pair.alike:
-        pairs.unlike.append(tuple(member.name for member in news))
         olds[0] = olds[0]._replace(use=news[0].use)
-    for sources, targets in _alike_members(olds, news):
-        if len(sources) == len(targets) == 1:
-            pairs.add(targets[0].name, sources[0].name, f"{targets[0].use}; {pair.why}")
-        elif sources and targets:
-            pairs.ties.append(Tie(*(tuple(m.name for m in side) for side in (targets, sources))))
-
-
-def _alike_members(
-    olds: list[Member], news: list[Member]
-) -> Iterator[tuple[list[Member], list[Member]]]:
     automatic = AutomaticNames(member.name for member in (*olds, *news))
 
     def last_segment(member: Member) -> Hashable:
         return None if automatic.ends_automatically(member.name) else member.name.rpartition("/")[2]
 
-    groups = [(olds, news)]
-    for key in (*_MEMBER_KEYS, last_segment):
+    groups = _split(olds, news, lambda member: member.use)
+    for key in (lambda member: member.shape, lambda member: member.route, last_segment):
         narrower = []
         for sources, targets in groups:
-            parts = [
-                ([m for m in sources if key(m) == value], [m for m in targets if key(m) == value])
-                for value in dict.fromkeys(map(key, targets))
-            ]
-            optional = key is not _MEMBER_KEYS[0]
-            as_it_was = len(sources) == len(targets) == 1 or not any(old for old, _ in parts)
-            narrower += [(sources, targets)] if optional and as_it_was else parts
+            parts = _split(sources, targets, key)
+            helps = not len(sources) == len(targets) == 1 and any(old for old, _ in parts)
+            narrower += parts if helps else [(sources, targets)]
         groups = narrower
-    return iter(groups)
+    return groups
+
+
+def _split(
+    olds: list[Member], news: list[Member], key: Callable[[Member], Hashable]
+) -> list[tuple[list[Member], list[Member]]]:
+    return [
+        ([m for m in olds if key(m) == value], [m for m in news if key(m) == value])
+        for value in dict.fromkeys(map(key, news))
+    ]
 
 
 def _only(layers: Sequence[Layer], keep: Callable[[Layer], bool]) -> list[Layer]:
-    """Copies of some layers, linked past the others."""
+    """Copies the layers to keep, and links them to each other past those that are dropped."""
     copies = {layer: replace(layer, before={}, after={}) for layer in layers if keep(layer)}
     for layer, copy in copies.items():
         stack, seen = list(layer.before.items()), {layer}

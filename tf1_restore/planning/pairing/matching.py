@@ -1,32 +1,35 @@
-"""Pairs a target's variables with the tensors of one source."""
+"""Takes one source through the steps, and says what it does for each of the model's variables."""
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import Iterable, Mapping, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Container, Iterable, Mapping, NamedTuple, TypeVar
 
-from tf1_restore.core.index import Entry, Shape, is_number, shape_accepts
+from tf1_restore.core.index import Shape
 from tf1_restore.core.names import bare
-from tf1_restore.core.plan.rows import Assignment, Reason, Step, StepKind
+from tf1_restore.core.plan.rows import Assignment, Reason
 from tf1_restore.core.roles import Role
-from tf1_restore.core.wording import first_few, shape_text
 from tf1_restore.planning.catalog import Catalog
-from tf1_restore.planning.checks.vocabulary import check_vocabularies
-from tf1_restore.planning.filters.include_exclude import Why, left_out, resolve
+from tf1_restore.planning.filters.include_exclude import Why, report_selection, select
 from tf1_restore.planning.findings import Findings
-from tf1_restore.planning.options import Options, ShapeRule
-from tf1_restore.planning.pairing.automatic_names import AutomaticNames
-from tf1_restore.planning.pairing.methods import pair
-from tf1_restore.planning.pairing.pairs import Pairs, Request
-from tf1_restore.planning.renames.new_names import Renaming
-from tf1_restore.planning.renames.rules import Replace
-from tf1_restore.planning.roles.classify import SHADOW_SUFFIX
-from tf1_restore.planning.shapes.steps import UnfitError, steps_for, transposes
-from tf1_restore.planning.torch_layout.restoring import TorchLayout
+from tf1_restore.planning.options import Options
+from tf1_restore.planning.pairing.by_name import Lack, Missing, look_up, owner_in_model
+from tf1_restore.planning.pairing.methods import rename_and_pair
+from tf1_restore.planning.pairing.pairs import Pairs
+from tf1_restore.planning.renames.new_names import RenamedSource
+from tf1_restore.planning.shapes.conversions import (
+    AxesBy,
+    Conversion,
+    convert,
+    reach_of_rules,
+    report_rules,
+)
+
+_T = TypeVar("_T")
 
 
 class IndexedSource(NamedTuple):
-    """A source as the planner sees it."""
+    """One source of a plan: its name for messages, what it holds, and its options."""
 
     label: str
     catalog: Catalog
@@ -34,242 +37,227 @@ class IndexedSource(NamedTuple):
     is_target: bool = False  # the source is the target's own session
 
 
+@dataclass(frozen=True)
 class Matching:
-    """Puts each variable in one of `assigned`, `missing`, `mismatched` and `passed_over`."""
+    """What one source does for a model.
 
-    def __init__(self, target: Catalog, indexed: IndexedSource, number: int) -> None:
-        self.target, self.indexed, self.source = target, indexed, indexed.catalog
-        self.options = indexed.options
-        self.findings = Findings(indexed.options)
-        self.assigned: dict[str, Assignment] = {}
-        self.missing: dict[str, str] = {}  # name -> a remark, which may be empty
-        self.unaveraged: set[str] = set()  # of the missing, those that only lack their average
-        self.mismatched: dict[str, str] = {}  # name -> both shapes or dtypes
-        self.found: dict[str, str] = {}  # name -> source name, whether or not it fits
-        self.shapes: dict[str, Shape] = {}  # name -> its tensor's shape after all the steps
-        self._number = number
-        self.wanted = {
-            name: bare(entry.hints.alias or name) for name, entry in target.entries.items()
-        }
-        variables = set(self.wanted.values())
-        self.pairs = Pairs()
-        self._unnamed: set[str] = set()  # variables whose names do not count
-        by_names = self.options.settings["pair_by"] == "names"
-        is_torch = self.options.settings["layout"] == "torch"
-        self.torch = TorchLayout(self.source, target, self.wanted) if is_torch else None
-        pair, spell = None if by_names else self._pair, self.torch.spell if self.torch else None
-        self.renaming = Renaming(self.source, self.findings, variables, (), pair, spell)
-        self.passed_over = left_out(
-            target,
-            self.findings,
-            training_state=bool(self.options.settings["training_state"]),
-            elsewhere=self.renaming.catalog,
-        )
-        for name in self.pairs.undecided:
-            self.passed_over.setdefault(name, Why(Reason.UNDECIDED))
-        self._followers: dict[str, list[str]] = {}
-        for old, new in self.renaming.new.items():
-            # What looked like a name scope in front may belong to a variable that the source lacks.
-            stem = new.name[: len(new.name) - len(new.suffix)]
-            another_owns_it = stem != new.owner and new.suffix and stem in variables
-            if new.owner and old not in self.renaming.displaced and not another_owns_it:
-                self._followers.setdefault(new.owner, []).append(old)
-        self._match_all()
+    Each variable is in exactly one of `assigned`, `missing`, `mismatched` and `left_out`.
 
-    def leave_fresh(self, names: Iterable[str]) -> None:
-        for name in names:
-            reason = Reason.MISMATCH if name in self.found else Reason.MISSING
-            self.passed_over.setdefault(name, Why(reason))
-            for outcomes in (self.assigned, self.missing, self.mismatched):
-                outcomes.pop(name, None)
+    Attributes:
+        asks_for: Each variable with the name that it looks up: its own, or the key that the user
+            listed it under.
+        found: Each variable that has a tensor, with that tensor, whether or not it fits.
+        conversions: For the same variables, how the tensor changes on its way.
+        mismatched: Each variable whose tensor does not fit, with both shapes or dtypes.
+    """
 
-    def _pair(self, names: Mapping[str, str], touched: Iterable[str]) -> dict[str, str]:
-        renamed = {old: names[old] for old in touched}
-        source, target, wanted = self.source, self.target, self.wanted
-        arrivals = {new: old for old, new in renamed.items()}
-        # A variable that was listed under a key has been paired by hand too.
-        arrivals.update(
-            {key: key for n, key in wanted.items() if key != n and key in source.entries}
-        )
-        anchors = {n: arrivals[wanted[n]] for n in target.leaders if wanted[n] in arrivals}
-        dropped = left_out(target, Findings(self.options), training_state=False)
-        taken = target.entries.keys() - dropped.keys()
-        request = Request(source, target, taken, anchors, self.indexed.is_target)
-        if self.torch:
-            request = request._replace(spelt=names, stored_shape=self.torch.stored_shape)
-        self.pairs = pair(request, renamed, self.findings)
-        automatic = AutomaticNames((*source.leaders, *target.leaders))
-        unpaired = self.pairs.considered - self.pairs.why.keys() - target.followers.keys()
-        self._unnamed = {name for name in unpaired if name in automatic}
-        return {old: wanted[name] for name, old in self.pairs.origins.items()}
+    target: Catalog
+    indexed: IndexedSource
+    findings: Findings
+    asks_for: Mapping[str, str]
+    renamed: RenamedSource
+    pairs: Pairs
+    found: Mapping[str, str]
+    conversions: Mapping[str, Conversion]
+    assigned: Mapping[str, Assignment]
+    missing: Mapping[str, Missing]
+    mismatched: Mapping[str, str]
+    left_out: Mapping[str, Why]
 
-    def _match_all(self) -> None:
-        self._reach = {
-            rule: resolve(rule.kind, rule.pattern, self.target, self.findings)
-            for rule in self.options.shape_rules
-        }
-        self._idle_rules = {rule for rule, names in self._reach.items() if names}
-        for names in (self.target.leaders, self.target.followers):
-            for name in names:
-                if name not in self.passed_over:
-                    self._match(name)
-            self._refuse_unlike_layers()
-        for rule in self.options.shape_rules:
-            check_vocabularies(rule, self.findings)
-            # The other kinds may have nothing to do because the shapes already agree.
-            if rule in self._idle_rules and rule.kind in (StepKind.TRANSPOSE, StepKind.VOCABULARY):
-                self.findings.unmatched(
-                    f"{rule.kind} {rule.pattern.text!r} applies to no variable that is restored.",
-                    "Check the filters, and that a transpose lists one number for each axis.",
-                )
+    @property
+    def source(self) -> Catalog:
+        return self.indexed.catalog
 
-    def _refuse_unlike_layers(self) -> None:
-        """A layer that merely stands in another's place takes it only through a shape rule."""
-        settings = self.options.settings
-        as_missing = (settings["on_missing"], settings["on_mismatch"]) == ("skip", "error")
-        for layer in self.pairs.unlike:
-            kernel = self.assigned.get(layer[0])
-            for name in () if kernel and kernel.steps else filter(self.found.__contains__, layer):
-                self.assigned.pop(name, None)
-                sides = self.mismatched.pop(
-                    name, f"its layer differs from that of {self.found[name]}"
-                )
-                if as_missing:
-                    self.missing[name] = sides
-                    del self.found[name]
-                else:
-                    self.mismatched[name] = sides
+    @property
+    def options(self) -> Options:
+        return self.indexed.options
 
-    def _match(self, name: str) -> None:
-        role, owner, _ = self.target.classified[name]
-        if self.target.entries[name].hints.alias:
-            owner = None  # its key was given, so nothing is inferred
-        is_open = owner in self.pairs.undecided or (self.torch and owner in self.torch.open)
-        if owner in self.missing or owner in self.mismatched or is_open:
-            self.passed_over[name] = Why(Reason.WEIGHT_NOT_RESTORED)
-            return
-        candidates = self._candidates(name, owner)
-        if self.indexed.is_target and self._stays(name, candidates):
-            self.passed_over[name] = Why(Reason.NOT_A_DESTINATION)
-        elif self.indexed.is_target and candidates == [name]:
-            self.missing[name] = "no rename leads to it"
-        elif len(candidates) == 1:
-            self._assign(name, candidates[0])
-        elif candidates:
-            self.missing[name] = f"could be {first_few(candidates)}"
-        elif role == Role.MOVING_AVERAGE and owner and owner in self.assigned:
-            self._seed(name, self.assigned[owner])
+    @property
+    def is_torch(self) -> bool:
+        return self.options.settings["layout"] == "torch"
+
+    def stored_shape(self, name: str) -> Shape:
+        """Gives the shape that a variable's tensor has in the source."""
+        return self.source.shape(self.found[name])
+
+    def is_resized(self, name: str) -> bool:
+        """Tells whether the variable has a tensor, which is stored in another shape."""
+        return name in self.found and self.stored_shape(name) != self.target.shape(name)
+
+    def with_axes_by(self, decider: AxesBy) -> list[str]:
+        """Lists the variables that have a tensor whose order of axes is decided in this way."""
+        return [name for name, each in self.conversions.items() if each.axes_by is decider]
+
+
+def match(target: Catalog, indexed: IndexedSource, number: int = 0) -> Matching:
+    """Selects, renames, pairs and converts. `number` is the source's position in the plan.
+
+    It then revises the outcomes that depend on another variable's: on its kernel or its weight.
+    """
+    source, options, findings = indexed.catalog, indexed.options, Findings(indexed.options)
+    asks_for = {name: bare(entry.hints.alias or name) for name, entry in target.entries.items()}
+
+    selection = select(target, options, training_state=bool(options.settings["training_state"]))
+    renamed, pairs = rename_and_pair(
+        source, selection, asks_for, findings, same_graph=indexed.is_target
+    )
+    report_selection(selection, findings, elsewhere=renamed.catalog)
+    left_out = {**dict.fromkeys(pairs.undecided, Why(Reason.UNDECIDED)), **selection.left_out}
+
+    names = [name for name in (*target.leaders, *target.followers) if name not in left_out]
+    found, missing, left_alone = look_up(
+        names, target, asks_for, renamed, pairs, findings, same_graph=indexed.is_target
+    )
+    left_out.update(dict.fromkeys(left_alone, Why(Reason.NOT_A_DESTINATION)))
+
+    reach = reach_of_rules(target, findings)
+    conversions = {
+        name: convert(source.entries[old], target, name, reach, options)
+        for name, old in found.items()
+    }
+
+    matching = Matching(
+        target=target,
+        indexed=indexed,
+        findings=findings,
+        asks_for=asks_for,
+        renamed=renamed,
+        pairs=pairs,
+        found=found,
+        conversions=conversions,
+        assigned={},
+        mismatched={},
+        missing=missing,
+        left_out=left_out,
+    )
+    matching = _assign(matching, number)
+    matching = _refuse_unlike_layers(matching)
+    matching = _drop_followers_of_failed_weights(matching)
+    matching = _seed_moving_averages(matching)
+    report_rules(reach, matching.conversions.values(), findings)
+    return matching
+
+
+def rematch(matching: Matching, options: Options) -> Matching:
+    """Matches the same two sides under other options, to see what those would do."""
+    return match(matching.target, matching.indexed._replace(options=options))
+
+
+def leave_fresh(matching: Matching, names: Iterable[str]) -> Matching:
+    """Gives a matching in which these variables take nothing, and that is no problem."""
+    reasons = {
+        name: Why(Reason.MISMATCH if name in matching.found else Reason.MISSING)
+        for name in names
+        if name not in matching.left_out
+    }
+    return _revised(matching, left_out=reasons)
+
+
+def _assign(matching: Matching, number: int) -> Matching:
+    """Gives each variable that has a tensor its row in the plan, if that tensor fits."""
+    source, target = matching.source, matching.target
+    assigned, mismatched, undecided = {}, {}, {}
+    for name, old in matching.found.items():
+        conversion = matching.conversions[name]
+        if conversion.axes_by is AxesBy.NOTHING:
+            undecided[name] = Why(Reason.UNDECIDED)
+        elif conversion.mismatch:
+            mismatched[name] = conversion.mismatch
         else:
-            self.missing[name] = self._remark(name)
+            assigned[name] = Assignment(
+                name=name,
+                source=number,
+                key=source.keys[old],
+                shape=conversion.shape,
+                dtype=target.entries[name].dtype,
+                source_dtype=source.entries[old].dtype,
+                role=target.role(name),
+                steps=conversion.steps,
+                why=matching.pairs.why(name),
+            )
+    return _revised(matching, assigned=assigned, mismatched=mismatched, left_out=undecided)
 
-    def _stays(self, name: str, candidates: list[str]) -> bool:
-        """Within one session, a variable that is no copy's destination is left alone."""
-        if name in self.renaming.new and self.renaming.new[name].name != name:
-            return not candidates
-        scopes = [rule.new.strip("/") for rule in self.options.renames if isinstance(rule, Replace)]
-        included = bool(self.options.renames) and self.options.include is not None
-        destination = included or any(f"/{scope}/" in f"/{name}/" for scope in scopes)
-        return candidates == [name] and not destination
 
-    def _candidates(self, name: str, owner: str | None) -> list[str]:
-        role, _, suffix = self.target.classified[name]
-        wanted = self.wanted[name]
-        if name in self._unnamed:
-            return []
-        if self.options.settings["ema"] and name not in self.target.followers:
-            shadows = self._shadows(wanted)
-            if shadows or self._needs_shadow(name):
-                return shadows
-        if wanted in self.renaming.origin:
-            return [self.renaming.origin[wanted]]
-        if owner:
-            followers = self._followers.get(self.wanted[owner], ())
-            return [old for old in followers if self.renaming.new[old].suffix == suffix]
-        if role == Role.STEP and not self.target.entries[name].hints.alias:
-            steps = [old for old, each in self.source.classified.items() if each.role == Role.STEP]
-            only_step = sum(each.role == Role.STEP for each in self.target.classified.values()) == 1
-            if only_step and len(steps) == 1:
-                self.findings.notes.append(f"The step {name} is taken from {steps[0]}.")
-            return steps if only_step else []
-        return []
+def _refuse_unlike_layers(matching: Matching) -> Matching:
+    """Refuses a layer that merely stands in another's place, unless a shape rule adapts it."""
+    refused = {}
+    for layer in matching.pairs.unlike:
+        kernel = matching.assigned.get(layer[0])
+        if kernel and kernel.steps:
+            continue
+        for name in filter(matching.found.__contains__, layer):
+            default = f"its layer differs from that of {matching.found[name]}"
+            refused[name] = matching.mismatched.get(name, default)
+    settings = matching.options.settings
+    if (settings["on_missing"], settings["on_mismatch"]) == ("skip", "error"):
+        # A new head counts as missing, whatever the source has in its place.
+        missing = {name: Missing(Lack.TENSOR, text) for name, text in refused.items()}
+        return _revised(_without_tensors(matching, missing), missing=missing)
+    return _revised(matching, mismatched=refused)
 
-    def _shadows(self, weight: str) -> list[str]:
-        followers = self._followers.get(weight, ())
-        shadows = [
-            old for old in followers if self.source.classified[old].role == Role.MOVING_AVERAGE
-        ]
-        # A checkpoint may hold the averages alone.
-        alone = self.renaming.origin.get(weight + SHADOW_SUFFIX)
-        return shadows or ([alone] if alone else [])
 
-    def _needs_shadow(self, name: str) -> bool:
-        trainable = self.target.entries[name].hints.trainable
-        return self.target.classified[name].role == Role.WEIGHT and trainable is not False
+def _drop_followers_of_failed_weights(matching: Matching) -> Matching:
+    """Leaves out the slots and moving averages of the weights that a problem names already."""
+    target = matching.target
+    undecided = (*matching.pairs.undecided, *matching.with_axes_by(AxesBy.NOTHING))
+    failed = {*matching.missing, *matching.mismatched, *undecided}
+    dropped = {
+        name: Why(Reason.WEIGHT_NOT_RESTORED)
+        for name in target.followers
+        if name in matching.found or name in matching.missing
+        if owner_in_model(target, name) in failed
+    }
+    return _revised(_without_tensors(matching, dropped), left_out=dropped)
 
-    def _remark(self, name: str) -> str:
-        wanted = self.wanted[name]
-        if name in self._unnamed:
-            return "the source has nothing like it in its place"
-        if wanted in self.renaming.origin:
-            self.unaveraged.add(name)
-            return "has no moving average there"
-        if wanted in self.renaming.new:
-            return f"was renamed to {self.renaming.new[wanted].name}"
-        return f"as {wanted}" if wanted != name else ""
 
-    def _assign(self, name: str, old: str) -> None:
-        self.found[name] = old
-        stored, variable = self.source.entries[old], self.target.entries[name]
-        try:
-            steps = self._steps(name, stored, variable)
-        except UnfitError as unfit:
-            self.mismatched[name] = f"{_both_sides(stored, variable)}; {unfit}"
-            return
-        if self.torch and name in self.torch.open:
-            self.passed_over[name] = Why(Reason.UNDECIDED)
-            return
-        shape = self.shapes[name] = steps[-1].shape if steps else stored.shape
-        if not shape_accepts(variable.shape, shape) or not self._dtype_fits(stored, variable):
-            after = f", {shape_text(shape)} once {steps[-1].summary}" if steps else ""
-            self.mismatched[name] = _both_sides(stored, variable) + after
-            return
-        key, role = self.source.keys[old], self.target.classified[name].role
-        why = self.pairs.why.get(name)
-        self.assigned[name] = Assignment(
-            name, self._number, key, shape, variable.dtype, stored.dtype, role, steps, why=why
-        )
-
-    def _steps(self, name: str, stored: Entry, variable: Entry) -> tuple[Step, ...]:
-        rules: list[ShapeRule] = [rule for rule, names in self._reach.items() if name in names]
-        is_given = any(transposes(rule, stored.shape) for rule in rules)
-        first = self.torch.steps(name, stored.shape) if self.torch and not is_given else []
-        if not rules:
-            return tuple(first)
-        was_idle = self._idle_rules.intersection(rules)
-        self._idle_rules -= was_idle  # an unfit rule is reported as a mismatch, not as idle
-        steps = steps_for(rules, first[-1].shape if first else stored.shape, variable)
-        self._idle_rules |= was_idle - steps.keys()
-        return (*first, *steps.values())
-
-    def _dtype_fits(self, stored: Entry, variable: Entry) -> bool:
-        if stored.dtype == variable.dtype:
-            return True
-        numeric = is_number(stored.dtype) and is_number(variable.dtype)
-        return numeric and bool(self.options.settings["cast"])
-
-    def _seed(self, name: str, weight: Assignment) -> None:
-        shadow = self.target.entries[name]
-        if shadow.dtype != weight.dtype:
-            self.mismatched[name] = f"{shadow.dtype}, and its weight is {weight.dtype}"
-        else:
-            self.assigned[name] = replace(
+def _seed_moving_averages(matching: Matching) -> Matching:
+    """Starts each moving average that the source lacks from the value of its weight."""
+    target, seeded, mismatched = matching.target, {}, {}
+    for name, missing in matching.missing.items():
+        weight = matching.assigned.get(owner_in_model(target, name) or "")
+        if (
+            not weight
+            or missing.lack is not Lack.TENSOR
+            or target.role(name) != Role.MOVING_AVERAGE
+        ):
+            continue
+        dtype = target.entries[name].dtype
+        if dtype == weight.dtype:
+            seeded[name] = replace(
                 weight, name=name, role=Role.MOVING_AVERAGE, seeded_from=weight.name, why=None
             )
+        else:
+            mismatched[name] = f"{dtype}, and its weight is {weight.dtype}"
+    return _revised(matching, assigned=seeded, mismatched=mismatched)
 
 
-def _both_sides(stored: Entry, variable: Entry) -> str:
-    def side(entry: Entry) -> str:
-        dtype = f"{entry.dtype} " if stored.dtype != variable.dtype else ""
-        return dtype + shape_text(entry.shape)
+def _revised(
+    matching: Matching,
+    assigned: Mapping[str, Assignment] = {},
+    missing: Mapping[str, Missing] = {},
+    mismatched: Mapping[str, str] = {},
+    left_out: Mapping[str, Why] = {},
+) -> Matching:
+    """Gives some variables an outcome, in place of any that they had."""
+    names = {*assigned, *missing, *mismatched, *left_out}
+    if not names:
+        return matching
+    return replace(
+        matching,
+        assigned={**_without(matching.assigned, names), **assigned},
+        missing={**_without(matching.missing, names), **missing},
+        mismatched={**_without(matching.mismatched, names), **mismatched},
+        left_out={**_without(matching.left_out, names), **left_out},
+    )
 
-    return f"{side(variable)} in the model, {side(stored)} in the source"
+
+def _without_tensors(matching: Matching, names: Mapping[str, object]) -> Matching:
+    """Forgets the tensors that were found for these variables, so that they count as unused."""
+    if not names:
+        return matching
+    found, conversions = _without(matching.found, names), _without(matching.conversions, names)
+    return replace(matching, found=found, conversions=conversions)
+
+
+def _without(items: Mapping[str, _T], names: Container[str]) -> dict[str, _T]:
+    return {name: item for name, item in items.items() if name not in names}

@@ -15,6 +15,8 @@ Features = Iterable[Hashable]
 
 
 class Candidates(NamedTuple):
+    """Layers of the two sides, of which any two could be a pair."""
+
     sources: list[Layer]
     targets: list[Layer]
     told_by: str = ""  # the last clue that narrowed it
@@ -25,6 +27,8 @@ class Candidates(NamedTuple):
 
 
 class Clue(NamedTuple):
+    """One way to tell layers apart. The plan shows its name."""
+
     name: str
     describe: Callable[[Layer, Iterable[Link]], Features]  # a layer, and the links that led to it
     # Fine-tuning may change it, so it counts only if one side has nothing that the other lacks.
@@ -38,7 +42,7 @@ OPERAND_ORDER = Clue("where its output goes", lambda layer, _: layer.paths)
 def weaker_clues(
     names: Iterable[str], inputs: Iterable[str], stored: Container[Layer]
 ) -> list[Clue]:
-    """What breaks the ties that position leaves, best first. Automatic names break none."""
+    """Lists the clues for the ties that position leaves, best first. Automatic names are none."""
     automatic = AutomaticNames(names)
     numbered_inputs = AutomaticNames(name.partition(":")[0] for name in inputs)
 
@@ -73,7 +77,7 @@ def weaker_clues(
 
 
 def narrow(group: Candidates, clues: Iterable[Clue], reach: int) -> list[Candidates]:
-    """Each clue is tried on the layers, then on what comes before them, then on what follows."""
+    """Splits a group by each clue in turn: on the layers, before them, and after them."""
     groups = [group]
     for clue in clues:
         for upstream in (True, False):
@@ -84,43 +88,46 @@ def narrow(group: Candidates, clues: Iterable[Clue], reach: int) -> list[Candida
 
 
 def _by_walking(group: Candidates, clue: Clue, upstream: bool, reach: int) -> list[Candidates]:
-    walks = {layer: _rings(layer, upstream) for layer in (*group.sources, *group.targets)}
+    """Splits a group by one clue, looking one layer further from its members in each round."""
+    walks = {layer: _frontiers(layer, upstream) for layer in (*group.sources, *group.targets)}
     finished: list[Candidates] = []
     pending = [group]
     for _ in range(reach + 1):
         current, pending = pending, []
         for each in current:
+            if each.is_pair:
+                finished.append(each)
+                continue
             sides = (each.sources, each.targets)
-            rings = {} if each.is_pair else {x: next(walks[x]) for side in sides for x in side}
-            features = {layer: _described(ring, clue) for layer, ring in rings.items()}
+            reached = {layer: next(walks[layer]) for side in sides for layer in side}
+            features = {layer: _described(frontier, clue) for layer, frontier in reached.items()}
             # Once the walks of each side have met or ended, nothing further can differ.
-            met = all(
-                rings[x].keys() == rings[side[0]].keys() for side in sides for x in side if rings
-            )
-            (finished if met else pending).extend(_split(each, features, clue) if rings else [each])
+            met = all(reached[x].keys() == reached[side[0]].keys() for side in sides for x in side)
+            (finished if met else pending).extend(_split(each, features, clue))
         if not pending:
             break
     return finished + pending
 
 
-def _rings(start: Layer, upstream: bool) -> Iterator[dict[Layer, list[Link]]]:
-    """The layers at each distance, with the links that lead to them."""
-    ring: dict[Layer, list[Link]] = {start: []}
+def _frontiers(start: Layer, upstream: bool) -> Iterator[dict[Layer, list[Link]]]:
+    """Yields the layers at each distance in turn, with the links that lead to them."""
+    frontier: dict[Layer, list[Link]] = {start: []}
     seen = {start}
     while True:
-        yield ring
+        yield frontier
         further: dict[Layer, list[Link]] = {}
-        for layer in ring:
+        for layer in frontier:
             for neighbour, links in (layer.before if upstream else layer.after).items():
                 if neighbour not in seen:
                     further.setdefault(neighbour, []).extend(links)
         seen.update(further)
-        ring = further
+        frontier = further
 
 
-def _described(ring: Mapping[Layer, list[Link]], clue: Clue) -> frozenset[Hashable]:
+def _described(frontier: Mapping[Layer, list[Link]], clue: Clue) -> frozenset[Hashable]:
+    """Collects the layers' features. Repeats are numbered, so that a set keeps their count."""
     counts = Counter(
-        each for layer, links in ring.items() for each in set(clue.describe(layer, links))
+        each for layer, links in frontier.items() for each in set(clue.describe(layer, links))
     )
     return frozenset((each, n) for each, count in counts.items() for n in range(count))
 
@@ -128,6 +135,7 @@ def _described(ring: Mapping[Layer, list[Link]], clue: Clue) -> frozenset[Hashab
 def _split(
     group: Candidates, features: Mapping[Layer, frozenset[Hashable]], clue: Clue
 ) -> list[Candidates]:
+    """Splits a group by the features that occur on both sides."""
     sides = (group.sources, group.targets)
     old, new = (frozenset().union(*(features[layer] for layer in side)) for side in sides)
     if clue.fragile and not (old <= new or new <= old):

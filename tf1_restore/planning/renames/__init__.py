@@ -1,1 +1,1 @@
-"""Rename rules, and the names that they give."""
+"""The rename step: the kinds of rule, and what they make of a source's names."""

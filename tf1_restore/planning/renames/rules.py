@@ -9,7 +9,7 @@ from typing import Callable, Mapping, Union
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.names import bare
 from tf1_restore.planning.filters.patterns import compile_regex
-from tf1_restore.planning.torch_layout.names import words_of
+from tf1_restore.planning.layouts.names import words_of
 
 # Gives the new name, or None where the rule does not apply.
 Renamer = Callable[[str], Union[str, None]]
@@ -17,7 +17,7 @@ Renamer = Callable[[str], Union[str, None]]
 
 @dataclass(frozen=True)
 class Replace:
-    """`OLD=NEW`, where OLD is whole segments or a `re:` regex."""
+    """The rule `OLD=NEW`, where OLD is whole segments or a `re:` regex."""
 
     old: str
     new: str
@@ -26,7 +26,7 @@ class Replace:
     def __post_init__(self) -> None:
         if not (self.old + self.new).strip("/"):
             raise UsageError("A rename needs OLD, NEW or both, as in OLD=NEW.")
-        self.renamer()
+        self.renamer()  # raises for an invalid regex
 
     def __str__(self) -> str:
         return f"{self.old}={self.new}"
@@ -40,8 +40,8 @@ class Replace:
         start = "^" if self.old.startswith("/") else ""
         first, *rest = words_of(old) if self.dotted else (old,)
         joined = "".join(("[./_]" if word.isdigit() else "[./]") + re.escape(word) for word in rest)
-        cut = "[./]" if self.dotted else "/"
-        regex = re.compile(f"{start}{cut}{re.escape(first)}{joined}(?={cut}|\\Z)")
+        separator = "[./]" if self.dotted else "/"
+        regex = re.compile(f"{start}{separator}{re.escape(first)}{joined}(?={separator}|\\Z)")
         template = f"/{new}".replace("\\", "\\\\") if new else ""
 
         def rename(name: str) -> str | None:
@@ -75,7 +75,7 @@ class Replace:
 
 @dataclass(frozen=True)
 class Substring:
-    """Plain text replacement, blind to segments and slots. An empty `old` puts `new` in front."""
+    """Replaces plain text, whatever the segments and slots. An empty `old` puts `new` in front."""
 
     old: str
     new: str
@@ -91,7 +91,7 @@ class Substring:
 
 @dataclass(frozen=True)
 class Table:
-    """Whole names, all replaced at once."""
+    """Replaces whole names, all at once, as the mapping file `origin` says."""
 
     origin: str
     rows: Mapping[str, str]
@@ -167,6 +167,7 @@ PRESETS = {
 
 
 def parse_rule(text: str) -> Replace:
+    """Reads a rule of the form `OLD=NEW`."""
     # A regex may hold "=", as in a look-ahead; a name does not.
     old, equals, new = text.rpartition("=")
     if not equals or ("=" in old and not old.lstrip().startswith("re:")):

@@ -1,4 +1,7 @@
-"""Tells weights from statistics, moving averages, optimizer state and the step."""
+"""Tells weights from statistics, moving averages, optimizer state and the step.
+
+As in TensorFlow, a slot is an optimizer's tensor for one weight, and a shadow is a moving average.
+"""
 
 from __future__ import annotations
 
@@ -16,8 +19,9 @@ OTHER_SHADOWS = (
     "such as /avg, rename them in a rewrite of its own first: --rename=avg=EMA"
 )
 _GLOBAL_STEP = re.compile(r"global_step(_\d+)?")
+# Scalars that only steer training.
 _STEERING = re.compile(
-    r"(?P<front>\w+_)??(learning_rate|lr|is_train(ing)?|training|phase_train|train(ing)?_phase"
+    r"(?P<prefix>\w+_)??(learning_rate|lr|is_train(ing)?|training|phase_train|train(ing)?_phase"
     r"|keep_prob|dropout_rate|weight_decay|l[12]_reg|(kl|loss)_weight|bn_(momentum|decay))"
     r"(_var(iable)?)?(_\d+)?",
     re.IGNORECASE,
@@ -37,6 +41,7 @@ class Classification(NamedTuple):
 
 
 def classify(index: Index) -> dict[str, Classification]:
+    """Gives each tensor its role, and each slot or shadow the weight that it belongs to."""
     state = OptimizerState(index)
     classified = {
         name: _follower(name, index, state) or Classification(_own_role(name, entry, state))
@@ -56,7 +61,7 @@ def classify(index: Index) -> dict[str, Classification]:
 
 
 def in_doubt(index: Index, classified: Mapping[str, Classification]) -> bool:
-    """Whether a graph could change a role: that of a nameless step, slot, shadow or scalar."""
+    """Tells whether a graph could change a role, as of a step or slot with an unusual name."""
     stepless = all(each.role != Role.STEP for each in classified.values())
     return any(
         (role == Role.WEIGHT and (index[name].shape == () or owner_of(name, index)))
@@ -66,6 +71,7 @@ def in_doubt(index: Index, classified: Mapping[str, Classification]) -> bool:
 
 
 def _follower(name: str, index: Index, state: OptimizerState) -> Classification | None:
+    """Classifies a slot or a shadow. None for a tensor that belongs to no other."""
     hints = index[name].hints
     if hints.trainable or hints.role == Role.STEP:
         return None
@@ -84,6 +90,7 @@ def is_global_step(name: str, entry: Entry) -> bool:
 
 
 def _own_role(name: str, entry: Entry, state: OptimizerState) -> Role:
+    """Gives the role of a tensor that belongs to no other. In doubt it is a weight."""
     hints = entry.hints
     leaf = name.rpartition("/")[2]
     scalar = entry.shape == ()
@@ -91,11 +98,11 @@ def _own_role(name: str, entry: Entry, state: OptimizerState) -> Role:
     # `tf.Variable(0, name="global_step")` is trainable by oversight, and still the step.
     if is_global_step(name, entry):
         return Role.STEP
-    if hints.role in TRAINING_STATE:
-        return hints.role or Role.OPTIMIZER
+    if hints.role and hints.role in TRAINING_STATE:
+        return hints.role
     steering = _STEERING.fullmatch(leaf) if scalar and hints.role != Role.WEIGHT else None
     # A trained `inner_lr` is a weight, and a plain `learning_rate` is trainable by oversight.
-    if state.is_unowned_state(name) or (steering and not (hints.trainable and steering["front"])):
+    if state.is_unowned_state(name) or (steering and not (hints.trainable and steering["prefix"])):
         return Role.OPTIMIZER
     if hints.trainable:
         return Role.WEIGHT

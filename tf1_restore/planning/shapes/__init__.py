@@ -1,1 +1,1 @@
-"""The rules that let a tensor change its shape on the way."""
+"""The convert step: how a tensor's shape and dtype change on the way into its variable."""

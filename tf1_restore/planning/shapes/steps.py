@@ -1,4 +1,4 @@
-"""Works out the steps that take a tensor from its stored shape to its variable's."""
+"""What each shape option, such as `transpose` or `vocabulary`, does to one tensor."""
 
 from __future__ import annotations
 
@@ -7,15 +7,16 @@ from typing import Callable, Iterable
 from tf1_restore.core.index import Entry, Shape, element_count, is_float
 from tf1_restore.core.plan.rows import Step, StepKind
 from tf1_restore.core.wording import shape_text
+from tf1_restore.planning.layouts.axes import MATRIX_TRANSPOSE, Axes, reshape_step, transpose_step
 from tf1_restore.planning.options import ShapeRule
 
 
 class UnfitError(Exception):
-    """A rule names this variable and cannot be carried out on it."""
+    """Says why a rule cannot be carried out on a variable that it names."""
 
 
 def steps_for(rules: Iterable[ShapeRule], shape: Shape, target: Entry) -> dict[ShapeRule, Step]:
-    """The step of each rule that has something to do here, in the order of `KINDS`."""
+    """Gives the step of each rule that has something to do here, in the order of `KINDS`."""
     steps: dict[ShapeRule, Step] = {}
     for rule in sorted(rules, key=lambda rule: KINDS.index(rule.kind)):
         if min(target.shape, default=0) < 0:
@@ -30,21 +31,18 @@ def steps_for(rules: Iterable[ShapeRule], shape: Shape, target: Entry) -> dict[S
     return steps
 
 
-def transposes(rule: ShapeRule, shape: Shape) -> bool:
-    """Not a tensor of another rank, such as a bias under the same scope."""
-    return rule.kind == StepKind.TRANSPOSE and len(rule.axes or (1, 0)) == len(shape)
+def axes_for(rule: ShapeRule, shape: Shape) -> Axes | None:
+    """Gives the axes by which a rule transposes a tensor of this shape.
 
-
-def transpose_step(shape: Shape, axes: tuple[int, ...]) -> Step:
-    return Step(StepKind.TRANSPOSE, tuple(shape[a] for a in axes), f"transposed by {axes}", axes)
-
-
-def reshape_step(old: Shape, new: Shape) -> Step:
-    return Step(StepKind.RESHAPE, new, f"reshaped {_from_to(old, new)}")
+    None for another kind of rule, and for another rank, such as a bias under the same scope.
+    """
+    axes = rule.axes or MATRIX_TRANSPOSE
+    return axes if rule.kind == StepKind.TRANSPOSE and len(axes) == len(shape) else None
 
 
 def _transpose(rule: ShapeRule, shape: Shape, target: Entry) -> Step | None:
-    return transpose_step(shape, rule.axes or (1, 0)) if transposes(rule, shape) else None
+    axes = axes_for(rule, shape)
+    return transpose_step(shape, axes) if axes else None
 
 
 def _reshape(rule: ShapeRule, shape: Shape, target: Entry) -> Step | None:
@@ -63,14 +61,15 @@ def _input_channels(rule: ShapeRule, shape: Shape, target: Entry) -> Step | None
 
 
 def _vocabulary(rule: ShapeRule, shape: Shape, target: Entry) -> Step:
+    """Plans the move of each shared token's row, as runs of rows that stay together."""
     axis = _token_axis(rule, shape, target.shape)
     old_rows = {token: row for row, token in enumerate(rule.old_tokens)}
-    runs: list[list[int]] = []
+    runs: list[list[int]] = []  # each has its old start, its new start and its length
     for new_row, token in enumerate(rule.new_tokens):
         old_row = old_rows.get(token)
         if old_row is None:
             continue
-        if runs and (old_row - runs[-1][0], new_row - runs[-1][1]) == (runs[-1][2],) * 2:
+        if runs and old_row - runs[-1][0] == new_row - runs[-1][1] == runs[-1][2]:
             runs[-1][2] += 1
         else:
             runs.append([old_row, new_row, 1])
@@ -89,6 +88,7 @@ def _vocabulary(rule: ShapeRule, shape: Shape, target: Entry) -> Step:
 
 
 def _token_axis(rule: ShapeRule, old: Shape, new: Shape) -> int:
+    """Finds the axis that the rule names, or the one whose sizes match both vocabularies."""
     tokens = (len(rule.old_tokens), len(rule.new_tokens))
     sizes = list(zip(old, new)) if len(old) == len(new) else []
     stated = f"the vocabularies have {tokens[0]:,} and {tokens[1]:,} tokens"
@@ -111,12 +111,8 @@ def _overlap(rule: ShapeRule, shape: Shape, target: Entry) -> Step | None:
     if shape == target.shape or len(shape) != len(target.shape):
         return None
     runs = tuple((0, 0, min(sizes)) for sizes in zip(shape, target.shape))
-    summary = f"overlap copied {_from_to(shape, target.shape)}"
+    summary = f"overlap copied from {shape_text(shape)} to {shape_text(target.shape)}"
     return Step(StepKind.OVERLAP, target.shape, summary, runs=runs)
-
-
-def _from_to(old: Shape, new: Shape) -> str:
-    return f"from {shape_text(old)} to {shape_text(new)}"
 
 
 _PLANNERS: dict[StepKind, Callable[[ShapeRule, Shape, Entry], Step | None]] = {

@@ -10,11 +10,12 @@ from tf1_restore.core.wording import counted
 from tf1_restore.planning.findings import Findings
 from tf1_restore.planning.options import ShapeRule
 
-_UNSEEN = " \t\r\ufeff"
+_INVISIBLE = " \t\r\ufeff"
 _WITH_A_COUNT = re.compile(r"(.+)[ \t,;][-+.\de]*\d")
 
 
 def check_vocabularies(rule: ShapeRule, findings: Findings) -> None:
+    """Reports the tokens that would start fresh only because their two lines differ in this way."""
     shared = set(rule.old_tokens).intersection(rule.new_tokens)
     old, new = (
         {token: line for token, line in zip(_tokens(lines), lines) if line not in shared}
@@ -32,8 +33,8 @@ def check_vocabularies(rule: ShapeRule, findings: Findings) -> None:
 
 
 def _tokens(lines: Sequence[str]) -> list[str]:
-    """Each line's likely token. A count or a leading space that tells lines apart is part of it."""
-    tokens = [line.rstrip(_UNSEEN).lstrip("\ufeff") for line in lines]
+    """Guesses each line's token. A count or a leading space that tells lines apart is kept."""
+    tokens = [line.rstrip(_INVISIBLE).lstrip("\ufeff") for line in lines]
     counts = list(map(_WITH_A_COUNT.fullmatch, tokens))
     uncounted = [found[1].rstrip() for found in counts if found] if all(counts) else tokens
     for shorter in (uncounted, [token.lstrip() for token in uncounted]):

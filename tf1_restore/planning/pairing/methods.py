@@ -135,15 +135,17 @@ def _usable(pairs: Pairs, request: Request) -> Pairs:
         for tie in pairs.ties
         if any(name in request.wanted and name not in settled for name in tie.variables)
     ]
-    automatic = AutomaticNames((*source.leaders, *target.leaders))
-    without_a_tensor = pairs.considered - settled - target.followers.keys()
+    unpaired = pairs.considered - settled - target.followers.keys()
+    if unpaired:
+        automatic = AutomaticNames((*source.leaders, *target.leaders))
+        unpaired = {name for name in unpaired if name in automatic}
     return replace(
         pairs,
         chosen=chosen,
         ties=ties,
         anchored=anchors.keys(),
         undecided={name for tie in ties for name in (*tie.variables, *tie.others)} - settled,
-        unpaired={name for name in without_a_tensor if name in automatic},
+        unpaired=unpaired,
     )
 
 

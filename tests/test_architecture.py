@@ -14,8 +14,8 @@ LAYERS = [
     {"planning"},
     {"storage"},
     {"operations"},
-    {"session", "tools"},
-    {"flag_parsing"},
+    {"session"},
+    {"tools"},
     {"slim", "restore_flags"},
     {"cli", "examples", "__main__"},
 ]
@@ -27,8 +27,9 @@ MODULES = {
 }
 WITHOUT_IO = {"core", "render", "graph", "planning"}
 PURE_STANDARD_LIBRARY = set(
+    "contextlib contextvars "
     "__future__ abc collections dataclasses difflib enum functools hashlib heapq html inspect "
-    "itertools json math numbers operator random re shlex textwrap typing typing_extensions "
+    "itertools json math numbers operator random re shlex struct textwrap typing typing_extensions "
     "unicodedata os.PathLike os.path.commonprefix".split()
 )
 
@@ -58,7 +59,8 @@ def test_imports_point_one_way():
         for name in own_imports(path)
         if RANK[layer(name)] > RANK[layer(module)]
     ]
-    assert upward == []
+    # `compare=True` imports its tool on request.
+    assert set(upward) == {("tf1_restore.session.restore.restorer", "tf1_restore.tools.compare.gate")}
 
 
 def test_the_renderers_know_no_result():

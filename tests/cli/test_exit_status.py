@@ -38,7 +38,7 @@ def test_a_closed_or_full_stream(tmp_path, ckpt, broken):
 
 NO_DESCRIPTORS = """
 import os, resource, sys
-import tf1_restore.cli.commands.reading.check, tf1_restore.storage.checkpoint.bundle_data
+import tf1_restore.cli.commands.check, tf1_restore.storage.checkpoint.bundle_data
 from tf1_restore.cli.main import main
 assert main(sys.argv[1:]) == 0
 resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))
@@ -75,6 +75,6 @@ def test_the_system_fails_at_any_open(cli, ckpt, monkeypatch, suffix, number):
 
 
 def test_a_bug_is_no_finding(cli, ckpt, monkeypatch):
-    monkeypatch.setattr("tf1_restore.cli.commands.reading.check.check", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("tf1_restore.cli.commands.check.check", lambda *_, **__: 1 / 0)
     outcome = cli("check", ckpt)
     assert outcome.status == 2 and "ZeroDivisionError" in outcome.err

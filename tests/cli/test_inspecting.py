@@ -27,7 +27,7 @@ def test_ls_in_natural_order_with_totals(cli, ckpt):
     ]
     assert re.search(r"weight +2 tensors +12 values +48 B", result.err)
     row = {"name": "net/logits/b", "shape": [4], "dtype": "float32", "role": "weight"}
-    assert cli("ls", "--json", ckpt, "--restore_scopes", "logits").json == {
+    assert cli("ls", "--json", ckpt, "--include", "logits").json == {
         "prefix": ckpt,
         "tensors": [row],
     }
@@ -228,9 +228,9 @@ def test_mistakes_get_the_nearest_and_status_2(cli, ckpt):
         (["chek", ckpt], "Did you mean check"),
         (["ls", ckpt, "--exlude=a"], "Did you mean --exclude"),
         (["ls", ckpt, "--exclude=logit5"], "Did you mean logits"),
-        (["ls", ckpt, "--depth=x"], "--depth=x"),
+        (["ls", ckpt, "--depth=x"], "--depth: invalid int value"),
         (["diff", ckpt], "Expected OLD NEW"),
-        (["average", ckpt, ckpt], "--output is required"),
+        (["average", ckpt, ckpt], "required: --output"),
     ]:
         result = cli(*arguments)
         assert result[:2] == (2, "") and message in result.err

@@ -128,4 +128,4 @@ def test_only_the_chosen_command_is_imported():
         "print(*(m for m in sys.modules if '.commands.' in m or m in ('numpy', 'tensorflow')))"
     )
     printed = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True)
-    assert printed.split() == [f"tf1_restore.cli.commands.reading{end}" for end in ("", ".ls")]
+    assert printed.split() == ["tf1_restore.cli.commands.ls"]

@@ -17,12 +17,12 @@ import numpy as np
 import tf1_restore as tr
 from tests.support import planning, tables
 from tests.support.places import ROOT
-from tf1_restore.flag_parsing.flag_files import expand_flag_files
+from tf1_restore.operations.arguments.flag_files import expand_flag_files
+from tf1_restore.storage import name_files
 from tf1_restore.storage.checkpoint import variable_length
 from tf1_restore.storage.encoding import checksum
 from tf1_restore.storage.encoding.table_writer import build_table
 from tf1_restore.storage.tensors import slices
-from tf1_restore.storage.text import name_files
 
 DATA = ".data-00000-of-00001"
 NAMES = "net/layer_1/w net/layer_1/w/Adam net/layer_10/w net/logits/b ab aab"

@@ -10,8 +10,8 @@ from tf1_restore.graph.forward_pass import ForwardPass
 from tf1_restore.graph.graph import Graph
 from tf1_restore.graph.graph_def import from_graph_def
 from tf1_restore.graph.labels import Label
+from tf1_restore.graph.layers.tracing import read_structure
 from tf1_restore.graph.nodes import Node, TensorId
-from tf1_restore.graph.tracing import read_structure
 from tf1_restore.graph.variables import GraphVariable
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.pairing.by_structure import pair_by_structure

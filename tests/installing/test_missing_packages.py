@@ -66,11 +66,6 @@ def test_a_dtype_that_needs_ml_dtypes_names_the_extra(monkeypatch):
     assert f"pip install 'tf1_restore[ml_dtypes]' numpy=={np.__version__}" in str(raised.value)
 
 
-def test_wide_and_combining_characters_keep_a_table_aligned(capsys):
-    screen.print_table(["name", "n"], [["重み", "1"], ["cafe\u0301", "2"], ["bias", "3"]])
-    assert capsys.readouterr().out.splitlines()[1:] == ["重み  1", "cafe\u0301  2", "bias  3"]
-
-
 def test_the_progress_bar_fits_its_line_and_is_wiped(capsys, monkeypatch):
     monkeypatch.setattr(screen, "_SLOW_SECONDS", -1)
     monkeypatch.setattr(type(sys.stderr), "isatty", lambda _: True, raising=False)

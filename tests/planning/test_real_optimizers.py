@@ -3,13 +3,13 @@
 import os
 
 import pytest
-from tf1_restore.storage.graphs.variables import with_graph_hints
 
 import tf1_restore as tr
 from tests.support.places import CORPUS, corpus
 from tests.support.stock import TF1, load, save_graph, tf
 from tf1_restore.core.roles import TRAINING_STATE
 from tf1_restore.planning.catalog import Catalog
+from tf1_restore.storage.graphs.saved_graph import with_graph_hints
 from tf1_restore.storage.opening import open_source
 
 MODEL = ["b", "w", "w/mask"]

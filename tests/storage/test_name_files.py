@@ -2,7 +2,7 @@ import pytest
 
 import tf1_restore as tr
 from tests.support.planning import plan, problem, taken
-from tf1_restore.storage.text.name_files import read_mapping, read_vocabulary
+from tf1_restore.storage.name_files import read_mapping, read_vocabulary
 
 
 def written(tmp_path, content):

@@ -23,8 +23,8 @@ from tf1_restore.storage.notes import NOTES
 
 FINE, FINDING, FAILED = 0, 1, 2
 
-# Each has a file in commands/reading/ or writing/, with `add_arguments(parser)` and `run(args)`.
-_READING = {
+# Each has a file in commands/, with `add_arguments(parser)` and `run(args)`.
+COMMANDS = {
     "ls": "List tensors, with shape, dtype, size and role",
     "show": "Print values and their statistics",
     "diff": "Compare two checkpoints",
@@ -33,8 +33,6 @@ _READING = {
     "plan": "Say what a restore would do",
     "graph": "Describe a meta graph, SavedModel or frozen graph",
     "completion": "Print a completion script for bash or zsh",
-}
-_WRITING = {
     "export": f"Write tensors as {', '.join(end for end, row in FORMATS.items() if row.writes)}",
     "rewrite": "Write a filtered, renamed or cast checkpoint",
     "rename": "Rename variables by substring, .meta included",
@@ -43,7 +41,6 @@ _WRITING = {
     "freeze": "Merge a graph and its weights (needs TensorFlow)",
     "saved_model": "Write a SavedModel (needs TensorFlow)",
 }
-COMMANDS = {**_READING, **_WRITING}
 
 
 class _LogToStderr(logging.Handler):
@@ -128,8 +125,7 @@ def _command(name: str) -> ModuleType:
     if name not in COMMANDS:
         advice = did_you_mean({"list": "ls"}.get(name, name), COMMANDS)
         raise UsageError(f"There is no command {name!r}.{advice or ' See tf1-restore --help.'}")
-    folder = "reading" if name in _READING else "writing"
-    return importlib.import_module(f"tf1_restore.cli.commands.{folder}.{name}")
+    return importlib.import_module(f"tf1_restore.cli.commands.{name}")
 
 
 def _overview() -> str:

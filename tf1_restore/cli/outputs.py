@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from tf1_restore.flag_parsing.parser import Arguments, Parser
+from tf1_restore.operations.arguments.command_line import Arguments, Parser
 from tf1_restore.storage.atomic.staging import check_new_file, new_file, output_file
 
 if TYPE_CHECKING:

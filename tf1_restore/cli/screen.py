@@ -8,11 +8,11 @@ import shutil
 import sys
 import threading
 import time
-from typing import Iterable, Iterator, Sequence, TextIO
+from typing import Iterable, Iterator, TextIO
 
 from tf1_restore.operations.streaming.progress import Progress
 from tf1_restore.render import json, pipe, terminal
-from tf1_restore.render.document import Bar, Column, Document, Row, Table
+from tf1_restore.render.document import Bar, Document
 
 _PLAIN_TERMINALS = ("dumb", "unknown", "emacs", "vt52")
 _SLOW_SECONDS = 0.5
@@ -33,12 +33,6 @@ def show(document: Document, as_json: bool) -> None:
 
 def print_json(value: object) -> None:
     print(json.dumps(value))
-
-
-def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    table = Table([Column(heading) for heading in headings], [Row(cells) for cells in rows])
-    for line in terminal.table_lines(table, terminal.Terminal(width(), False, False)):
-        print(line.text)
 
 
 def width() -> int:

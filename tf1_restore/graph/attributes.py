@@ -8,12 +8,9 @@ from __future__ import annotations
 import struct
 from typing import TYPE_CHECKING, Any, Callable, NamedTuple, Sequence, Tuple
 
+from tf1_restore.core.dtypes import dtype_name, dtype_number
 from tf1_restore.core.index import ANY_SHAPE, Shape, element_count
 from tf1_restore.graph.protos import AttrValue, TensorProto, TensorShapeProto
-from tf1_restore.storage.tensors.dtypes import dtype_name, dtype_number
-
-if TYPE_CHECKING:
-    import numpy as np
 
 _MAX_NUMBERS = 8
 # For each dtype whose small constants are read: its field in a TensorProto, and its `struct` code.
@@ -47,15 +44,10 @@ class Constant(NamedTuple):
     strings: Sequence[bytes] = ()
     content: Callable[[], bytes] = bytes  # the raw bytes, which are copied only on request
 
-    @staticmethod
-    def of(array: np.ndarray, dtype: str) -> Constant:
-        """`array` must already have the bits of `dtype`."""
-        if dtype == "string":
-            strings = [e.encode() if isinstance(e, str) else bytes(e) for e in array.flat]
-            return Constant(dtype, array.shape, strings=strings)
-        is_read = dtype in _NUMBER_FIELDS and array.size <= _MAX_NUMBERS
-        numbers = tuple(array.ravel().tolist()) if is_read else None
-        return Constant(dtype, array.shape, numbers, content=array.tobytes)
+
+def is_read_as_numbers(dtype: str, count: int) -> bool:
+    """Whether a `Constant` with that many elements has its `numbers`."""
+    return count <= _MAX_NUMBERS and dtype in _NUMBER_FIELDS
 
 
 def decode(attribute: AttrValue) -> object:
@@ -86,7 +78,7 @@ def shape_of(proto: TensorShapeProto) -> Shape:
 def _decode_tensor(tensor: TensorProto) -> Constant:
     dtype, shape = dtype_name(tensor.dtype), shape_of(tensor.tensor_shape)
     count, numbers = element_count(shape), None
-    if count <= _MAX_NUMBERS and dtype in _NUMBER_FIELDS:
+    if is_read_as_numbers(dtype, count):
         field, code = _NUMBER_FIELDS[dtype]
         if len(tensor.tensor_content) == count * struct.calcsize(code):
             numbers = struct.unpack(f"<{count}{code}", tensor.tensor_content)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Callable, Container, Iterable, Iterator, Mapping, Sequence
 
+from tf1_restore.core.dtypes import dtype_name
 from tf1_restore.graph import op_kinds
 from tf1_restore.graph.attributes import decode
 from tf1_restore.graph.nodes import Node, TensorId
 from tf1_restore.graph.protos import FunctionDef, GraphDef, OpDef
 from tf1_restore.graph.walking import walk
-from tf1_restore.storage.tensors.dtypes import dtype_name
 
 # Gives the definition of a type of op, or None. Only TensorFlow knows them.
 OpRegistry = Callable[[str], OpDef]

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from typing import Callable, Container, Iterable, Sequence
 
+from tf1_restore.core.dtypes import dtype_name, dtype_number
 from tf1_restore.core.index import ANY_SHAPE
 from tf1_restore.graph.attributes import Dimensions, decode, encode
 from tf1_restore.graph.graph import Function, Graph, OpRegistry, argument_types, no_ops_known
 from tf1_restore.graph.nodes import Node, TensorId
 from tf1_restore.graph.protos import FunctionDef, GraphDef, NodeDef, OpDef
-from tf1_restore.storage.tensors.dtypes import dtype_name, dtype_number
 
 # Before TensorFlow 1.1, a placeholder of any open shape said that it was a scalar.
 _FIRST_VERSION_WITH_SCALARS = 22

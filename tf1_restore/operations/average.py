@@ -19,14 +19,14 @@ from tf1_restore.operations.arguments.accepting import accept
 from tf1_restore.operations.arguments.keywords import parse_options
 from tf1_restore.operations.arguments.roles import catalog_for_filters
 from tf1_restore.operations.streaming.casting import cast
-from tf1_restore.operations.streaming.companions import meta_for
+from tf1_restore.operations.streaming.new_meta import meta_for
 from tf1_restore.operations.streaming.progress import Meter, Progress
 from tf1_restore.operations.streaming.scheduling import reading
 from tf1_restore.operations.streaming.writing import check_writable, new_pieces, write_assignment
 from tf1_restore.planning.filters.include_exclude import left_out
 from tf1_restore.planning.findings import Findings
+from tf1_restore.planning.matching import IndexedSource
 from tf1_restore.planning.options import Options
-from tf1_restore.planning.pairing.matching import IndexedSource
 from tf1_restore.planning.rewrite_planner import Edits, plan_rewrite
 from tf1_restore.storage.checkpoint import locating
 from tf1_restore.storage.checkpoint.bundle_writer import IndexWriter

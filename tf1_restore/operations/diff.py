@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Iterator, Mapping
 
 import numpy as np
 
+from tf1_restore.core.dtypes import raw_code
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.index import element_count, is_float, is_number, with_settled_role
 from tf1_restore.core.names import natural_key
@@ -19,9 +20,7 @@ from tf1_restore.core.results.difference import (
     Measure,
     Reshaped,
     relative_change,
-    with_measures,
 )
-from tf1_restore.core.signatures import takes
 from tf1_restore.core.wording import first_few
 from tf1_restore.operations.arguments.accepting import accept_findings, select
 from tf1_restore.operations.arguments.keywords import parse_options
@@ -38,7 +37,6 @@ from tf1_restore.planning.pairing.methods import rename_and_pair
 from tf1_restore.storage.opening import StoredSource, open_source
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.arrays import numbers, peak, same_bits
-from tf1_restore.storage.tensors.dtypes import raw_code
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -48,7 +46,6 @@ if TYPE_CHECKING:
 _MEASURED_WHEN_SAME = ("float16", "bfloat16", "float32", "float64")  # the others need ml_dtypes
 
 
-@takes("progress", *DIFF_OPTIONS)
 def diff(
     old: StoredSource,
     new: StoredSource,
@@ -73,6 +70,8 @@ def diff(
         new: Another of these.
         atol: The absolute tolerance.
         rtol: The relative tolerance.
+        progress: A function that is called as `progress(done, total)`, in bytes.
+        **options: Options from docs/options.md.
 
     Example:
         >>> bool(tr.diff({"w": [1.0]}, {"w": [1.01]}, atol=0.1))
@@ -142,7 +141,7 @@ def diff(
         else:
             same.append(pair.name)
     lists = tuple(added), tuple(removed), tuple(reshaped), tuple(changed), tuple(same)
-    return with_measures(Difference(*lists, tuple(fresh)), measures)
+    return Difference(*lists, tuple(fresh), measures=measures)
 
 
 def _opened(source: StoredSource) -> Source:

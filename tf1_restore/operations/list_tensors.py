@@ -8,7 +8,6 @@ from tf1_restore.core.errors import CheckpointError
 from tf1_restore.core.index import OBJECT_GRAPH_KEY
 from tf1_restore.core.options import FILTERS
 from tf1_restore.core.results.listing import Listing, Tensor
-from tf1_restore.core.signatures import takes
 from tf1_restore.operations.arguments.accepting import selected_in_order
 from tf1_restore.operations.arguments.keywords import parse_options
 from tf1_restore.operations.arguments.roles import catalog_with_roles, marked_by_graph
@@ -23,7 +22,6 @@ if TYPE_CHECKING:
     from tf1_restore.core.options import FilterKeywords
 
 
-@takes(*FILTERS)
 def list_tensors(
     source: StoredSource, *, trainable: bool = False, **filters: Unpack[FilterKeywords]
 ) -> Listing:
@@ -32,6 +30,7 @@ def list_tensors(
     Args:
         source: A path, an opened checkpoint or a dict of arrays.
         trainable: Keep only those that the saved graph marks as trainable.
+        **filters: Options from docs/options.md.
 
     Example:
         >>> [tensor.name for tensor in tr.list_tensors("run/", exclude="head")]

@@ -10,7 +10,7 @@ from tf1_restore.core.argument_types import Path
 from tf1_restore.core.errors import NoCheckpointError
 from tf1_restore.core.index import OBJECT_GRAPH_KEY, Index
 from tf1_restore.core.plan.plan import Plan
-from tf1_restore.graph.layers import Structure
+from tf1_restore.graph.layers.structure import Structure
 from tf1_restore.operations.arguments.parts import (
     StoredSources,
     catalog_of,

@@ -13,11 +13,11 @@ from tf1_restore.core.plan.plan import Plan
 from tf1_restore.operations.arguments.accepting import accept
 from tf1_restore.operations.arguments.parts import StoredSources, open_parts
 from tf1_restore.operations.arguments.roles import catalog_for_filters
-from tf1_restore.operations.streaming.companions import meta_for
+from tf1_restore.operations.streaming.new_meta import meta_for
 from tf1_restore.operations.streaming.progress import Progress
 from tf1_restore.operations.streaming.writing import check_writable, why_not_link, write_plan
 from tf1_restore.planning.catalog import Catalog
-from tf1_restore.planning.pairing.matching import IndexedSource
+from tf1_restore.planning.matching import IndexedSource
 from tf1_restore.planning.renames.rules import Substring
 from tf1_restore.planning.rewrite_planner import Edits, plan_rewrite
 from tf1_restore.storage.checkpoint.new_checkpoint import NewCheckpoint, output_prefix

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Callable, Iterator, Mapping
 
 import numpy as np
 
+from tf1_restore.core.dtypes import raw_code
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.index import Shape
 from tf1_restore.core.wording import printable, shape_text
@@ -16,7 +17,6 @@ from tf1_restore.operations.streaming.picking import NumpyIndex, Pick
 from tf1_restore.operations.streaming.scheduling import reading
 from tf1_restore.storage.opening import StoredSource, open_source
 from tf1_restore.storage.source import Source
-from tf1_restore.storage.tensors.dtypes import raw_code
 from tf1_restore.storage.tensors.slices import CHUNK_ELEMENTS
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from tf1_restore.core.errors import Error
 from tf1_restore.core.index import Entry, Index, Shape
 from tf1_restore.core.names import bare
 from tf1_restore.core.roles import Role
-from tf1_restore.graph.layers import Layer, Member, Structure
+from tf1_restore.graph.layers.structure import Layer, Member, Structure
 from tf1_restore.planning.roles.classify import classify
 
 

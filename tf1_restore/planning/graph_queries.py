@@ -5,8 +5,8 @@ The rest of planning sees only layers. Each answer is False for a variable that 
 
 from __future__ import annotations
 
-from tf1_restore.graph.images import beside_a_pixel_shuffle, meets_channels_last
-from tf1_restore.graph.layers import Layer
+from tf1_restore.graph.layers.images import beside_a_pixel_shuffle, meets_channels_last
+from tf1_restore.graph.layers.structure import Layer
 from tf1_restore.graph.op_kinds import SPLITS
 from tf1_restore.planning.catalog import Catalog
 

@@ -37,7 +37,7 @@ from tf1_restore.core.plan.rows import (
     Reason,
 )
 from tf1_restore.core.roles import TRAINING_STATE, Role
-from tf1_restore.graph.layers import Structure
+from tf1_restore.graph.layers.structure import Structure
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.checks.axes import unsettled_axes
 from tf1_restore.planning.checks.coverage import too_little_filled
@@ -46,7 +46,7 @@ from tf1_restore.planning.filters.include_exclude import NOT_INCLUDED, Why
 from tf1_restore.planning.fixes import advice
 from tf1_restore.planning.layouts.names import is_counter
 from tf1_restore.planning.leaves import layer_scope
-from tf1_restore.planning.pairing.matching import IndexedSource, Matching, leave_fresh, match
+from tf1_restore.planning.matching import IndexedSource, Matching, leave_fresh, match
 from tf1_restore.planning.several_sources import double_claims, numbered, unused_once
 
 # Each variable that gets a value, with a row from each source that would give it one.

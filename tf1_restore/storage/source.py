@@ -5,11 +5,11 @@ from __future__ import annotations
 import abc
 from typing import TYPE_CHECKING, Callable, Iterator, NamedTuple, Sequence
 
+from tf1_restore.core.dtypes import byte_size, raw_code
 from tf1_restore.core.errors import CheckpointError
 from tf1_restore.core.index import Entry, Index, Shape
 from tf1_restore.core.names import bare
 from tf1_restore.core.wording import did_you_mean, printable
-from tf1_restore.storage.tensors.dtypes import byte_size, raw_code
 from tf1_restore.storage.tensors.slices import (
     Box,
     box_index,
@@ -22,7 +22,7 @@ from tf1_restore.storage.tensors.slices import (
 if TYPE_CHECKING:
     import numpy as np
 
-    from tf1_restore.graph.layers import Structure
+    from tf1_restore.graph.layers.structure import Structure
     from tf1_restore.storage.fs.read_ahead import Extent
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Iterator, Mapping, Sequence
 
 from tf1_restore.core.string_enum import StringEnum
@@ -138,10 +138,6 @@ class Comparison:
                 lines.append(f"{verdict.capitalize()}:")
                 lines += [f"  {line}" for line in at_most(layers, _MAX_LINES)]
         return "\n".join(map(printable, [*lines, *_remarks(self), _headline(self)]))
-
-
-def with_parameters(result: Comparison, counts: Mapping[str, int]) -> Comparison:
-    return replace(result, parameters=counts)
 
 
 class ComparisonDocument(Document):

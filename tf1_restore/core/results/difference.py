@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Callable, Iterable, Iterator, Mapping, NamedTuple, Sequence
 
 from tf1_restore.core.index import Shape
@@ -131,10 +131,6 @@ class Difference:
         from tf1_restore.render import html
 
         return html.fragment(DifferenceDocument(self).picture())
-
-
-def with_measures(difference: Difference, measures: Mapping[str, Measure]) -> Difference:
-    return replace(difference, measures=measures)
 
 
 def relative_change(moved: float, base: float) -> float:

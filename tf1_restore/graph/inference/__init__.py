@@ -1,1 +1,1 @@
-"""Finds the model in a training graph: its outputs, its switches, and what is random in it."""
+"""Finds the model in a training graph: its losses, outputs, switches and random ops."""

@@ -7,11 +7,11 @@ from typing import Container, Iterable, Iterator
 
 from tf1_restore.core.index import ANY_SHAPE, is_float
 from tf1_restore.graph import op_kinds
-from tf1_restore.graph.companions import find_companions
 from tf1_restore.graph.forward_pass import ForwardPass
 from tf1_restore.graph.graph import Graph
 from tf1_restore.graph.labels import Label
-from tf1_restore.graph.layers import COPY
+from tf1_restore.graph.layers.companions import find_companions
+from tf1_restore.graph.layers.structure import COPY
 from tf1_restore.graph.nodes import Node, TensorId
 from tf1_restore.graph.op_kinds import OpPattern
 from tf1_restore.graph.walking import walk

@@ -7,7 +7,7 @@ from typing import Sequence
 
 from tf1_restore.core.errors import UsageError
 from tf1_restore.storage.fs import files
-from tf1_restore.storage.text.text_file import read_lines
+from tf1_restore.storage.text_file import read_lines
 
 _FLAGFILE = re.compile(r"--?flagfile(?:=(.*))?", re.DOTALL)
 _SETTING = re.compile(r"(--?\w+)(?:\s*=\s*|\s+)(.*)", re.DOTALL)

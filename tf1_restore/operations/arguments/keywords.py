@@ -21,7 +21,6 @@ def parse_options(
     """Gives the `Options` for a call's keywords. A value of None is the same as none."""
     require_known(keywords, allowed)
     given = {name: value for name, value in keywords.items() if value is not None}
-    given.pop("_spell", None)  # the commands `plan` and `merge` still pass it
     settings = settings_from(given)
     slim = settings["match"] == "slim"
     patterns = {
@@ -46,7 +45,7 @@ def parse_options(
 def require_known(keywords: Iterable[str], allowed: Sequence[str]) -> None:
     """Refuses a keyword that the call does not take, and offers the nearest one."""
     for name in keywords:
-        if name not in allowed and name != "_spell":
+        if name not in allowed:
             advice = did_you_mean(name, allowed) or f" The options are {', '.join(allowed)}."
             raise UsageError(f"There is no option {name!r} here.{advice}")
 
@@ -91,7 +90,7 @@ def _roles(value: object) -> tuple[Role, ...] | None:
 def _renames(given: Mapping[str, Any]) -> Iterator[Rule]:
     """The file applies first, then the preset, and then each rule in turn."""
     if given.get("rename_file"):
-        from tf1_restore.storage.text.name_files import read_mapping
+        from tf1_restore.storage.name_files import read_mapping
 
         yield read_mapping(given["rename_file"])
     if "rename_preset" in given:
@@ -147,7 +146,7 @@ def _transpose(pattern: Pattern, axes: object) -> ShapeRule:
 
 
 def _vocabulary(pattern: Pattern, arguments: Any) -> ShapeRule:
-    from tf1_restore.storage.text.name_files import read_vocabulary
+    from tf1_restore.storage.name_files import read_vocabulary
 
     listed = isinstance(arguments, (list, tuple)) and len(arguments) in (2, 3)
     axes = _integers(arguments[2:]) if listed else None

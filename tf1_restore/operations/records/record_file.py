@@ -7,14 +7,14 @@ import json
 import re
 from typing import NamedTuple
 
+from tf1_restore.core.dtypes import raw_code
 from tf1_restore.core.errors import CheckpointError, UsageError
 from tf1_restore.core.plan.plan import Plan
 from tf1_restore.storage.encoding import checksum
 from tf1_restore.storage.fs import files
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.arrays import as_bytes
-from tf1_restore.storage.tensors.dtypes import raw_code
-from tf1_restore.storage.text.text_file import read_lines
+from tf1_restore.storage.text_file import read_lines
 
 _MAX_BYTES = 1 << 30  # a vocabulary's runs are in it
 

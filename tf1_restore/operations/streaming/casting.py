@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from tf1_restore.core.dtypes import needs_ml_dtypes, raw_code
 from tf1_restore.core.errors import Error
 from tf1_restore.core.index import is_float
 from tf1_restore.core.wording import printable
 from tf1_restore.storage.tensors.arrays import ml_dtype, numbers
-from tf1_restore.storage.tensors.dtypes import needs_ml_dtypes, raw_code
 
 
 def cast(raw: np.ndarray, old: str, new: str, name: str) -> np.ndarray:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Iterator, Sequence
 
+from tf1_restore.core.dtypes import raw_code
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.index import Entry
 from tf1_restore.core.plan.plan import Plan, require_sound
@@ -13,10 +14,9 @@ from tf1_restore.operations.streaming.scheduling import reading
 from tf1_restore.storage.atomic.modes import would_open_up
 from tf1_restore.storage.checkpoint.bundle_writer import DataWriter, IndexWriter, stored_key
 from tf1_restore.storage.checkpoint.new_checkpoint import NewCheckpoint
-from tf1_restore.storage.checkpoint.replacing import data_tails, tails_at
+from tf1_restore.storage.checkpoint.replacing import data_suffixes, suffixes_at
 from tf1_restore.storage.fs import files
 from tf1_restore.storage.source import Piece, Source
-from tf1_restore.storage.tensors.dtypes import raw_code
 from tf1_restore.storage.tensors.slices import Box, resolved, whole
 
 if TYPE_CHECKING:
@@ -42,8 +42,8 @@ def why_not_link(plan: Plan, bundle: Source, prefix: str) -> str:
     """Says what hard links to the data files would give away, or gives "" if nothing."""
     if not _takes_every_byte(plan, bundle):
         return "a link would also hold bytes that are left out"
-    linked = [bundle.prefix + suffix for suffix in data_tails(bundle.shard_count)]
-    if would_open_up(linked, [prefix + suffix for suffix in tails_at(prefix)]):
+    linked = [bundle.prefix + suffix for suffix in data_suffixes(bundle.shard_count)]
+    if would_open_up(linked, [prefix + suffix for suffix in suffixes_at(prefix)]):
         return "a link would be more readable than the checkpoint that it replaces"
     return ""
 
@@ -54,7 +54,7 @@ def _takes_every_byte(plan: Plan, bundle: Source) -> bool:
     for shard, offset, size in sorted((piece.shard, piece.offset, piece.size) for piece in pieces):
         if offset <= ends[shard]:
             ends[shard] = max(ends[shard], offset + size)
-    for suffix, end in zip(data_tails(bundle.shard_count), ends):
+    for suffix, end in zip(data_suffixes(bundle.shard_count), ends):
         if not files.is_file(bundle.prefix + suffix):
             return False
         with files.File(bundle.prefix + suffix) as file:

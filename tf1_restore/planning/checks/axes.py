@@ -30,7 +30,7 @@ from tf1_restore.planning.layouts.axes import (
 )
 from tf1_restore.planning.layouts.names import looks_like_torch
 from tf1_restore.planning.leaves import last_word
-from tf1_restore.planning.pairing.matching import Matching
+from tf1_restore.planning.matching import Matching
 from tf1_restore.planning.shapes.conversions import AxesBy
 
 

@@ -10,7 +10,7 @@ from typing import Callable, Iterable, Iterator, Sequence
 from tf1_restore.core.plan.rows import PlanRows, Problem, ProblemKind
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.checks import axes, swaps, unlisted, whole_layers
-from tf1_restore.planning.pairing.matching import Matching
+from tf1_restore.planning.matching import Matching
 
 # It is given the plan, each source's matching, and all the model's variables, listed or not.
 _Check = Callable[[PlanRows, Sequence[Matching], Catalog], Iterable[Problem]]

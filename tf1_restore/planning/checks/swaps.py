@@ -8,10 +8,10 @@ from typing import Iterator, Mapping
 from tf1_restore.core.plan.rows import Problem, ProblemKind
 from tf1_restore.core.wording import counted, first_few
 from tf1_restore.planning.catalog import Catalog
+from tf1_restore.planning.matching import Matching
 from tf1_restore.planning.pairing.automatic_names import AutomaticNames
 from tf1_restore.planning.pairing.by_order import pair_by_order
 from tf1_restore.planning.pairing.by_structure import pair_by_structure
-from tf1_restore.planning.pairing.matching import Matching
 from tf1_restore.planning.pairing.pairs import Request
 
 

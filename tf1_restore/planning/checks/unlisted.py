@@ -11,7 +11,7 @@ from tf1_restore.core.roles import Role
 from tf1_restore.core.wording import counted, first_few
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.leaves import last_word
-from tf1_restore.planning.pairing.matching import Matching
+from tf1_restore.planning.matching import Matching
 
 
 def untrained_state(model: Catalog, chosen: Container[str]) -> list[str]:

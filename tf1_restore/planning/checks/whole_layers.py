@@ -14,13 +14,13 @@ from tf1_restore.core.names import words_in
 from tf1_restore.core.plan.coverage import PARAMETERS
 from tf1_restore.core.plan.rows import PlanRows, Problem, ProblemKind, Reason
 from tf1_restore.core.wording import counted
-from tf1_restore.graph.layers import Layer
-from tf1_restore.graph.uses import KERNEL_USES
+from tf1_restore.graph.layers.structure import Layer
+from tf1_restore.graph.layers.uses import KERNEL_USES
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.filters.patterns import Pattern, exact_pattern
 from tf1_restore.planning.graph_queries import directly_before
 from tf1_restore.planning.leaves import BIAS, OFFSET, SCALE, last_word, layer_scope
-from tf1_restore.planning.pairing.matching import Matching
+from tf1_restore.planning.matching import Matching
 from tf1_restore.planning.roles.optimizer_state import owner_of
 
 _VECTOR_WORDS = "|".join((*BIAS, *SCALE, *OFFSET, "g", "gain", "shift", "alpha"))

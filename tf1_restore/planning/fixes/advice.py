@@ -11,8 +11,8 @@ from tf1_restore.planning.fixes.renames import offer_renames
 from tf1_restore.planning.fixes.resizing import offer_exclude, offer_to_carry
 from tf1_restore.planning.fixes.towers import offer_parts
 from tf1_restore.planning.fixes.transposes import likely_transposes, offer_layout, offer_transposes
+from tf1_restore.planning.matching import Matching
 from tf1_restore.planning.pairing.by_name import Lack
-from tf1_restore.planning.pairing.matching import Matching
 from tf1_restore.planning.roles.classify import OTHER_SHADOWS
 
 _SKIPPED_LINES = 4

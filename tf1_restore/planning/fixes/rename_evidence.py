@@ -8,11 +8,11 @@ from typing import Container, Mapping
 
 from tf1_restore.core.names import words_in
 from tf1_restore.core.plan.coverage import PARAMETERS
-from tf1_restore.graph.uses import KERNEL_USES
+from tf1_restore.graph.layers.uses import KERNEL_USES
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.leaves import kind_of
+from tf1_restore.planning.matching import Matching
 from tf1_restore.planning.pairing.by_order import keeps_its_order
-from tf1_restore.planning.pairing.matching import Matching
 
 # These say what kind of thing a tensor or a layer is, and not which.
 _COMMON_WORD = re.compile(

@@ -15,9 +15,9 @@ from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.findings import Findings
 from tf1_restore.planning.fixes.rename_evidence import unfounded
 from tf1_restore.planning.fixes.rename_search import SearchResult, search_renames
+from tf1_restore.planning.matching import Matching, rematch
 from tf1_restore.planning.options import Options
 from tf1_restore.planning.pairing.automatic_names import AutomaticNames
-from tf1_restore.planning.pairing.matching import Matching, rematch
 from tf1_restore.planning.pairing.methods import why_no_structure
 from tf1_restore.planning.renames.rules import PRESETS, Preset, Replace, Rule
 

@@ -8,12 +8,12 @@ from typing import Sequence
 
 from tf1_restore.core.index import without_ones
 from tf1_restore.core.wording import first_few
-from tf1_restore.graph.uses import Use
+from tf1_restore.graph.layers.uses import Use
 from tf1_restore.planning.filters.patterns import Pattern, exact_pattern
 from tf1_restore.planning.fixes.transposes import kernel_uses
 from tf1_restore.planning.graph_queries import is_split
 from tf1_restore.planning.layouts.axes import Order, order_by_name
-from tf1_restore.planning.pairing.matching import Matching, rematch
+from tf1_restore.planning.matching import Matching, rematch
 
 _MAX_MISMATCHES = 4
 _MAX_LAYER_VARIABLES = 6

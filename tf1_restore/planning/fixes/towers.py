@@ -10,7 +10,7 @@ from tf1_restore.core.names import scope_of
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.filters.patterns import exact_pattern
 from tf1_restore.planning.fixes.renames import only_renames
-from tf1_restore.planning.pairing.matching import Matching, match, rematch
+from tf1_restore.planning.matching import Matching, match, rematch
 
 _MAX_TOWERS = 4
 _MAX_DEPTH = 2  # of a tower's scope

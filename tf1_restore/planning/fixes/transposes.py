@@ -8,7 +8,7 @@ from typing import Sequence
 
 from tf1_restore.core.index import without_ones
 from tf1_restore.core.wording import counted, first_few
-from tf1_restore.graph.uses import KERNEL_USES, Use
+from tf1_restore.graph.layers.uses import KERNEL_USES, Use
 from tf1_restore.planning.filters.patterns import exact_pattern
 from tf1_restore.planning.layouts.arrangements import across_a_flatten
 from tf1_restore.planning.layouts.axes import (
@@ -22,7 +22,7 @@ from tf1_restore.planning.layouts.axes import (
     unchanged,
 )
 from tf1_restore.planning.layouts.names import looks_like_torch
-from tf1_restore.planning.pairing.matching import Matching, rematch
+from tf1_restore.planning.matching import Matching, rematch
 from tf1_restore.planning.shapes.conversions import AxesBy
 
 _MAX_PATTERNS = 4

@@ -10,7 +10,7 @@ from typing import Iterable, Iterator, Mapping, Sequence
 from tf1_restore.core.index import Index, without_ones
 from tf1_restore.core.plan.rows import Problem, ProblemKind
 from tf1_restore.core.wording import first_few
-from tf1_restore.graph.uses import Use
+from tf1_restore.graph.layers.uses import Use
 from tf1_restore.planning import graph_queries
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.layouts.axes import Order, is_table, order_of

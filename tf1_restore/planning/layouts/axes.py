@@ -9,7 +9,7 @@ from typing import Sequence, Tuple
 from tf1_restore.core.index import Shape, element_count, without_ones
 from tf1_restore.core.plan.rows import Step, StepKind
 from tf1_restore.core.wording import shape_text
-from tf1_restore.graph.uses import Use
+from tf1_restore.graph.layers.uses import Use
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.leaves import last_word
 

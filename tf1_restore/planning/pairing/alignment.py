@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import deque
 from typing import Callable, Hashable, Iterable, Iterator, Mapping, NamedTuple, Sequence
 
-from tf1_restore.graph.layers import Layer, Link
-from tf1_restore.graph.uses import KERNEL_USES, Use
+from tf1_restore.graph.layers.structure import Layer, Link
+from tf1_restore.graph.layers.uses import KERNEL_USES, Use
 from tf1_restore.planning.pairing.telling_apart import Candidates, Clue, Features, narrow
 
 # How far to look around a layer that has no paired neighbour, as no layer of twin towers has.

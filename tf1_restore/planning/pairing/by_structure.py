@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Callable, Hashable, Iterable, Iterator, Mapping, NamedTuple, Sequence
 
-from tf1_restore.graph.layers import Companion, Layer, Member, Structure
+from tf1_restore.graph.layers.structure import Companion, Layer, Member, Structure
 from tf1_restore.planning.pairing.alignment import Alignment, Pair
 from tf1_restore.planning.pairing.automatic_names import AutomaticNames
 from tf1_restore.planning.pairing.pairs import Choice, Pairs, Request, Tie

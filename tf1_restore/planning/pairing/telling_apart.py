@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import Callable, Container, Hashable, Iterable, Iterator, Mapping, NamedTuple
 
-from tf1_restore.graph.layers import Layer, Link
+from tf1_restore.graph.layers.structure import Layer, Link
 from tf1_restore.planning.pairing.automatic_names import AutomaticNames
 
 Features = Iterable[Hashable]

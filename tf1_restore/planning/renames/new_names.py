@@ -83,9 +83,6 @@ def rename(source: Catalog, findings: Findings, ignore: Container[str] = ()) -> 
     return settle(apply_rules(source, findings), findings, ignore=ignore)
 
 
-Renaming = rename  # the name by which session/restore/restore_into.py calls it
-
-
 def apply_rules(
     source: Catalog,
     findings: Findings,

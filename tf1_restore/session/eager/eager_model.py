@@ -8,7 +8,7 @@ import numpy as np
 
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.index import Entry, Hints
-from tf1_restore.graph.layers import Structure
+from tf1_restore.graph.layers.structure import Structure
 from tf1_restore.graph.nodes import TensorId
 from tf1_restore.session.compat import internals
 from tf1_restore.session.compat.tensorflow_v1 import tf

@@ -10,6 +10,7 @@ import numpy as np
 from tf1_restore.core.argument_types import TensorLike
 from tf1_restore.core.errors import Error, UsageError
 from tf1_restore.core.names import bare
+from tf1_restore.storage.tensors.arrays import as_constant
 from tf1_restore.graph.attributes import Constant
 from tf1_restore.graph.graph_def import from_graph_def, to_graph_def
 from tf1_restore.graph.nodes import TensorId, const, resource_variable
@@ -124,7 +125,7 @@ def _with_variables(traced: Any, variables: Mapping[str, Weight]) -> Trace:
 
 
 def _constant(tensor: Weight) -> Constant:
-    return Constant.of(np.asarray(tensor.numpy()), tensor.dtype.name)
+    return as_constant(np.asarray(tensor.numpy()), tensor.dtype.name)
 
 
 def _by_handle(items: Sequence[_Item], variables: Sequence[Weight]) -> dict[int, _Item]:

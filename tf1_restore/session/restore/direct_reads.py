@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import Callable, Mapping, Sequence
 
 from tf1_restore.core.argument_types import Graph, Operation, Session, Tensor, Variable
+from tf1_restore.core.dtypes import byte_size
 from tf1_restore.core.errors import CheckpointError
 from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.plan.rows import Assignment
@@ -17,7 +18,6 @@ from tf1_restore.session.restore.saver import obstacle, on_a_server
 from tf1_restore.session.variables.model import ModelVariable, building_in
 from tf1_restore.session.variables.replicas import all_copies, pooling
 from tf1_restore.storage.source import Source
-from tf1_restore.storage.tensors.dtypes import byte_size
 
 _HUGE_BYTES = 256 << 20
 

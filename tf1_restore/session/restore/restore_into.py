@@ -20,17 +20,17 @@ from tf1_restore.operations.records.recording import Recorder
 from tf1_restore.operations.streaming.loading import grouped, keeping_some, loaded
 from tf1_restore.planning.filters.include_exclude import left_out
 from tf1_restore.planning.findings import Findings
-from tf1_restore.planning.pairing.matching import IndexedSource
-from tf1_restore.planning.renames.new_names import Renaming
+from tf1_restore.planning.matching import IndexedSource
+from tf1_restore.planning.renames.new_names import rename
 from tf1_restore.planning.restore_planner import plan_restore
 from tf1_restore.session.compat.tensorflow_v1 import tf
 from tf1_restore.session.eager.eager_model import EagerModel
 from tf1_restore.session.eager.naming import layers_of
-from tf1_restore.session.restore.comparison_gate import ComparisonGate
+from tf1_restore.tools.compare.gate import ComparisonGate
 from tf1_restore.session.variables.reading import open_any
 from tf1_restore.session.variables.replicas import is_chief
 from tf1_restore.storage.atomic.signals import uninterrupted
-from tf1_restore.tools.compare.samples import read_sample
+from tf1_restore.operations.arguments.samples import read_sample
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -103,7 +103,7 @@ def _without_variables(model: object, source: IndexedSource, plan: Plan) -> Iter
     wants_state = options.settings["training_state"] and getattr(model, "optimizer", None)
     if not (unbuilt or wants_state):
         return
-    renaming = Renaming(catalog, Findings(options))
+    renaming = rename(catalog, Findings(options))
     renamed = renaming.catalog()
     unwanted = left_out(renamed, Findings(options))
     unused_roles = {

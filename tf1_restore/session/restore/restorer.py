@@ -47,7 +47,7 @@ from tf1_restore.session.variables.replicas import is_chief
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from tf1_restore.session.restore.comparison_gate import ComparisonGate
+    from tf1_restore.tools.compare.gate import ComparisonGate
 
 _log = logging.getLogger("tf1_restore")
 
@@ -119,10 +119,10 @@ class Restorer:
         if not isinstance(job, FromSources) or job.plan is self._prepared_for:
             return
         if request.settings["compare"]:
-            from tf1_restore.session.restore import comparison_gate  # it is large
+            from tf1_restore.tools.compare import gate  # a plain restore needs no tool
 
             transfer = job.require_transfer()
-            self._gate = comparison_gate.ComparisonGate(
+            self._gate = gate.ComparisonGate(
                 transfer.plan, transfer.sources, request.settings["sample"], request.spell
             )
         record = request.settings["record"]

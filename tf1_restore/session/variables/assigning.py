@@ -9,12 +9,12 @@ from typing import Callable, NamedTuple, Sequence
 import numpy as np
 
 from tf1_restore.core.argument_types import DType, Graph, Operation, Session, Tensor, Variable
+from tf1_restore.core.dtypes import byte_size
 from tf1_restore.core.errors import Error
 from tf1_restore.core.index import Entry
 from tf1_restore.session.compat import internals
 from tf1_restore.session.compat.tensorflow_v1 import tf
 from tf1_restore.session.variables.model import building_in, dtype_of, static_shape
-from tf1_restore.storage.tensors.dtypes import byte_size
 
 # Each new set of targets costs a pass over the graph; each batch is in memory twice for a moment.
 _MIN_BATCH_BYTES = 128 << 20

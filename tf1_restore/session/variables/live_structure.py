@@ -6,7 +6,7 @@ from typing import Any, Mapping
 
 from tf1_restore.core.argument_types import Graph
 from tf1_restore.core.errors import Error
-from tf1_restore.graph.layers import Structure
+from tf1_restore.graph.layers.structure import Structure
 from tf1_restore.graph.protos import GraphDef
 from tf1_restore.graph.variables import GraphVariable
 from tf1_restore.session.variables.model import ModelVariable, global_and_local, model_variables

@@ -13,7 +13,7 @@ from tf1_restore.core.errors import Error, UsageError
 from tf1_restore.core.index import Entry
 from tf1_restore.core.names import bare
 from tf1_restore.core.wording import counted, first_few
-from tf1_restore.graph.layers import Structure
+from tf1_restore.graph.layers.structure import Structure
 from tf1_restore.session.compat import internals
 from tf1_restore.session.compat.tensorflow_v1 import gist, tf
 from tf1_restore.session.variables.live_structure import live_structure

@@ -15,12 +15,12 @@ from typing import Iterable, NamedTuple, Sequence
 import numpy as np
 
 from tf1_restore.core.argument_types import Graph, Operation, Variable
+from tf1_restore.core.dtypes import raw_code
 from tf1_restore.core.errors import UsageError
 from tf1_restore.operations.streaming.casting import cast
 from tf1_restore.session.compat import internals
 from tf1_restore.session.compat.tensorflow_v1 import tf
 from tf1_restore.storage.tensors.arrays import numbers, same_bits
-from tf1_restore.storage.tensors.dtypes import raw_code
 
 # For each graph, what `_listed` gave at a version of it.
 _listed_names: weakref.WeakKeyDictionary[Graph, tuple[int, set[str]]] = weakref.WeakKeyDictionary()

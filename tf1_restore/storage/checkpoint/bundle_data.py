@@ -7,6 +7,7 @@ from typing import Iterator
 
 import numpy as np
 
+from tf1_restore.core.dtypes import item_size, raw_code
 from tf1_restore.core.errors import CheckpointError
 from tf1_restore.core.index import element_count
 from tf1_restore.core.wording import printable
@@ -17,7 +18,6 @@ from tf1_restore.storage.fs import read_ahead
 from tf1_restore.storage.fs.files import File, is_url
 from tf1_restore.storage.source import Piece
 from tf1_restore.storage.tensors.arrays import allocate, as_bytes
-from tf1_restore.storage.tensors.dtypes import item_size, raw_code
 from tf1_restore.storage.tensors.slices import (
     CHUNK_ELEMENTS,
     Box,

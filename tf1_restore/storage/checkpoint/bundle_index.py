@@ -6,6 +6,7 @@ import contextlib
 from collections import Counter
 from typing import Any, Mapping, Sequence
 
+from tf1_restore.core.dtypes import dtype_name, item_size
 from tf1_restore.core.errors import CheckpointError
 from tf1_restore.core.index import OBJECT_GRAPH_KEY, Entry, Hints, element_count
 from tf1_restore.core.wording import printable
@@ -16,7 +17,6 @@ from tf1_restore.storage.encoding.table import SortedTable
 from tf1_restore.storage.fs import files, limits, read_ahead
 from tf1_restore.storage.fs.impostors import reject_impostor
 from tf1_restore.storage.source import Piece, Source
-from tf1_restore.storage.tensors.dtypes import dtype_name, item_size
 from tf1_restore.storage.tensors.slices import (
     Box,
     box_shape,

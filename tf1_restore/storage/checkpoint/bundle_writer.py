@@ -8,6 +8,7 @@ from collections import deque
 from concurrent.futures import Executor, Future
 from typing import IO, TYPE_CHECKING, Any, Iterable, Sequence
 
+from tf1_restore.core.dtypes import dtype_number
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.index import Entry, Shape
 from tf1_restore.storage.checkpoint.messages import MESSAGES
@@ -16,7 +17,6 @@ from tf1_restore.storage.encoding import checksum
 from tf1_restore.storage.encoding.table_writer import build_table
 from tf1_restore.storage.fs import limits
 from tf1_restore.storage.source import Piece
-from tf1_restore.storage.tensors.dtypes import dtype_number
 from tf1_restore.storage.tensors.slices import slice_key
 
 if TYPE_CHECKING:

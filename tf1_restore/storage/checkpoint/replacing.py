@@ -157,6 +157,3 @@ class Replacement:
     def _remove(self, suffixes: Iterable[str]) -> None:
         for path in filter(files.is_file, (self._prefix + suffix for suffix in suffixes)):
             self._system.remove(path)
-
-
-data_tails, tails_at = data_suffixes, suffixes_at  # as operations/streaming/writing.py calls them

@@ -10,7 +10,7 @@ from tf1_restore.core.errors import CheckpointError
 from tf1_restore.storage.checkpoint.messages import MESSAGES
 from tf1_restore.storage.encoding.schema import merge_text
 from tf1_restore.storage.fs import limits
-from tf1_restore.storage.text.text_file import read_lines
+from tf1_restore.storage.text_file import read_lines
 
 STATE_FILE = "checkpoint"
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Iterator, NamedTuple, Sequence
 
+from tf1_restore.core.dtypes import dtype_name, raw_code
 from tf1_restore.core.errors import CheckpointError
 from tf1_restore.core.index import Entry, Hints, element_count
 from tf1_restore.core.wording import printable
@@ -12,7 +13,6 @@ from tf1_restore.storage.checkpoint.messages import MESSAGES
 from tf1_restore.storage.encoding.table import SortedTable
 from tf1_restore.storage.fs import files, limits, read_ahead
 from tf1_restore.storage.source import Source
-from tf1_restore.storage.tensors.dtypes import dtype_name, raw_code
 from tf1_restore.storage.tensors.slices import (
     Box,
     box_index,

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import numpy as np
 
+from tf1_restore.core.dtypes import byte_size, dtype_name, raw_code
 from tf1_restore.core.errors import CheckpointError
 from tf1_restore.core.index import Entry, element_count
 from tf1_restore.core.wording import printable
 from tf1_restore.graph import op_kinds
-from tf1_restore.graph.layers import Structure
+from tf1_restore.graph.layers.structure import Structure
 from tf1_restore.graph.protos import TensorProto
 from tf1_restore.storage.fs import limits
 from tf1_restore.storage.graphs.graph_files import GraphFile, read_graph
 from tf1_restore.storage.graphs.saved_graph import graph_structure
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.arrays import allocate
-from tf1_restore.storage.tensors.dtypes import byte_size, dtype_name, raw_code
 
 _FIELDS = {
     "float32": "float_val",

@@ -11,6 +11,7 @@ from typing import Iterator
 
 import numpy as np
 
+from tf1_restore.core.dtypes import byte_size
 from tf1_restore.core.errors import CheckpointError, Error, MissingDependencyError
 from tf1_restore.core.index import Entry, element_count
 from tf1_restore.core.wording import first_few, printable
@@ -20,7 +21,6 @@ from tf1_restore.storage.fs.impostors import reject_impostor
 from tf1_restore.storage.notes import note
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.arrays import allocate, as_bytes, dtype_of, from_caller, owned_copy
-from tf1_restore.storage.tensors.dtypes import byte_size
 
 try:
     import h5py

@@ -12,6 +12,7 @@ from typing import IO, Callable, Iterator, NamedTuple, Sequence
 
 import numpy as np
 
+from tf1_restore.core.dtypes import needs_ml_dtypes, raw_code
 from tf1_restore.core.errors import CheckpointError, Error
 from tf1_restore.core.index import Entry, element_count
 from tf1_restore.core.names import is_utf8
@@ -20,7 +21,6 @@ from tf1_restore.storage.fs import files, limits, read_ahead, zip_members
 from tf1_restore.storage.fs.impostors import reject_impostor
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.arrays import as_bytes, dtype_of, from_caller, owned_copy
-from tf1_restore.storage.tensors.dtypes import needs_ml_dtypes, raw_code
 from tf1_restore.storage.tensors.slices import Box, box_shape, chunk_boxes, whole
 
 _MAX_DEFLATE_RATIO = 1100

@@ -7,6 +7,7 @@ from typing import IO, Any, Callable, Iterator, Sequence
 
 import numpy as np
 
+from tf1_restore.core.dtypes import byte_size, item_size
 from tf1_restore.core.errors import CheckpointError
 from tf1_restore.core.index import Entry, element_count
 from tf1_restore.core.names import is_utf8
@@ -14,7 +15,6 @@ from tf1_restore.storage.fs import files, limits, read_ahead
 from tf1_restore.storage.fs.impostors import reject_impostor
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.arrays import allocate, as_bytes
-from tf1_restore.storage.tensors.dtypes import byte_size, item_size
 from tf1_restore.storage.tensors.slices import Box, box_shape, chunk_boxes, whole
 
 METADATA_KEY = "__metadata__"

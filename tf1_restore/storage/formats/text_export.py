@@ -6,11 +6,11 @@ from typing import IO, Callable, Iterator, Sequence
 
 import numpy as np
 
+from tf1_restore.core.dtypes import raw_code
 from tf1_restore.core.index import Entry, element_count
 from tf1_restore.core.wording import printable, shape_text
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.arrays import numbers
-from tf1_restore.storage.tensors.dtypes import raw_code
 from tf1_restore.storage.tensors.slices import CHUNK_ELEMENTS
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from tf1_restore.core.dtypes import DTYPES, REF_OFFSET
 from tf1_restore.storage.encoding.schema import Schema
-from tf1_restore.storage.tensors.dtypes import DTYPES, REF_OFFSET
 
 _C_NAMES = {"float32": "float", "float64": "double", "float16": "half"}
 _DATA_TYPES = {

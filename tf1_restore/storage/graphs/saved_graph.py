@@ -13,11 +13,11 @@ from tf1_restore.graph import op_kinds
 from tf1_restore.graph.forward_pass import ForwardPass
 from tf1_restore.graph.graph import Graph
 from tf1_restore.graph.graph_def import from_graph_def
-from tf1_restore.graph.layers import Structure
+from tf1_restore.graph.layers.structure import Structure
+from tf1_restore.graph.layers.tracing import read_structure
 from tf1_restore.graph.nodes import Node, node_name
 from tf1_restore.graph.protos import GraphDef, MetaGraphDef, VariableDef
 from tf1_restore.graph.savers import SaverKeys, saver_keys
-from tf1_restore.graph.tracing import read_structure
 from tf1_restore.graph.variables import GraphVariable, weights_of
 from tf1_restore.planning.roles.by_ops import GraphRoles
 from tf1_restore.storage.collector import collector_paused

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tf1_restore.core.dtypes import DTYPES, needs_ml_dtypes, raw_code
+from tf1_restore.graph.attributes import Constant, is_read_as_numbers
 from tf1_restore.core.errors import MissingDependencyError, UsageError
 from tf1_restore.core.index import Shape, element_count
-from tf1_restore.storage.tensors.dtypes import DTYPES, needs_ml_dtypes, raw_code
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -131,3 +132,12 @@ def _strings(array: np.ndarray, name: str) -> np.ndarray:
             )
         strings[position] = item.encode("utf-8", "surrogatepass") if isinstance(item, str) else item
     return strings.reshape(array.shape)
+
+
+def as_constant(array: np.ndarray, dtype: str) -> Constant:
+    """The array as the value of a graph's `Const`. It must already have the bits of `dtype`."""
+    if dtype == "string":
+        strings = [each.encode() if isinstance(each, str) else bytes(each) for each in array.flat]
+        return Constant(dtype, array.shape, strings=strings)
+    small = tuple(array.ravel().tolist()) if is_read_as_numbers(dtype, array.size) else None
+    return Constant(dtype, array.shape, small, content=array.tobytes)

@@ -7,10 +7,8 @@ from typing import TYPE_CHECKING, Any, Mapping, Sequence
 
 from tf1_restore.core.argument_types import Model, Path, Sample, Session, VarList
 from tf1_restore.core.errors import UsageError
-from tf1_restore.core.options import RESTORE_OPTIONS
 from tf1_restore.core.plan.rows import Reason
 from tf1_restore.core.results.comparison import Comparison
-from tf1_restore.core.signatures import takes
 from tf1_restore.graph.nodes import TensorId
 from tf1_restore.operations.arguments.accepting import accept
 from tf1_restore.operations.arguments.parts import Part, index_source, open_parts
@@ -23,9 +21,9 @@ from tf1_restore.session.variables.reading import SessionSource, open_any
 from tf1_restore.storage.opening import Checkpoint
 from tf1_restore.storage.source import Source
 from tf1_restore.tools.compare.model import SOURCE, TARGET
-from tf1_restore.tools.compare.models.sides import index_as_target, open_side
 from tf1_restore.tools.compare.planned import compare_planned
-from tf1_restore.tools.compare.samples import read_sample
+from tf1_restore.tools.compare.sides import index_as_target, open_side
+from tf1_restore.operations.arguments.samples import read_sample
 
 if TYPE_CHECKING:
     import numpy as np
@@ -34,7 +32,6 @@ if TYPE_CHECKING:
     from tf1_restore.core.options import RestoreKeywords
 
 
-@takes("variables", *RESTORE_OPTIONS)
 def compare(
     source: Path | Checkpoint | Session | ImportedModel | Model | Part,
     target: Path | Checkpoint | Session | ImportedModel | Model,
@@ -55,6 +52,9 @@ def compare(
         target: The restored model: a session, or another of those.
         sample: Real data in place of the seeded inputs: a mapping from inputs or their names to
             arrays, the path of an `.npz` file, or one array for a model with one input.
+        variables: A list that stands in for the global variables, or a mapping from the source's
+            names to variables.
+        **options: Options from docs/options.md.
 
     Example:
         >>> build_model()

@@ -13,7 +13,7 @@ from tf1_restore.graph.nodes import Node, TensorId, identity
 from tf1_restore.graph.passes.missing_ops import missing_op_behind
 from tf1_restore.graph.passes.side_effects import stateful_nodes
 from tf1_restore.graph.walking import walk
-from tf1_restore.tools.compare.models.sides import Side
+from tf1_restore.tools.compare.sides import Side
 from tf1_restore.tools.sandbox.inference_model import InferenceModel
 
 # Whatever both models have comes as a tuple in this order.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from dataclasses import replace
 from typing import Mapping, Sequence
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from tf1_restore.core.index import element_count
 from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.plan.rows import Assignment, Reason, StepKind
-from tf1_restore.core.results.comparison import Comparison, with_parameters
+from tf1_restore.core.results.comparison import Comparison
 from tf1_restore.core.roles import Role
 from tf1_restore.graph.nodes import TensorId
 from tf1_restore.tools.compare.experiment import Experiment
@@ -19,8 +20,8 @@ from tf1_restore.tools.compare.findings.verdicts import Judge
 from tf1_restore.tools.compare.findings.weights import WeightChanges, changed_weights
 from tf1_restore.tools.compare.matching.correspondence import Correspondence
 from tf1_restore.tools.compare.model import SIDES, SOURCE, TARGET, ComparedModel
-from tf1_restore.tools.compare.models.sides import Side
 from tf1_restore.tools.compare.running import Runner
+from tf1_restore.tools.compare.sides import Side
 
 _KEEPS_THE_VALUES = (StepKind.TRANSPOSE, StepKind.RESHAPE)
 _BY_THE_FILTERS = (Reason.EXCLUDED, Reason.NOT_INCLUDED, Reason.NOT_LISTED)
@@ -68,7 +69,7 @@ def compare_planned(
         doubts = Doubts(both, [set(each) for each in values], left_out)
         del values
         result = Judge(Experiment(both, runners), doubts, weights).comparison()
-    return with_parameters(result, {row.name: element_count(row.shape) for row in rows})
+    return replace(result, parameters={row.name: element_count(row.shape) for row in rows})
 
 
 def _origins(old: Side, rows: Sequence[Assignment]) -> dict[str, str]:

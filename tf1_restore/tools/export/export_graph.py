@@ -13,6 +13,7 @@ from tf1_restore.core.errors import Error, UsageError
 from tf1_restore.core.index import ANY_SHAPE, Shape, shape_accepts
 from tf1_restore.core.wording import did_you_mean, shape_text
 from tf1_restore.graph import op_kinds
+from tf1_restore.storage.tensors.arrays import as_constant
 from tf1_restore.graph.attributes import Constant, shape_of
 from tf1_restore.graph.graph import Graph
 from tf1_restore.graph.graph_def import every_node_def
@@ -166,14 +167,14 @@ class ExportGraph:
             node = variables.get(node_name(name))
             if node:
                 array = _array(node.name, node.dtype, node.shape, value)
-                pinned_variables[node.name] = Constant.of(array, node.dtype)
+                pinned_variables[node.name] = as_constant(array, node.dtype)
                 continue
             tensor = self.tensor(name)
             dtype = graph.dtype(tensor)
             array = self.constants[str(tensor)] = _array(
                 str(tensor), dtype, self.shape(tensor), value
             )
-            substitutes[tensor] = const("", Constant.of(array, dtype))
+            substitutes[tensor] = const("", as_constant(array, dtype))
             if name in constants:
                 groups.append([tensor])
         if substitutes.keys() & set(self.outputs):

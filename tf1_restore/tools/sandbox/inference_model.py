@@ -8,6 +8,7 @@ import numpy as np
 
 from tf1_restore.core.index import ANY_SHAPE, Shape
 from tf1_restore.graph import op_kinds
+from tf1_restore.storage.tensors.arrays import as_constant
 from tf1_restore.graph.attributes import Constant
 from tf1_restore.graph.forward_pass import ForwardPass
 from tf1_restore.graph.graph import Graph
@@ -121,6 +122,6 @@ class InferenceModel:
 
 def _filled(switch: Node, value: object) -> Constant:
     shape = () if switch.shape == ANY_SHAPE else switch.shape
-    return Constant.of(
+    return as_constant(
         np.full(shape, value, tf.as_dtype(switch.dtype).as_numpy_dtype), switch.dtype
     )

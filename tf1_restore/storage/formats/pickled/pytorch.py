@@ -7,6 +7,7 @@ from typing import Iterator, Mapping
 
 import numpy as np
 
+from tf1_restore.core.dtypes import DTYPES, byte_size, item_size, raw_code
 from tf1_restore.core.errors import CheckpointError
 from tf1_restore.core.index import Entry, Hints, element_count
 from tf1_restore.core.roles import Role
@@ -20,7 +21,6 @@ from tf1_restore.storage.formats.pickled.unpickling import PERSISTENT, Object, k
 from tf1_restore.storage.fs import files, limits, read_ahead, zip_members
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.arrays import allocate, as_bytes, from_caller, owned_copy
-from tf1_restore.storage.tensors.dtypes import DTYPES, byte_size, item_size, raw_code
 from tf1_restore.storage.tensors.slices import Box
 
 _WRAPPERS = (

@@ -9,10 +9,10 @@ import zipfile
 import zlib
 from typing import IO, Any, NamedTuple
 
+from tf1_restore.core.dtypes import item_size
 from tf1_restore.storage.formats.pickled.unpickling import Object, Unpickler, key_of
 from tf1_restore.storage.fs import files, limits
 from tf1_restore.storage.fs.zip_members import start_of
-from tf1_restore.storage.tensors.dtypes import item_size
 
 _MAGIC_NUMBER = 0x1950A86A20F9469CFC6C
 _STORAGE_DTYPES = {

@@ -7,8 +7,8 @@ from typing import Container, Iterator, Sequence
 from tf1_restore.core.index import is_float
 from tf1_restore.core.wording import first_few
 from tf1_restore.graph import op_kinds
+from tf1_restore.graph.layers.uses import Usage, Use
 from tf1_restore.graph.nodes import TensorId
-from tf1_restore.graph.uses import Usage, Use
 from tf1_restore.tools.compare.matching.correspondence import Correspondence
 from tf1_restore.tools.compare.matching.layers import SharedLayer
 from tf1_restore.tools.compare.model import SIDES, TARGET, ComparedModel, Region

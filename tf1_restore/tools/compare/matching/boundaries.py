@@ -6,9 +6,9 @@ from typing import NamedTuple, Sequence
 
 from tf1_restore.core.index import is_float
 from tf1_restore.graph import op_kinds
-from tf1_restore.graph.grouping import VariableGroup
+from tf1_restore.graph.layers.grouping import VariableGroup
+from tf1_restore.graph.layers.uses import Usage, Use
 from tf1_restore.graph.nodes import Node, TensorId
-from tf1_restore.graph.uses import Usage, Use
 from tf1_restore.graph.walking import walk
 from tf1_restore.tools.compare.model import ComparedModel
 

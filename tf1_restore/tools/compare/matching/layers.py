@@ -9,8 +9,8 @@ from typing import Container, Mapping, Sequence
 
 from tf1_restore.graph import op_kinds
 from tf1_restore.graph.forward_pass import ForwardPass
-from tf1_restore.graph.grouping import VariableGroup, group_into_layers
-from tf1_restore.graph.uses import KERNEL_USES, Use, kernel_first
+from tf1_restore.graph.layers.grouping import VariableGroup, group_into_layers
+from tf1_restore.graph.layers.uses import KERNEL_USES, Use, kernel_first
 from tf1_restore.graph.walking import walk
 from tf1_restore.tools.compare.model import SIDES, SOURCE, TARGET, ComparedModel, Models
 

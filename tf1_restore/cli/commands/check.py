@@ -8,7 +8,7 @@ from tf1_restore.cli import screen
 from tf1_restore.cli.main import FINDING, FINE
 from tf1_restore.core.options import FILTERS
 from tf1_restore.core.wording import counted, fold
-from tf1_restore.flag_parsing.parser import Arguments, Parser
+from tf1_restore.operations.arguments.command_line import Arguments, Parser
 from tf1_restore.operations.check import CheckReport, check
 from tf1_restore.render.document import Document, Line, Style
 

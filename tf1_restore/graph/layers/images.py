@@ -7,9 +7,9 @@ from typing import Callable, Iterable, Iterator
 from tf1_restore.core.index import Shape, element_count
 from tf1_restore.graph import op_kinds
 from tf1_restore.graph.forward_pass import ForwardPass
-from tf1_restore.graph.layers import Layer
+from tf1_restore.graph.layers.structure import Layer
+from tf1_restore.graph.layers.uses import KERNEL_USES, Use
 from tf1_restore.graph.nodes import Node
-from tf1_restore.graph.uses import KERNEL_USES, Use
 from tf1_restore.graph.walking import walk
 
 _WINDOWED = (Use.CONVOLUTION, Use.DEPTHWISE, Use.DECONVOLUTION)

@@ -6,7 +6,7 @@ from tf1_restore.cli import screen
 from tf1_restore.cli.main import FINE
 from tf1_restore.core.options import EXPORT_OPTIONS
 from tf1_restore.core.wording import counted
-from tf1_restore.flag_parsing.parser import Arguments, Parser
+from tf1_restore.operations.arguments.command_line import Arguments, Parser
 from tf1_restore.operations.export import export
 from tf1_restore.render.document import Message
 

@@ -10,8 +10,8 @@ from typing import Container, Iterable, Iterator, NamedTuple
 
 from tf1_restore.graph import op_kinds
 from tf1_restore.graph.forward_pass import ForwardPass
+from tf1_restore.graph.layers.uses import KERNEL_USES, Route, Usage, Use, kernel_first, usages
 from tf1_restore.graph.nodes import Node, TensorId
-from tf1_restore.graph.uses import KERNEL_USES, Route, Usage, Use, kernel_first, usages
 from tf1_restore.graph.walking import by_distance, walk
 
 # How many ops may lie between two parts of one normalization, however it is written.

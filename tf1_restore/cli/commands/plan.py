@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from tf1_restore.cli.outputs import Html, OutputFile
 from tf1_restore.cli.plan_output import print_plan
 from tf1_restore.core.options import RESTORE_OPTIONS
 from tf1_restore.core.plan.plan import Plan
-from tf1_restore.core.spelling import COMMAND
-from tf1_restore.flag_parsing.option_flags import sources_of
-from tf1_restore.flag_parsing.parser import Arguments, Parser
+from tf1_restore.operations.arguments.command_line import Arguments, Parser, sources_of
 from tf1_restore.operations.plan_restore import plan_restore
 from tf1_restore.operations.streaming.progress import Progress
 
@@ -23,12 +19,11 @@ def add_arguments(parser: Parser) -> None:
 
 
 def run(args: Arguments) -> int:
-    options: dict[str, Any] = {"_spell": COMMAND}
     sources = sources_of(args, args.paths[:1], RESTORE_OPTIONS)
     mapping, html = OutputFile(args, args.write_mapping, "mapping.csv"), Html(args)
 
     def work(_: Progress) -> Plan:
-        plan = plan_restore(sources, args.paths[1], **options)
+        plan = plan_restore(sources, args.paths[1])
         html.check()  # before either file is written
         if mapping and not plan.problems:
             mapping.write(plan.to_mapping())

@@ -9,7 +9,7 @@ from tf1_restore.core.errors import UsageError
 from tf1_restore.core.options import DIFF_OPTIONS
 from tf1_restore.core.results.difference import DifferenceByScope, DifferenceDocument
 from tf1_restore.core.roles import TRAINING_STATE
-from tf1_restore.flag_parsing.parser import Arguments, Parser
+from tf1_restore.operations.arguments.command_line import Arguments, Parser
 from tf1_restore.operations.diff import diff
 
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from tf1_restore.cli import screen
-from tf1_restore.cli.commands.writing import converting
+from tf1_restore.cli import exporting as converting, screen
 from tf1_restore.cli.main import FINE
-from tf1_restore.flag_parsing.parser import Arguments, Parser
+from tf1_restore.operations.arguments.command_line import Arguments, Parser
 
 
 def add_arguments(parser: Parser) -> None:

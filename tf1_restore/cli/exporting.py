@@ -7,7 +7,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from tf1_restore.core.errors import UsageError
-from tf1_restore.flag_parsing.parser import Arguments, Parser
+from tf1_restore.operations.arguments.command_line import Arguments, Parser
 from tf1_restore.render.document import Message
 from tf1_restore.render.json import fields_of
 

@@ -8,7 +8,7 @@ from tf1_restore.cli.outputs import Html
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.options import FILTERS
 from tf1_restore.core.results.listing import ListingByScope, ListingDocument
-from tf1_restore.flag_parsing.parser import Arguments, Parser
+from tf1_restore.operations.arguments.command_line import Arguments, Parser
 from tf1_restore.operations.list_tensors import list_tensors
 from tf1_restore.storage.collector import collector_paused
 from tf1_restore.storage.opening import open_checkpoint

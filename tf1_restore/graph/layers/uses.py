@@ -7,8 +7,13 @@ from typing import Iterable, Mapping, NamedTuple
 from tf1_restore.core.string_enum import StringEnum
 from tf1_restore.graph import op_kinds
 from tf1_restore.graph.forward_pass import ForwardPass
+from tf1_restore.graph.layers.operand_order import (
+    einsum_terms,
+    is_subtracted,
+    operand_place,
+    transposes,
+)
 from tf1_restore.graph.nodes import Node
-from tf1_restore.graph.operand_order import einsum_terms, is_subtracted, operand_place, transposes
 from tf1_restore.graph.variables import GraphVariable
 
 # A penalty on all the weights says nothing about any one, and following it would be quadratic.

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from tf1_restore.cli.commands.writing.rewrite import EDITS, add_edits
+from tf1_restore.cli.commands.rewrite import EDITS, add_edits
 from tf1_restore.cli.plan_output import print_plan
 from tf1_restore.core.options import REWRITE_OPTIONS
-from tf1_restore.core.spelling import COMMAND
-from tf1_restore.flag_parsing.option_flags import sources_of
-from tf1_restore.flag_parsing.parser import Arguments, Parser
+from tf1_restore.operations.arguments.command_line import Arguments, Parser, sources_of
 from tf1_restore.operations.rewrite import rewrite
 
 
@@ -21,5 +19,5 @@ def add_arguments(parser: Parser) -> None:
 
 def run(args: Arguments) -> int:
     sources = sources_of(args, args.paths, REWRITE_OPTIONS)
-    options = {**args.keywords(*EDITS), "_spell": COMMAND}
+    options = args.keywords(*EDITS)
     return print_plan(lambda bar: rewrite(sources, args.output, progress=bar, **options), args.json)

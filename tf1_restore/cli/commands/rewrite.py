@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tf1_restore.cli.plan_output import print_plan
 from tf1_restore.core.options import REWRITE_OPTIONS
-from tf1_restore.flag_parsing.parser import Arguments, Parser
+from tf1_restore.operations.arguments.command_line import Arguments, Parser
 from tf1_restore.operations.rewrite import FLOAT_DTYPES, rewrite
 
 EDITS = ("strip_training_state", "reset_step", "dtype", "dry_run", "overwrite")

@@ -13,7 +13,7 @@ from tf1_restore.core.names import bare
 from tf1_restore.core.wording import shortened
 from tf1_restore.planning.renames.rules import Table
 from tf1_restore.storage.fs import files
-from tf1_restore.storage.text.text_file import read_lines
+from tf1_restore.storage.text_file import read_lines
 
 _SEPARATORS = re.compile(r"\s*(?:[-=]>|→|[=,;|\t])\s*|:\s+|\s+")
 # Each is tried only at the start of a run of blanks, or a long run would take quadratic time.

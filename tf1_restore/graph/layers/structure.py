@@ -7,7 +7,7 @@ from typing import Mapping, NamedTuple, Tuple
 
 from tf1_restore.core.index import Shape
 from tf1_restore.graph.forward_pass import ForwardPass
-from tf1_restore.graph.uses import Route, Use
+from tf1_restore.graph.layers.uses import Route, Use
 
 # The operand places and outputs that a value passes on its way, such as (("concat", 1),).
 Path = Tuple[Tuple[str, int], ...]

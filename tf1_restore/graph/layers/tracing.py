@@ -6,12 +6,12 @@ from typing import Dict, Iterable, Sequence
 
 from tf1_restore.core.index import ANY_SHAPE
 from tf1_restore.graph import op_kinds
-from tf1_restore.graph.companions import find_companions
 from tf1_restore.graph.forward_pass import ForwardPass
-from tf1_restore.graph.grouping import VariableGroup, group_into_layers
-from tf1_restore.graph.layers import COPY, DataInput, Layer, Link, Member, Structure
+from tf1_restore.graph.layers.companions import find_companions
+from tf1_restore.graph.layers.grouping import VariableGroup, group_into_layers
+from tf1_restore.graph.layers.operand_order import negates, operand_place, transposes
+from tf1_restore.graph.layers.structure import COPY, DataInput, Layer, Link, Member, Structure
 from tf1_restore.graph.nodes import Node, TensorId
-from tf1_restore.graph.operand_order import negates, operand_place, transposes
 
 # For a tensor, the nearest places that it comes from, by their numbers in `_Tracer._places`.
 _Flow = Dict[int, Link]

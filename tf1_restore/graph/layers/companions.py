@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from tf1_restore.graph.forward_pass import ForwardPass
-from tf1_restore.graph.grouping import formula_of
-from tf1_restore.graph.layers import COPY, Companion
+from tf1_restore.graph.layers.grouping import formula_of
+from tf1_restore.graph.layers.structure import COPY, Companion
 
 
 def find_companions(forward: ForwardPass) -> dict[str, Companion]:

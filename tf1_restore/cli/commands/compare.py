@@ -11,7 +11,7 @@ from tf1_restore.core.errors import Error
 from tf1_restore.core.options import RESTORE_OPTIONS
 from tf1_restore.core.plan.plan import PlanError
 from tf1_restore.core.results.comparison import ComparisonDocument
-from tf1_restore.flag_parsing.parser import Arguments, Parser
+from tf1_restore.operations.arguments.command_line import Arguments, Parser
 
 
 def add_arguments(parser: Parser) -> None:

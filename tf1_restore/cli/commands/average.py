@@ -7,7 +7,7 @@ from typing import Iterator
 from tf1_restore.cli.plan_output import print_plan
 from tf1_restore.core.options import FILTERS
 from tf1_restore.core.plan.document import PlanDocument
-from tf1_restore.flag_parsing.parser import Arguments, Parser
+from tf1_restore.operations.arguments.command_line import Arguments, Parser
 from tf1_restore.operations.average import average
 from tf1_restore.render.document import Line
 

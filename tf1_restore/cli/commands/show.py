@@ -12,7 +12,7 @@ from tf1_restore.cli import screen
 from tf1_restore.cli.main import FINE
 from tf1_restore.core.options import FILTERS
 from tf1_restore.core.wording import shape_text
-from tf1_restore.flag_parsing.parser import Arguments, Parser
+from tf1_restore.operations.arguments.command_line import Arguments, Parser
 from tf1_restore.operations.summarize import Statistics, Summary, summaries
 from tf1_restore.render.document import Bar, Column, Document, Line, Row, Style, Table
 

@@ -9,7 +9,7 @@ from typing import Iterator, Sequence
 from tf1_restore.cli import screen
 from tf1_restore.cli.main import FINE
 from tf1_restore.core.wording import at_most, counted, fold, shape_text
-from tf1_restore.flag_parsing.parser import Arguments, Parser
+from tf1_restore.operations.arguments.command_line import Arguments, Parser
 from tf1_restore.operations.describe_graph import GraphDescription, Input, describe_graph
 from tf1_restore.render.document import Document, Line, Style
 

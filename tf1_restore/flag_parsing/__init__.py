@@ -1,1 +1,0 @@
-"""The former homes of names that the commands still import. It goes with the last such import."""

@@ -1,1 +1,0 @@
-from tf1_restore.operations.arguments.flag_files import expand_flag_files as expand_flag_files

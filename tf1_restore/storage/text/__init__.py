@@ -1,1 +1,0 @@
-"""The text files that people write by hand."""

@@ -60,7 +60,9 @@ def test_imports_point_one_way():
         if RANK[layer(name)] > RANK[layer(module)]
     ]
     # `compare=True` imports its tool on request.
-    assert set(upward) == {("tf1_restore.session.restore.restorer", "tf1_restore.tools.compare.gate")}
+    assert set(upward) == {
+        ("tf1_restore.session.restore.restorer", "tf1_restore.tools.compare.gate")
+    }
 
 
 def test_the_renderers_know_no_result():

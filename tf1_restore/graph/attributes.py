@@ -6,7 +6,7 @@ An attribute is a string, a number, one of the classes here, or a tuple of these
 from __future__ import annotations
 
 import struct
-from typing import TYPE_CHECKING, Any, Callable, NamedTuple, Sequence, Tuple
+from typing import Any, Callable, NamedTuple, Sequence, Tuple
 
 from tf1_restore.core.dtypes import dtype_name, dtype_number
 from tf1_restore.core.index import ANY_SHAPE, Shape, element_count

@@ -10,7 +10,6 @@ import numpy as np
 from tf1_restore.core.argument_types import TensorLike
 from tf1_restore.core.errors import Error, UsageError
 from tf1_restore.core.names import bare
-from tf1_restore.storage.tensors.arrays import as_constant
 from tf1_restore.graph.attributes import Constant
 from tf1_restore.graph.graph_def import from_graph_def, to_graph_def
 from tf1_restore.graph.nodes import TensorId, const, resource_variable
@@ -21,6 +20,7 @@ from tf1_restore.session.compat import internals
 from tf1_restore.session.compat.tensorflow_v1 import tf
 from tf1_restore.session.eager.naming import KerasLayer, Weight, is_layer, is_model, name_of
 from tf1_restore.session.variables.model import dtype_of, static_shape
+from tf1_restore.storage.tensors.arrays import as_constant
 
 _Item = TypeVar("_Item")
 _SWITCHES = ("training", "is_training")

@@ -16,6 +16,7 @@ from tf1_restore.core.spelling import PYTHON
 from tf1_restore.core.wording import first_few
 from tf1_restore.operations.arguments.accepting import accept
 from tf1_restore.operations.arguments.parts import Sources, index_source, open_parts
+from tf1_restore.operations.arguments.samples import read_sample
 from tf1_restore.operations.records.recording import Recorder
 from tf1_restore.operations.streaming.loading import grouped, keeping_some, loaded
 from tf1_restore.planning.filters.include_exclude import left_out
@@ -26,11 +27,10 @@ from tf1_restore.planning.restore_planner import plan_restore
 from tf1_restore.session.compat.tensorflow_v1 import tf
 from tf1_restore.session.eager.eager_model import EagerModel
 from tf1_restore.session.eager.naming import layers_of
-from tf1_restore.tools.compare.gate import ComparisonGate
 from tf1_restore.session.variables.reading import open_any
 from tf1_restore.session.variables.replicas import is_chief
 from tf1_restore.storage.atomic.signals import uninterrupted
-from tf1_restore.operations.arguments.samples import read_sample
+from tf1_restore.tools.compare.gate import ComparisonGate
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

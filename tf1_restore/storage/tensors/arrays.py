@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tf1_restore.core.dtypes import DTYPES, needs_ml_dtypes, raw_code
-from tf1_restore.graph.attributes import Constant, is_read_as_numbers
 from tf1_restore.core.errors import MissingDependencyError, UsageError
 from tf1_restore.core.index import Shape, element_count
+from tf1_restore.graph.attributes import Constant, is_read_as_numbers
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

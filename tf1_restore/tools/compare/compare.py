@@ -12,6 +12,7 @@ from tf1_restore.core.results.comparison import Comparison
 from tf1_restore.graph.nodes import TensorId
 from tf1_restore.operations.arguments.accepting import accept
 from tf1_restore.operations.arguments.parts import Part, index_source, open_parts
+from tf1_restore.operations.arguments.samples import read_sample
 from tf1_restore.planning.restore_planner import plan_restore
 from tf1_restore.session.eager.eager_model import EagerModel
 from tf1_restore.session.eager.naming import is_model
@@ -23,7 +24,6 @@ from tf1_restore.storage.source import Source
 from tf1_restore.tools.compare.model import SOURCE, TARGET
 from tf1_restore.tools.compare.planned import compare_planned
 from tf1_restore.tools.compare.sides import index_as_target, open_side
-from tf1_restore.operations.arguments.samples import read_sample
 
 if TYPE_CHECKING:
     import numpy as np

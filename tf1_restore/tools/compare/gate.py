@@ -10,10 +10,10 @@ from tf1_restore.core.errors import Error, UsageError
 from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.roles import Role
 from tf1_restore.core.spelling import Spelling
+from tf1_restore.operations.arguments.samples import read_sample
 from tf1_restore.storage.source import Source
 from tf1_restore.tools.compare.planned import compare_planned
 from tf1_restore.tools.compare.sides import graph_file_of, open_side
-from tf1_restore.operations.arguments.samples import read_sample
 
 _log = logging.getLogger("tf1_restore")
 

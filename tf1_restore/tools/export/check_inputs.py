@@ -14,10 +14,10 @@ from tf1_restore.graph import op_kinds
 from tf1_restore.graph.inference.randomness import noisy_draws
 from tf1_restore.graph.nodes import TensorId
 from tf1_restore.graph.variables import weights_of
+from tf1_restore.operations.arguments.samples import LONE_ARRAY, read_sample
 from tf1_restore.tools.export.export_graph import ExportGraph
 from tf1_restore.tools.sandbox.inference_model import InferenceModel
 from tf1_restore.tools.sandbox.made_up import id_limit, make_up, shape_for
-from tf1_restore.operations.arguments.samples import LONE_ARRAY, read_sample
 from tf1_restore.tools.sandbox.sizes import Sizes
 
 

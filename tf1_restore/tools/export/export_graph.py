@@ -13,8 +13,7 @@ from tf1_restore.core.errors import Error, UsageError
 from tf1_restore.core.index import ANY_SHAPE, Shape, shape_accepts
 from tf1_restore.core.wording import did_you_mean, shape_text
 from tf1_restore.graph import op_kinds
-from tf1_restore.storage.tensors.arrays import as_constant
-from tf1_restore.graph.attributes import Constant, shape_of
+from tf1_restore.graph.attributes import shape_of
 from tf1_restore.graph.graph import Graph
 from tf1_restore.graph.graph_def import every_node_def
 from tf1_restore.graph.nodes import Node, TensorId, const, new_node, node_name, placeholder
@@ -30,6 +29,7 @@ from tf1_restore.session.importing.repairing import RepairedGraph
 from tf1_restore.session.importing.stored_state import saved_model_startup
 from tf1_restore.session.variables.reading import require_session
 from tf1_restore.storage.graphs.graph_files import GraphFile, find_graph
+from tf1_restore.storage.tensors.arrays import as_constant
 from tf1_restore.tools.sandbox.sandbox import (
     evaluate_conditions,
     runnable_graph,

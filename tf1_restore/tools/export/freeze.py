@@ -22,8 +22,6 @@ from tf1_restore.core.index import ANY_SHAPE, Entry
 from tf1_restore.core.plan.rows import Problem, ProblemKind
 from tf1_restore.core.wording import counted, first_few, size_text
 from tf1_restore.graph import op_kinds
-from tf1_restore.storage.tensors.arrays import as_constant
-from tf1_restore.graph.attributes import Constant
 from tf1_restore.graph.graph_def import to_graph_def
 from tf1_restore.graph.passes.read_only_variables import turn_into_constants
 from tf1_restore.graph.protos import GraphDef
@@ -47,6 +45,7 @@ from tf1_restore.storage.encoding import varint
 from tf1_restore.storage.fs import limits
 from tf1_restore.storage.fs.inputs import job
 from tf1_restore.storage.opening import StoredSource
+from tf1_restore.storage.tensors.arrays import as_constant
 from tf1_restore.tools.export.check import ExportCheck, Runnable
 from tf1_restore.tools.export.export_graph import ExportGraph
 from tf1_restore.tools.export.review import log, review

@@ -8,7 +8,6 @@ import numpy as np
 
 from tf1_restore.core.index import ANY_SHAPE, Shape
 from tf1_restore.graph import op_kinds
-from tf1_restore.storage.tensors.arrays import as_constant
 from tf1_restore.graph.attributes import Constant
 from tf1_restore.graph.forward_pass import ForwardPass
 from tf1_restore.graph.graph import Graph
@@ -23,6 +22,7 @@ from tf1_restore.graph.passes.read_only_variables import turn_into_constants
 from tf1_restore.graph.passes.side_effects import remove_side_effects
 from tf1_restore.graph.variables import GraphVariable, variables_of
 from tf1_restore.session.compat.tensorflow_v1 import tf
+from tf1_restore.storage.tensors.arrays import as_constant
 from tf1_restore.tools.sandbox.sandbox import evaluate_conditions
 
 # What only they read is an output all the same.

@@ -12,10 +12,10 @@ from tf1_restore.core.errors import UsageError
 from tf1_restore.core.index import ANY_SHAPE, Shape, is_float, shape_accepts
 from tf1_restore.core.wording import did_you_mean, first_few, shape_text
 from tf1_restore.graph.nodes import TensorId
+from tf1_restore.operations.arguments.samples import LONE_ARRAY
 from tf1_restore.tools.compare.model import SIDES, SOURCE, TARGET, Models
 from tf1_restore.tools.sandbox import made_up
 from tf1_restore.tools.sandbox.closeness import arrangements
-from tf1_restore.operations.arguments.samples import LONE_ARRAY
 from tf1_restore.tools.sandbox.sizes import Sizes
 
 Feeds = Tuple[Dict[TensorId, np.ndarray], Dict[TensorId, np.ndarray]]

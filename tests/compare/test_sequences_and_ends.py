@@ -142,3 +142,15 @@ def test_another_way_of_masking_agrees(compared, masked, dtype):
 def test_an_empty_sample_is_an_error(compared):
     with pytest.raises(tr.UsageError, match="The sample for x:0 is empty"):
         compared(lambda _: two_layers(), np.zeros([0, 6]))
+
+
+@pytest.mark.parametrize("applications", [1, 2, 3])
+def test_a_lost_last_activation_shows_however_often_the_layer_is_applied(compared, applications):
+    def model(changed):
+        y, kernel = given("x", 6), tf.get_variable("f/w", [6, 6])
+        for number in range(applications):
+            y = (tf.tanh(y) if number else y) @ kernel
+        tf.identity(y if changed else tf.nn.relu(y), name="y")
+
+    assert compared(lambda _: model(False)).agrees is True
+    assert compared(model).agrees is False

@@ -1,5 +1,6 @@
 """An offer is made only where the values would keep their meaning."""
 
+import numpy as np
 import pytest
 
 import tf1_restore as tr
@@ -162,3 +163,11 @@ def test_outputs_that_the_graph_splits_are_not_offered_an_overlap(graph):
     with pytest.raises(tr.PlanError) as raised:
         tr.Restorer(floats(fc__w=(4, 6)))
     assert "overlap" not in str(raised.value)
+
+
+@pytest.mark.parametrize("form", ["/{}", "{}/", "net//{}"])
+def test_a_key_with_an_empty_segment_still_gets_the_plans_error(session, form):
+    tf.get_variable("a", [2]), tf.get_variable("b/c", [3])
+    source = {form.format("a"): np.ones(2, "float32"), form.format("b/c"): np.ones(3, "float32")}
+    with pytest.raises(tr.PlanError, match="b/c"):
+        tr.restore(session, source)

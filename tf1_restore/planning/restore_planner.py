@@ -1,6 +1,6 @@
 """Plans a restore: which tensor each of a model's variables takes, and what is wrong with that.
 
-`match`, in pairing/matching.py, takes each source through the first steps:
+`match`, in matching.py, takes each source through the first steps:
 
 1. `select` finds the variables that the filters take.
 2. `rename_and_pair` gives the source's tensors the model's names, by the rules and by `pair_by`.

@@ -42,7 +42,7 @@ class Layer:
     """A kernel with its bias, the variables of one normalization, or a variable on its own."""
 
     members: tuple[Member, ...]  # the kernel first
-    nodes: tuple[str, ...]  # where they meet the data; a shared layer has several such places
+    nodes: tuple[str, ...]  # where they meet the data; a reused layer has several such places
     normalizes: bool = False
     is_copy: bool = False  # the graph sets it from another layer
     settings: tuple[tuple[str, object], ...] = ()  # a convolution's strides and dilations

@@ -13,7 +13,7 @@ from tf1_restore.graph.layers.operand_order import negates, operand_place, trans
 from tf1_restore.graph.layers.structure import COPY, DataInput, Layer, Link, Member, Structure
 from tf1_restore.graph.nodes import Node, TensorId
 
-# For a tensor, the nearest places that it comes from, by their numbers in `_Tracer._places`.
+# For a tensor, the nearest sources that it comes from, by their numbers in `_Tracer._sources`.
 _Flow = Dict[int, Link]
 
 _DIRECT = Link((), ())
@@ -46,7 +46,7 @@ def _layer(group: VariableGroup, copies: set[str]) -> Layer:
 class _Tracer:
     """Goes through the forward pass once, and carries along where each tensor comes from.
 
-    A *place* is an input, a loop's state, or one application of a layer.
+    A *source* is an input, a loop's state, or one application of a layer.
     """
 
     def __init__(self, forward: ForwardPass, layers: Iterable[Layer]) -> None:
@@ -55,8 +55,8 @@ class _Tracer:
         for layer in layers:
             for name in layer.nodes:
                 self._layers_at.setdefault(name, []).append(layer)
-        self._places: list[Layer | DataInput | TensorId] = []  # a state goes by its next value
-        self._earlier: list[int] = []  # for each place, a bit for each place that leads to it
+        self._sources: list[Layer | DataInput | TensorId] = []  # a loop's state is its next value
+        self._earlier: list[int] = []  # for each source, a bit for each source that leads to it
         self._flows: dict[str, _Flow] = {}
         self._input_flows: dict[TensorId, _Flow] = {}
         self._recurrences: list[tuple[TensorId, Layer]] = []
@@ -70,25 +70,25 @@ class _Tracer:
                 self._record_paths(self._prediction(node, operands))
                 flow = self._through(node, operands)
                 if node.next_value:
-                    flow = {**flow, self._new_place(forward.origin(node.next_value), 0): _DIRECT}
+                    flow = {**flow, self._new_source(forward.origin(node.next_value), 0): _DIRECT}
                 layers = self._layers_at.get(name)
                 if layers or not forward.users(node):
                     self._record_paths(flow)
                 self._flows[name] = self._enter(layers, flow) if layers else flow
         for next_value, layer in self._recurrences:
-            for place, link in self._flows.get(next_value.node, {}).items():
-                _connect(self._places[place], layer, link)
-        return list(dict.fromkeys(each for each in self._places if isinstance(each, Layer)))
+            for number, link in self._flows.get(next_value.node, {}).items():
+                _connect(self._sources[number], layer, link)
+        return list(dict.fromkeys(each for each in self._sources if isinstance(each, Layer)))
 
     def _record_paths(self, flow: _Flow) -> None:
-        """Notes the paths that end here. Until its end, an op may reverse a path's last step."""
-        for place, (path, _) in flow.items():
-            layer = self._places[place]
+        """Records finished paths alone: a later `Neg` or `Transpose` could flip a last step."""
+        for number, (path, _) in flow.items():
+            layer = self._sources[number]
             if isinstance(layer, Layer):
                 layer.paths.update(path[: n + 1] for n in range(len(path)))
 
     def _prediction(self, node: Node, operands: list[_Flow]) -> _Flow:
-        """The operand that the node holds against a label, if any. The model's paths end there."""
+        """The operand that the node compares with a label, if any. The model's paths end there."""
         users = self._forward.users(node) if node.op == "Sub" else []
         is_an_error = node.op == "SquaredDifference" or any(
             u.op in op_kinds.SIGNLESS for u in users
@@ -96,21 +96,21 @@ class _Tracer:
         of_layers = [flow for flow in operands if is_an_error and any(map(self._is_layer, flow))]
         return of_layers[0] if len(of_layers) == 1 else {}
 
-    def _is_layer(self, place: int) -> bool:
-        return isinstance(self._places[place], Layer)
+    def _is_layer(self, number: int) -> bool:
+        return isinstance(self._sources[number], Layer)
 
-    def _new_place(self, place: Layer | DataInput | TensorId, earlier: int) -> int:
-        self._places.append(place)
+    def _new_source(self, source: Layer | DataInput | TensorId, earlier: int) -> int:
+        self._sources.append(source)
         self._earlier.append(earlier)
-        return len(self._places) - 1
+        return len(self._sources) - 1
 
     def _flow(self, tensor: TensorId) -> _Flow:
         node = self._forward.nodes[tensor.node]
         if node.name in self._inputs:
             if tensor not in self._input_flows:
                 shape = None if node.shape == ANY_SHAPE else node.shape
-                place = self._new_place(DataInput(str(tensor), node.dtype or None, shape), 0)
-                self._input_flows[tensor] = {place: _DIRECT}
+                number = self._new_source(DataInput(str(tensor), node.dtype or None, shape), 0)
+                self._input_flows[tensor] = {number: _DIRECT}
             return self._input_flows[tensor]
         flow = self._flows.get(node.name, {})
         if node.op in op_kinds.SPLITS:
@@ -120,9 +120,9 @@ class _Tracer:
     def _enter(self, layers: Sequence[Layer], flow: _Flow) -> _Flow:
         """Links the layers at a node to where its data comes from, and starts a flow from them."""
         earlier = 0
-        for place, link in flow.items():
-            earlier |= self._earlier[place] | 1 << place
-            source = self._places[place]
+        for number, link in flow.items():
+            earlier |= self._earlier[number] | 1 << number
+            source = self._sources[number]
             for layer in layers:
                 if isinstance(source, DataInput):
                     layer.inputs.setdefault(source, set()).add(link)
@@ -130,7 +130,7 @@ class _Tracer:
                     self._recurrences.append((source, layer))
                 elif source not in layers:
                     _connect(source, layer, link)
-        return {self._new_place(layer, earlier): _DIRECT for layer in layers}
+        return {self._new_source(layer, earlier): _DIRECT for layer in layers}
 
     def _through(self, node: Node, operands: list[_Flow]) -> _Flow:
         """The flow of the node's result."""
@@ -138,8 +138,8 @@ class _Tracer:
         filled = [flow for flow in operands if flow]
         flow = self._joined(node, operands) if filled[1:] else filled[0] if filled else {}
         activation = op_kinds.ACTIVATIONS.get(node.op)
-        for place, link in flow.items() if activation else ():
-            layer = self._places[place]
+        for number, link in flow.items() if activation else ():
+            layer = self._sources[number]
             if activation and isinstance(layer, Layer) and not link.ops:
                 layer.activations.add(activation)
         op = activation or self._resampling(node)
@@ -151,12 +151,12 @@ class _Tracer:
         """An operand's flow, once the node has reversed or lost each path's last step."""
         changed = {}
         for at, (path, ops) in flow.items():
-            kind, place = path[-1] if path else ("", 0)
+            kind, operand = path[-1] if path else ("", 0)
             reverses = {"difference": negates, "product": transposes}.get(kind)
             if kind == "difference" and node.op in op_kinds.SIGNLESS:
                 changed[at] = Link(path[:-1], ops)
             elif reverses and reverses(self._forward, node, position):
-                changed[at] = Link((*path[:-1], (kind, 1 - place)), ops)
+                changed[at] = Link((*path[:-1], (kind, 1 - operand)), ops)
         return {**flow, **changed} if changed else flow
 
     def _resampling(self, node: Node) -> str | None:
@@ -166,26 +166,28 @@ class _Tracer:
         return kind
 
     def _joined(self, node: Node, operands: list[_Flow]) -> _Flow:
-        """Merges several operands' flows. A place drops out if a later one comes from it."""
+        """Merges several operands' flows. A source drops out if a later one comes from it."""
         superseded = 0
         for flow in operands:
-            for place in flow:
-                superseded |= self._earlier[place]
+            for number in flow:
+                superseded |= self._earlier[number]
         kind = op_kinds.ORDERED.get(node.op)
         arrivals: dict[int, list[tuple[int, Link]]] = {}
         for position, flow in enumerate(operands):
-            for place, link in flow.items():
-                if not superseded >> place & 1:
-                    arrivals.setdefault(place, []).append((operand_place(node, position), link))
-        # A rate or a mask may be an input in one model, and a constant in its twin.
+            for number, link in flow.items():
+                if not superseded >> number & 1:
+                    arrivals.setdefault(number, []).append((operand_place(node, position), link))
+        # A rate or a mask may be an input in one model, and a constant in the other.
         counted = [at for at in arrivals if kind in ("product", "concat") or self._is_layer(at)]
         ordered = len({position for at in counted for position, _ in arrivals[at]}) > 1
         joined = {}
-        for place, each in arrivals.items():
-            joined[place] = link = _common([link for _, link in each])
-            has_a_sign = kind == "difference" and kind in dict(link.path[-1:])
-            if kind and ordered and len(each) == 1 and not has_a_sign:
-                joined[place] = _with_step(link, (kind, each[0][0]))
+        for number, each in arrivals.items():
+            joined[number] = link = _common([link for _, link in each])
+            last_kind = link.path[-1][0] if link.path else ""
+            # A second difference only keeps or flips the sign, which `_reordered` has done.
+            repeats = kind == last_kind == "difference"
+            if kind and ordered and len(each) == 1 and not repeats:
+                joined[number] = _with_step(link, (kind, each[0][0]))
         return joined
 
 

@@ -39,11 +39,11 @@ _CALL_TYPES = {
 
 class RemovedUpdates(NamedTuple):
     updated: list[str]  # the variables whose updates were taken out
-    asked: list[str]  # those of which the graph asked whether they are initialized
+    probed: list[str]  # those of which the graph asked whether they are initialized
 
 
 def remove_updates(graph: Graph, variables: Container[str]) -> RemovedUpdates:
-    """Afterwards these variables are only read."""
+    """Takes out the assignments, scatters and optimizer steps of these variables."""
     return _Rewriter(graph, as_values=False).rewrite(variables)
 
 
@@ -69,7 +69,7 @@ def turn_into_resources(graph: Graph, shapes: Mapping[str, Shape]) -> dict[Tenso
     return renamed
 
 
-def doing_nothing(graph: Graph, node: Node) -> Node:
+def no_op_in_place_of(graph: Graph, node: Node) -> Node:
     """A substitute for a node whose outputs nobody reads. Its inputs keep it in its arm or loop."""
     typed = zip(node.inputs, graph.input_types(node))
     values = [(each, dtype) for each, dtype in typed if dtype != "resource" and not is_ref(dtype)]
@@ -87,13 +87,13 @@ _ByPosition = Dict[int, _Reference]  # among a node's or a function's inputs or 
 
 
 class _Rewriter:
-    """Takes out the writes. With `as_values`, values also go wherever the handles went."""
+    """Takes out the writes. With `as_values`, each handle is replaced by the value too."""
 
     def __init__(self, graph: Graph, as_values: bool) -> None:
         self._graph, self._as_values = graph, as_values
         self._specialized: dict[object, tuple[FunctionName, _ByPosition]] = {}
         self._updated: dict[str, None] = {}
-        self._asked: dict[str, None] = {}
+        self._probed: dict[str, None] = {}
 
     def rewrite(self, variables: Container[str]) -> RemovedUpdates:
         references = {
@@ -103,22 +103,22 @@ class _Rewriter:
         }
         if references:
             self._follow(self._graph, references)
-        return RemovedUpdates(list(self._updated), list(self._asked))
+        return RemovedUpdates(list(self._updated), list(self._probed))
 
     def _follow(self, graph: Graph, references: dict[TensorId, _Reference]) -> None:
         """Rewrites the graph or a function's body, and adds to `references` as it goes."""
         for node in in_running_order(graph):
-            taken = {
+            inputs = {
                 n: references[each] for n, each in enumerate(node.inputs) if each in references
             }
-            if taken:
-                given = self._rewrite_node(graph, node, taken)
-                references.update({TensorId(node.name, n): each for n, each in given.items()})
+            if inputs:
+                outputs = self._rewrite_node(graph, node, inputs)
+                references.update({TensorId(node.name, n): each for n, each in outputs.items()})
 
-    def _rewrite_node(self, graph: Graph, node: Node, taken: _ByPosition) -> _ByPosition:
+    def _rewrite_node(self, graph: Graph, node: Node, inputs: _ByPosition) -> _ByPosition:
         """Gives the outputs that are references."""
-        first = next(iter(taken.values()))
-        handles = {position: each for position, each in taken.items() if each.is_handle}
+        first = next(iter(inputs.values()))
+        handles = {position: each for position, each in inputs.items() if each.is_handle}
         if node.op in _HANDS_ON and (first.is_handle or node.op.startswith("Ref")):
             plain = replace(node, op=node.op.replace("Ref", "", 1))
             if self._as_values:
@@ -137,7 +137,7 @@ class _Rewriter:
             self._rewrite_use_of_a_handle(graph, node, next(iter(handles.values())))
             return {}
         types = graph.input_types(node)
-        written = next((each for position, each in taken.items() if is_ref(types[position])), None)
+        written = next((each for position, each in inputs.items() if is_ref(types[position])), None)
         if written is None:
             return {}
         self._updated[written.variable] = None
@@ -147,12 +147,12 @@ class _Rewriter:
     def _rewrite_use_of_a_handle(self, graph: Graph, node: Node, handle: _Reference) -> None:
         if not graph.output_types(node):
             self._updated[handle.variable] = None
-            graph.put(doing_nothing(graph, node))
+            graph.put(no_op_in_place_of(graph, node))
         elif self._as_values:
             graph.put(*_reading_the_value(node, handle))
 
     def _answer_yes(self, graph: Graph, node: Node, reference: _Reference) -> None:
-        self._asked[reference.variable] = None
+        self._probed[reference.variable] = None
         controls = list(node.controls)
         if graph is self._graph and node.inputs[0].node != reference.variable:  # in an arm or loop
             dtype = "resource" if reference.is_handle and not self._as_values else reference.dtype
@@ -223,7 +223,7 @@ def _value_types(dtypes: Iterable[object], handles: _ByPosition) -> tuple[TypeNa
 
 
 def _without_the_write(node: Node, dtype: TypeName) -> Node:
-    """What an op that writes through a ref gives, without the write."""
+    """The op without its write. An assignment gives the new value, and any other the old one."""
     if node.op in _WITHOUT_THE_WRITE:
         return new_node(node.name, _WITHOUT_THE_WRITE[node.op], node.inputs, node.controls, T=dtype)
     return identity(node.name, node.inputs[1 if node.op == "Assign" else 0], dtype, node.controls)

@@ -14,7 +14,7 @@ from tf1_restore.graph.control_flow import needed_pivots
 from tf1_restore.graph.graph import Graph
 from tf1_restore.graph.nodes import Node, passing_on
 from tf1_restore.graph.op_kinds import OpPattern
-from tf1_restore.graph.passes.read_only_variables import doing_nothing, remove_updates
+from tf1_restore.graph.passes.read_only_variables import no_op_in_place_of, remove_updates
 from tf1_restore.graph.walking import walk
 
 # Of the ops that TensorFlow marks as having state, those that only read it or keep it to one run.
@@ -68,7 +68,9 @@ def _disarm_nodes(graph: Graph, wanted: set[str]) -> bool:
         ]
         if not idle:
             return changed
-        graph.put(*(passing_on(n) if n.op in _PRINTS else doing_nothing(graph, n) for n in idle))
+        graph.put(
+            *(passing_on(n) if n.op in _PRINTS else no_op_in_place_of(graph, n) for n in idle)
+        )
         changed = True
 
 

@@ -30,8 +30,8 @@ _SAMPLE = 200
 _FINALISTS = 12
 # Names renamed and scored in one search. It bounds the time, and unlike a clock it is repeatable.
 _BUDGET = 2_000_000
-# What a rule would misread, at whichever segment of the name it begins or ends.
-_CANNOT_BE_TYPED = re.compile(r"[,=\n]|//|(^|/)(re:|\s)|(\s|:0)(/|$)")
+# Text in a name that the syntax OLD=NEW cannot express, such as an empty segment.
+_CANNOT_BE_TYPED = re.compile(r"[,=\n]|^/|//|/$|(^|/)(re:|\s)|(\s|:0)(/|$)")
 
 
 class SearchResult(NamedTuple):
@@ -67,7 +67,7 @@ class _Search:
         self._shapes = [unused[name] for name in self._unused]
         self._settled = _as_text(settled)
         self._budget = _BUDGET
-        self._pruned_at: list[int] = []  # how many rules deep equal candidates were passed over
+        self._pruned_at: list[int] = []  # the depths at which tied candidates were dropped
 
     def run(self) -> SearchResult:
         reachable = sum((Counter(self._wanted.values()) & Counter(self._shapes)).values())
@@ -195,7 +195,7 @@ def _rules_for(old: list[str], start: int, end: int, added: list[str]) -> Iterat
 
 
 def _distinct(states: Iterable[_State]) -> list[_State]:
-    """Keeps the shortest rules for each pairing, and puts the best pairing first."""
+    """Keeps the rules with the least text for each pairing, and puts the best pairing first."""
     shortest: dict[frozenset[tuple[int, str]], _State] = {}
     for state in sorted(states, key=lambda state: len(str(state.rules))):
         shortest.setdefault(state.pairs, state)

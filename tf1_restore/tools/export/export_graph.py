@@ -139,8 +139,8 @@ class ExportGraph:
 
     def finish(self, read_only: Container[str]) -> None:
         """Makes the last edits, after which those variables are never written."""
-        self.updated, asked = remove_updates(self.graph, read_only)
-        if asked:
+        self.updated, probed = remove_updates(self.graph, read_only)
+        if probed:
             self._remove_dead_branches()
         self.prune()
         for node in self.graph:

@@ -1,1 +1,4 @@
-"""Turns what the runs showed into verdicts and causes."""
+"""Turns what the runs showed into verdicts and causes.
+
+`verdicts.py` gathers what the others find. To name a new kind of cause, state it in `facts.py`.
+"""

@@ -2,7 +2,8 @@
 
 In `(x @ w) / 8` and `(x / 8) @ w` the layer's input differs, and so does its output, but the
 models do not: the paired tensors just lie at different places in one formula. Such pairs must not
-be fed. The sign of one is that the models agree again further on, if the target keeps its values.
+be fed. Such a pair is known by the models agreeing again further on, if the target keeps its own
+values.
 """
 
 from __future__ import annotations
@@ -27,7 +28,7 @@ class _Downstream(enum.Enum):
 
 
 def without_cancelled_mismatches(experiment: Experiment) -> tuple[Measurement, set[TensorPair]]:
-    """Gives the pairs that must not be fed, after a measurement in which they are not."""
+    """Gives the final measurement, and the pairs that were left unfed in it."""
     measurement = experiment.first
     unfed: set[TensorPair] = set()
     for _ in range(_MAX_ROUNDS):
@@ -46,7 +47,7 @@ def without_cancelled_mismatches(experiment: Experiment) -> tuple[Measurement, s
 
 
 class _UnfedTrial:
-    """Measures again with some pairs unfed, and holds that against the run that fed them."""
+    """Measures again with some pairs unfed, and compares that with the run that fed them."""
 
     def __init__(self, experiment: Experiment, fed: Measurement, unfed: set[TensorPair]) -> None:
         self._fed, self._trial, self._unfed = fed, experiment.measure(unfed), unfed
@@ -61,15 +62,16 @@ class _UnfedTrial:
     def is_cancelled(self, pair: TensorPair) -> bool:
         """Whether a mismatch is no difference between the models.
 
-        One that merely vanishes may be a real one that a saturated layer hides. It is cleared only
-        if its own layer takes it away, or if its shapes were too unlike to feed it anyway.
+        One that merely vanishes may be a real one that a saturated layer hides. It counts as
+        cancelled only if it is gone by its own layer's output, or if the tensors differ in size,
+        as they do where a mean is taken before a layer on one side and after it on the other.
         """
         downstream = self._downstream[pair]
         if pair not in self.mismatches or downstream is _Downstream.PERSISTS:
             return False
-        ends_in_its_layer = pair.place == Place.ENTRY and self.mismatches.isdisjoint(pair.after)
-        was_never_fed = self._fed.matches[pair].value is None
-        return downstream is _Downstream.CANCELLED or ends_in_its_layer or was_never_fed
+        is_gone_by_the_output = pair.place == Place.ENTRY and self.mismatches.isdisjoint(pair.after)
+        sizes_differ = self._fed.matches[pair].value is None
+        return downstream is _Downstream.CANCELLED or is_gone_by_the_output or sizes_differ
 
     def _follow(self, pair: TensorPair) -> _Downstream:
         """Follows a mismatch along every path: to the next pairs, and to the model's outputs."""

@@ -47,7 +47,7 @@ class Counterparts:
         self._by_size: list[dict[int, list[TensorId]]] = [{}, {}]
         for side in SIDES:
             for tensor, value in self.runs[side].values.items():
-                if self._is_steady(side, tensor):
+                if self._is_repeatable(side, tensor):
                     self._by_size[side].setdefault(value.size, []).append(tensor)
 
     def value(self, side: int, tensor: TensorId) -> np.ndarray:
@@ -55,14 +55,14 @@ class Counterparts:
 
     def is_usable(self, side: int, tensor: TensorId) -> bool:
         """Whether it has a value to compare. A lone number is a loss or a metric."""
-        if not self._is_steady(side, tensor):
+        if not self._is_repeatable(side, tensor):
             return False
         return self.value(side, tensor).ndim > 0 and self.value(side, tensor).size > 0
 
     def is_float(self, side: int, tensor: TensorId) -> bool:
         return is_float(self._both.models[side].dtype(tensor))
 
-    def of(self, side: int, tensor: TensorId) -> TensorId | None:
+    def find(self, side: int, tensor: TensorId) -> TensorId | None:
         """The other model's last tensor that has this one's value."""
         if (side, tensor) not in self._found:
             others = reversed(self._by_size[1 - side].get(self.value(side, tensor).size, []))
@@ -72,10 +72,12 @@ class Counterparts:
             )
         return self._found[side, tensor]
 
-    def is_reached(self, side: int, tensor: TensorId, through: Container[str] = READ_OUTS) -> bool:
+    def has_a_counterpart(
+        self, side: int, tensor: TensorId, through: Container[str] = READ_OUTS
+    ) -> bool:
         """Whether the other model has the tensor, or the logits that it is made from."""
         earlier = self.made_from(side, tensor, through)
-        return any(self.is_usable(side, each) and self.of(side, each) for each in earlier)
+        return any(self.is_usable(side, each) and self.find(side, each) for each in earlier)
 
     def made_from(self, side: int, tensor: TensorId, through: Container[str]) -> list[TensorId]:
         """The tensor, and those before it as far as these ops lead back."""
@@ -88,7 +90,7 @@ class Counterparts:
         return chain
 
     def error(self, tensors: BothTensors) -> float:
-        """Arrays of one shape are held against each other as they are, so no transpose passes."""
+        """Arrays of one shape are compared as they are, so no transpose passes."""
         old, new = map(self.value, SIDES, tensors)
         limit = math.inf if old.shape == new.shape else closeness.COARSEST
         return closeness.match(old, new, limit).error
@@ -113,6 +115,6 @@ class Counterparts:
                 return f"the output {tensor} did not run: {missed[tensor]}"
         return ""
 
-    def _is_steady(self, side: int, tensor: TensorId) -> bool:
+    def _is_repeatable(self, side: int, tensor: TensorId) -> bool:
         run = self.runs[side]
         return tensor in run.values and tensor not in run.missed and tensor not in self.random[side]

@@ -1,8 +1,8 @@
 """Compares what follows the last shared layers, where no tensors are paired in advance.
 
 One model may go further than the other: to a loss, to a new head, or from logits to probabilities.
-That is no difference. It is one if they go different ways, if both end and one ends early, or if a
-new head gets other features than the old one.
+That is no difference. The models differ if each has an output that the other lacks, if neither
+feeds a loss or a head and one stops sooner, or if a new head gets other features than the old one.
 """
 
 from __future__ import annotations
@@ -49,8 +49,8 @@ class LastLayers:
     """
 
     def __init__(self, experiment: Experiment, target: Run) -> None:
-        self._both, self._values = experiment.both, Counterparts(experiment, target)
-        self._heads = Heads(self._both, self._values)
+        self._both, self._lookup = experiment.both, Counterparts(experiment, target)
+        self._heads = Heads(self._both, self._lookup)
         self.outputs: dict[TensorId, TensorId] = {}
         self.notes: list[str] = []
         followed = self._followed_layers()
@@ -66,35 +66,33 @@ class LastLayers:
         followed = set()
         for pair in self._both.in_scope:
             region = pair.regions[TARGET]
-            followed |= {
-                pairs[each].layer for each in region.starts if pairs[each].place == Place.EXIT
-            }
-            followed |= {layer_at[n.name] for n in region.nodes if n.name in layer_at} - {
-                pair.layer
-            }
+            starts = (pairs[each] for each in region.starts)
+            earlier = {each.layer for each in starts if each.place == Place.EXIT}
+            earlier.update(layer_at[node.name] for node in region.nodes if node.name in layer_at)
+            followed |= earlier - {pair.layer}
         return followed
 
     def _judge(self, layer: SharedLayer, is_last: bool) -> Iterator[EndFinding]:
-        values, every = self._values, [self._ends(side, layer) for side in SIDES]
-        ends = [[each for each in every[s] if values.is_usable(s, each)] for s in SIDES]
-        unmatched = [[each for each in ends[s] if not values.of(s, each)] for s in SIDES]
-        matched = {new: old for new in ends[TARGET] for old in [values.of(TARGET, new)] if old}
+        lookup, every = self._lookup, [self._ends(side, layer) for side in SIDES]
+        ends = [[each for each in every[s] if lookup.is_usable(s, each)] for s in SIDES]
+        unmatched = [[each for each in ends[s] if not lookup.find(s, each)] for s in SIDES]
+        matched = {new: old for new in ends[TARGET] for old in [lookup.find(TARGET, new)] if old}
         self.outputs.update(matched)
-        reason = values.why_unusable(TARGET, every[TARGET])
+        reason = lookup.why_unusable(TARGET, every[TARGET])
         if not reason and (unmatched[TARGET] or is_last):
-            reason = values.why_unusable(SOURCE, every[SOURCE])
+            reason = lookup.why_unusable(SOURCE, every[SOURCE])
         if reason:
             yield EndFinding.not_compared(layer, reason)
             return
 
-        floats = [[each for each in ends[s] if values.is_float(s, each)] for s in SIDES]
+        floats = [[each for each in ends[s] if lookup.is_float(s, each)] for s in SIDES]
         differing = self._differing_outputs(layer, unmatched, floats, is_last)
         heads = [] if differing else list(self._heads.after(layer, is_last))
         differing = differing or next(
             (e.tensors for e in heads if e.verdict == Verdict.DIFFERS), None
         )
         if differing:
-            yield values.finding(layer, Verdict.DIFFERS, differing)
+            yield lookup.finding(layer, Verdict.DIFFERS, differing)
             return
 
         yield from heads
@@ -105,7 +103,7 @@ class LastLayers:
             yield self._by_any_result(layer)
         else:
             yield from (
-                values.finding(layer, Verdict.AGREES, (matched[new], new)) for new in matched
+                lookup.finding(layer, Verdict.AGREES, (matched[new], new)) for new in matched
             )
 
     def _ends(self, side: int, layer: SharedLayer) -> list[TensorId]:
@@ -115,29 +113,29 @@ class LastLayers:
             return ends
         # A loop hands out every state, wanted or not, and Keras builds one step outside it too.
         model, after = self._both.models[side], self._after(side, layer)
-        sources = {each: self._values.made_from(side, each, _OUT_OF_A_LOOP)[-1] for each in ends}
+        sources = {each: self._lookup.made_from(side, each, _OUT_OF_A_LOOP)[-1] for each in ends}
         return [each for each in ends if each in after and model.runs_once(sources[each].node)]
 
     def _differing_outputs(
         self, layer: SharedLayer, unmatched: _BySide, floats: _BySide, is_last: bool
     ) -> BothTensors | None:
         """Two tensors that show that the models go different ways after the layer, if they do."""
-        values = self._values
+        lookup = self._lookup
         pairs = [
             (old, new)
             for old in unmatched[SOURCE]
             for new in unmatched[TARGET]
-            if values.is_float(SOURCE, old) == values.is_float(TARGET, new)
+            if lookup.is_float(SOURCE, old) == lookup.is_float(TARGET, new)
         ]
         # Each has an output that the other lacks, and the two are of one kind and size.
         for old, new in pairs:
-            if values.value(SOURCE, old).size == values.value(TARGET, new).size:
+            if lookup.value(SOURCE, old).size == lookup.value(TARGET, new).size:
                 return old, new
         if not is_last:
             return None
         # Their sizes do not matter if the models have no output of floats in common.
-        of_floats = [pair for pair in pairs if values.is_float(SOURCE, pair[SOURCE])]
-        if of_floats and not any(values.of(s, each) for s in SIDES for each in floats[s]):
+        of_floats = [pair for pair in pairs if lookup.is_float(SOURCE, pair[SOURCE])]
+        if of_floats and not any(lookup.find(s, each) for s in SIDES for each in floats[s]):
             return of_floats[0]
         return self._early_end(layer, floats) if all(floats) else self._other_activation(layer)
 
@@ -147,11 +145,12 @@ class LastLayers:
             [each for each in remainder.passed_on if before.get(each.node) is layer]
             for remainder, before in zip(self._both.remainders, self._both.layers.before)
         ]
-        # Libraries add a softmax unasked. A sigmoid is meant, unless a loss takes its place.
+        # An extra softmax at the end is ignored. An extra sigmoid is a difference, unless a loss or
+        # a later layer takes the result.
         through = READ_OUTS if any(passed_on) else READ_OUTS - {"Sigmoid"}
         for side in SIDES:
             results = (*ends[side], *passed_on[side])
-            if not any(self._values.is_reached(side, each, through) for each in results):
+            if not any(self._lookup.has_a_counterpart(side, each, through) for each in results):
                 return ends[SOURCE][-1], ends[TARGET][-1]
         return None
 
@@ -161,17 +160,19 @@ class LastLayers:
             if pair.layer is layer and pair.place == Place.EXIT:
                 chains = [self._activated(side, pair.tensors[side]) for side in SIDES]
                 for side, chain in enumerate(chains):
-                    if chain and not any(self._values.is_reached(side, each) for each in chain):
+                    if chain and not any(
+                        self._lookup.has_a_counterpart(side, each) for each in chain
+                    ):
                         old, new = (chains[s][0] if chains[s] else pair.tensors[s] for s in SIDES)
                         return old, new
         return None
 
     def _activated(self, side: int, start: TensorId) -> list[TensorId]:
-        """The tensors that a layer's whole output passes, from its last activation or sum on."""
-        model, values = self._both.models[side], self._values.runs[side].values
+        """The last activation or residual sum after `start`, and the tensors that follow it."""
+        model, arrays = self._both.models[side], self._lookup.runs[side].values
         chain: list[TensorId] = []
         frontier, has_activated = {model.node(start)}, False
-        while frontier and start in values:
+        while frontier and start in arrays:
             node = min(frontier, key=model.position)
             frontier.remove(node)
             if node.name != start.node:
@@ -188,28 +189,28 @@ class LastLayers:
             frontier.update(
                 user
                 for user in model.value_users(node)
-                if user.tensor not in values or self._values.is_float(side, user.tensor)
+                if user.tensor not in arrays or self._lookup.is_float(side, user.tensor)
             )
         return chain
 
     def _is_elementwise_of(self, side: int, tensor: TensorId, start: TensorId) -> bool:
-        values = self._values.runs[side].values
-        is_known = tensor in self._both.remainders[side].tensors and tensor in values
-        is_random = tensor in self._values.random[side]
-        return is_known and not is_random and values[tensor].size == values[start].size
+        arrays = self._lookup.runs[side].values
+        is_known = tensor in self._both.remainders[side].tensors and tensor in arrays
+        is_random = tensor in self._lookup.random[side]
+        return is_known and not is_random and arrays[tensor].size == arrays[start].size
 
     def _unmatched_prediction(self, layer: SharedLayer, ends: _BySide) -> Iterator[EndFinding]:
-        """One model ends, and the other's loss takes a later tensor of that size in its place."""
-        values = self._values
+        """One model ends, while the other computes on to a prediction that only its loss takes."""
+        lookup = self._lookup
         for side in (side for side in SIDES if ends[1 - side] and not ends[side]):
-            sizes = {values.value(1 - side, each).size for each in ends[1 - side]}
+            sizes = {lookup.value(1 - side, each).size for each in ends[1 - side]}
             predictions = [
                 tensor
                 for tensor, last, _ in self._both.results[side].to_a_loss
                 if last is layer and tensor in self._both.remainders[side].tensors
-                if values.is_usable(side, tensor) and values.value(side, tensor).size in sizes
+                if lookup.is_usable(side, tensor) and lookup.value(side, tensor).size in sizes
             ]
-            if predictions and not values.is_reached(side, predictions[-1]):
+            if predictions and not lookup.has_a_counterpart(side, predictions[-1]):
                 loss = f"the loss {self._both.models[side].where} takes {predictions[-1]}"
                 yield EndFinding.not_compared(
                     layer, f"{loss}, which the other model does not compute"
@@ -225,22 +226,22 @@ class LastLayers:
 
     def _by_any_result(self, layer: SharedLayer) -> EndFinding:
         """Judges a layer without an exit, such as a loop's: some result of it must be in both."""
-        values, results = self._values, [self._results_of(side, layer) for side in SIDES]
+        lookup, results = self._lookup, [self._results_of(side, layer) for side in SIDES]
         for new in reversed(results[TARGET]):
-            old = values.of(TARGET, new)
+            old = lookup.find(TARGET, new)
             if old:
                 if new in self._both.remainders[TARGET].ends:
                     self.outputs[new] = old
-                return values.finding(layer, Verdict.AGREES, (old, new))
+                return lookup.finding(layer, Verdict.AGREES, (old, new))
         if all(results):  # the first of the largest size that both have
-            sizes = [[values.value(s, each).size for each in results[s]] for s in SIDES]
+            sizes = [[lookup.value(s, each).size for each in results[s]] for s in SIDES]
             size = max(set(sizes[SOURCE]) & set(sizes[TARGET]), default=None)
             old, new = (results[s][sizes[s].index(size) if size else 0] for s in SIDES)
-            return values.finding(layer, Verdict.DIFFERS, (old, new))
+            return lookup.finding(layer, Verdict.DIFFERS, (old, new))
         reasons = (
             reason
             for side in SIDES
-            for tensor, reason in values.runs[side].missed.items()
+            for tensor, reason in lookup.runs[side].missed.items()
             if reason and tensor in self._both.remainders[side].tensors
         )
         return EndFinding.not_compared(
@@ -249,12 +250,12 @@ class LastLayers:
 
     def _results_of(self, side: int, layer: SharedLayer) -> list[TensorId]:
         """The floats that come of the layer, and that are not the same throughout."""
-        values, after = self._values, self._after(side, layer)
+        lookup, after = self._lookup, self._after(side, layer)
         return [
             tensor
             for tensor in self._both.remainders[side].tensors
-            if tensor in after and values.is_usable(side, tensor) and values.is_float(side, tensor)
-            if np.ptp(closeness.computable(values.value(side, tensor))) != 0
+            if tensor in after and lookup.is_usable(side, tensor) and lookup.is_float(side, tensor)
+            if np.ptp(closeness.computable(lookup.value(side, tensor))) != 0
         ]
 
     def _after(self, side: int, layer: SharedLayer) -> set[TensorId]:

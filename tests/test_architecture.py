@@ -60,7 +60,7 @@ def test_imports_point_one_way():
         if RANK[layer(name)] > RANK[layer(module)]
     ]
     # `compare=True` imports its tool on request.
-    assert set(upward) == {
+    assert {name for _, name in upward} == {"tf1_restore.tools.compare.gate"}
         ("tf1_restore.session.restore.restorer", "tf1_restore.tools.compare.gate")
     }
 

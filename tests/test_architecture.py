@@ -61,8 +61,6 @@ def test_imports_point_one_way():
     ]
     # `compare=True` imports its tool on request.
     assert {name for _, name in upward} == {"tf1_restore.tools.compare.gate"}
-        ("tf1_restore.session.restore.restorer", "tf1_restore.tools.compare.gate")
-    }
 
 
 def test_the_renderers_know_no_result():

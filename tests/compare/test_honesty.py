@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tf1_restore as tr
-from tests.support.models import Keras, Raw, dense, given, keras, save_model
+from tests.support.models import Keras, Raw, control_flow, dense, given, keras, save_model
 from tests.support.stock import save, tf
 
 
@@ -58,6 +58,16 @@ SWITCHED = {
 def test_a_training_switch_is_off(compared, kind):
     result = compared(chain(), chain(SWITCHED[kind]))
     assert result.agrees is True, str(result)
+
+
+def test_the_arm_that_the_data_does_not_take_is_no_failure(compared):
+    def model():
+        (y,) = chain()()
+        return [tf.cond(tf.reduce_max(y) < 1e6, lambda: tf.tanh(y), lambda: y / 2)]
+
+    with control_flow(v2=False):
+        result = compared(model, model)
+    assert (result.agrees, result.notes, len(result.outputs)) == (True, (), 1), str(result)
 
 
 @pytest.mark.parametrize("shape", [[-1, 6], [-1, 1, 1, 6]], ids=["unfused", "fused"])

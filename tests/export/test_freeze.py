@@ -71,7 +71,8 @@ def test_a_bare_graph_with_a_checkpoint(tmp_path, session, either_kind, name):
         run(tr.freeze(tmp_path / name, outputs="y", checkpoint=checkpoint)), X * [2, 3]
     )
     pinned = tr.freeze(tmp_path / name, outputs="y", checkpoint=checkpoint, clear_devices=False)
-    assert pinned.graph_def.node[-1].device == "/device:GPU:7"
+    devices = {node.name: node.device for node in pinned.graph_def.node}
+    assert devices["w"] == devices["y"] == "/device:GPU:7"
 
 
 @pytest.mark.parametrize("outputs", [None, "logit"])

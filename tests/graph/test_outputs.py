@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import tf1_restore as tr
-from tests.support.models import control_flow, given
+from tests.support.models import control_flow, given, keras
 from tests.support.places import corpus
 from tests.support.stock import tf
 from tests.support.training_graphs import GRAPHS, classifier, layers, pipeline_with_a_switch, train
@@ -113,3 +113,16 @@ def test_the_scores_that_a_crf_takes_are_the_output(tmp_path):
         )
 
     assert "net/add_1" in described(tmp_path, build)[0].outputs[:2]
+
+
+def test_what_a_branch_hands_to_its_gradient_is_no_output(tmp_path):
+    def build():
+        image = tf.nn.conv2d(given("a", 4, 4, 2), tf.get_variable("k", [3, 3, 2, 3]), 1, "SAME")
+        normed = keras.layers.BatchNormalization()(image, training=tf.placeholder(tf.bool, []))
+        y = layers(tf.reduce_mean(normed, [1, 2]), "head", 2)
+        train(tf.reduce_mean(tf.square(y - given("b", 2))))
+        return y
+
+    with control_flow(v2=True):
+        graph, y = described(tmp_path, build)
+    assert graph.outputs == (y.op.name,)

@@ -66,3 +66,14 @@ def test_a_real_model_keeps_its_outputs_and_weights(folder):
         assert all(model.tensor(name) is not None for name in tr.describe_graph(path).outputs[:1])
         weights = tr.list_tensors(path, roles="weight")
         assert {each.name for each in weights} <= set(model.plan.origins.values())
+
+
+def test_a_variable_that_says_whether_it_trains_stays(tmp_path, session):
+    mode = tf.get_variable("is_training", initializer=False, trainable=False)
+    weight = tf.get_variable("w", initializer=[1.0, 2.0])
+    y = tf.identity(tf.cond(mode.value(), lambda: weight * 0, lambda: weight * 2), name="y")
+    tf.train.AdamOptimizer().minimize(tf.reduce_sum(y))
+    session.run(tf.global_variables_initializer())
+    prefix = tf.train.Saver().save(session, str(tmp_path / "m"))
+    with tr.import_meta_graph(prefix, training_ops=False) as model:
+        assert model.session.run(model.tensor("y")).tolist() == [2, 4]

@@ -114,7 +114,9 @@ def to_graph_def(
         for pair in graph.stored.library.gradient
         if pair.function_name in graph.functions and pair.gradient_func in graph.functions
     )
+    devices = {node.name: node.device for node in graph.stored.node} if keep_devices else {}
     for written in graph_def.node:
+        written.device = written.device or devices.get(written.name, "")  # of the one it replaced
         _drop_colocation(written, graph.nodes)
     for written in every_node_def(graph_def) if dropped_attributes or not keep_devices else ():
         if not keep_devices:

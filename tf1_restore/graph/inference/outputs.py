@@ -110,7 +110,8 @@ class OutputRanker:
         aliases: dict[TensorId, list[TensorId]] = {}
         for tensor in (*(node.tensor for node in graph), *later_outputs):
             origin = forward.origin(tensor)
-            if self._setup.behind.get(origin.node) and not contexts.of(tensor):
+            is_a_handle = graph.nodes[tensor.node].dtype in ("variant", "resource")
+            if self._setup.behind.get(origin.node) and not (is_a_handle or contexts.of(tensor)):
                 aliases.setdefault(origin, []).append(tensor)
         assigned = {value for _, value in forward.assignments}
         for origin, tensors in aliases.items():

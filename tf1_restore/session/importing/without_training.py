@@ -19,6 +19,7 @@ def training_nodes(saved: SavedGraph, loaders: Iterable[Loader]) -> dict[str, st
     graph = saved.graph
     classified = Catalog(saved.index()).classified if saved.has_collections else {}
     state = {name for name, each in classified.items() if each.role == Role.OPTIMIZER}
+    state -= {node.name for node in graph.variable_nodes() if node.dtype == "bool"}  # is_training
     primaries = {node.name: primary_of(node.name) for node in graph.variable_nodes()}
     slots = [name for name in saved.global_variables if saved.full_name(name) in state]
     slots += [name for name, primary in primaries.items() if primary in state]

@@ -113,15 +113,15 @@ class Sandbox:
     ) -> list[np.ndarray]:
         """Gives the values of tensors, or runs the named ops. Raises `RunError`.
 
-        A feed that the graph does not need is ignored. `given` has watched tensors that are not
-        computed, with the values that they get.
+        The value of a watched tensor goes only to the watcher. `given` has watched tensors that are
+        not computed, with the values that they get. A feed that the graph does not need is ignored.
         """
         fed = {self._inputs.get(tensor, tensor): value for tensor, value in feeds.items()}
         fed.update({self._probes[tensor]: value for tensor, value in given.items()})
         fed.update(self._weights)
-        names = [
-            each if isinstance(each, str) else str(self._probes.get(each, each)) for each in fetches
-        ]
+        # A probe is run and not fetched, since in an arm that is not taken it has no value.
+        probes = {tensor: probe.node for tensor, probe in self._probes.items()}
+        names = [probes.get(each, str(each)) for each in fetches]  # type: ignore[arg-type]
         self._watcher = watcher
         try:
             return self._session.run(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import argparse
+import sys
 from typing import TYPE_CHECKING, Sequence
 
 from absl import flags
@@ -12,23 +14,37 @@ from tf1_restore.core.options import SessionKeywords
 from tf1_restore.core.spelling import Spelling
 from tf1_restore.restore_flags import trainers
 from tf1_restore.restore_flags.absl_flags import FlagSet
+from tf1_restore.restore_flags.argparse_flags import add_flags, prefixes_in, read_flags
 from tf1_restore.restore_flags.given import restorer_from
+from tf1_restore.restore_flags.mistakes import refuse_misspelt_flags
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from tf1_restore.session.restore.restorer import Restorer
 
-__all__ = ["define", "from_bert_flags", "from_slim_flags", "restorer"]
+__all__ = [
+    "add_arguments",
+    "define",
+    "from_arguments",
+    "from_bert_flags",
+    "from_slim_flags",
+    "restorer",
+]
 
 
-class RestorerKeywords(SessionKeywords, total=False):
+class ArgumentsKeywords(SessionKeywords, total=False):
     """The keywords that these functions pass on to `Restorer`, which explains them."""
 
     graph: Graph | None
     variables: VarList | None
-    train_dir: Path | None
     initialize_rest: bool
+
+
+class RestorerKeywords(ArgumentsKeywords, total=False):
+    """The same, for the functions that have no `train_dir` of their own."""
+
+    train_dir: Path | None
 
 
 def define(prefix: str = "", flag_values: flags.FlagValues = flags.FLAGS) -> None:
@@ -81,6 +97,65 @@ def restorer(
     if not given.source and not flag_values.is_parsed():
         raise UsageError("The flags are not parsed yet. Call restorer() from main().")
     return restorer_from(given, defaults)
+
+
+def add_arguments(parser: argparse.ArgumentParser, prefix: str = "") -> None:
+    """Adds the flags of `define` to a trainer that uses argparse.
+
+    Args:
+        parser: The trainer's parser.
+        prefix: Text to put before each name, so that "ft_" gives `--ft_restore_from`.
+
+    Example:
+        >>> import argparse
+        >>> parser = argparse.ArgumentParser()
+        >>> restore_flags.add_arguments(parser, "ft_")
+        >>> parser.parse_args(["--ft_exclude=head"]).ft_exclude
+        ['head']
+    """
+    add_flags(parser, _spelling(prefix))
+
+
+def from_arguments(
+    args: argparse.Namespace,
+    train_dir: Path | None = None,
+    *,
+    prefix: str | None = None,
+    argv: Sequence[str] | None = None,
+    **defaults: Unpack[ArgumentsKeywords],
+) -> Restorer:
+    """Gives the `Restorer` that argparse's arguments describe. It is false without a source.
+
+    Args:
+        args: What the parser gave, after `add_arguments`.
+        train_dir: If this directory holds a checkpoint, resume from that one instead.
+        prefix: Which flags to read, if `add_arguments` was called with several prefixes.
+        argv: The command line, by default `sys.argv`. It is searched for misspellings of our flags,
+            which `parse_known_args` lets through.
+        **defaults: Arguments of `Restorer`. A flag wins over one, and excludes add up.
+
+    Example:
+        >>> import argparse
+        >>> parser = argparse.ArgumentParser()
+        >>> restore_flags.add_arguments(parser)
+        >>> args = parser.parse_args(["--restore_from=run/", "--exclude=head"])
+        >>> build_model(classes=5)
+        >>> restore_flags.from_arguments(args).plan.restored
+        ('body/w',)
+    """
+    added = prefixes_in(args)
+    if not added:
+        raise UsageError(
+            "Call restore_flags.add_arguments(parser) before the arguments are parsed."
+        )
+    spell = Spelling(added[0]) if prefix is None and len(added) == 1 else _spelling(prefix or "")
+    if (spell.flag_prefix or "").replace("-", "_") not in added:
+        raise UsageError(f"Say which flags to read: prefix={' or '.join(map(repr, added))}.")
+    words = list(sys.argv if argv is None else argv)[1:]
+    refuse_misspelt_flags(
+        words, spell, {name for each in vars(args) for name in (each, each.replace("_", "-"))}
+    )
+    return restorer_from(read_flags(args, spell), {**defaults, "train_dir": train_dir})
 
 
 def from_slim_flags(

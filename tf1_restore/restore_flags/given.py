@@ -17,6 +17,7 @@ from tf1_restore.planning.checks.coverage import too_little_filled
 from tf1_restore.restore_flags.mistakes import LooseWord, check_loose_words
 
 if TYPE_CHECKING:
+    from tf1_restore.session.restore.request import Request
     from tf1_restore.session.restore.restorer import Restorer
 
 
@@ -56,30 +57,18 @@ def restorer_from(
         late_checks: As in `Request`.
         min_share: How much of what the filters select must be restored, without `min_coverage`.
     """
-    # These import TensorFlow, which defining the flags must not.
-    from tf1_restore.session.restore.request import Request
-    from tf1_restore.session.restore.restorer import restorer_for
+    from tf1_restore.session.restore.restorer import restorer_for  # which imports TensorFlow
 
-    _require_a_source(given)
-    options = dict(given.options)
-    dry_run = options.pop("dry_run", False)
-    further = [further_part(text) for text in options.pop("also", ())]
-    # Flags apply to the first source alone, unless they are about the restore as a whole.
-    own = {n: v for n, v in options.items() if n in RESTORE_OPTIONS and n != "min_coverage"}
-    arguments = {**defaults, **{n: v for n, v in options.items() if n not in own}}
-    parts = [Part(given.source, **own), *further] if given.source else None
+    request = request_from(given, defaults)
+    request, dry_run = (
+        replace(request, choose_variables=choose_variables, late_checks=late_checks),
+        request.dry_run,
+    )
     try:
         with spelled_as(given.spell):
-            request = replace(
-                Request.of(parts, **arguments),
-                choose_variables=choose_variables,
-                may_lack_a_source=True,
-                dry_run=dry_run,
-                late_checks=late_checks,
-            )
             restorer = restorer_for(request)
         check_loose_words(given.loose_words, restorer.plan, given.spell)
-        if restorer and min_share and arguments.get("min_coverage") is None:
+        if restorer and min_share and request.source_options.get("min_coverage") is None:
             _require_share_of_selected(restorer.plan, min_share, given.spell)
     except PlanError as error:
         if not dry_run:
@@ -90,6 +79,22 @@ def restorer_from(
         print(restorer.plan)
         raise SystemExit(0)
     return restorer
+
+
+def request_from(given: GivenFlags, defaults: Mapping[str, Any]) -> Request:
+    """Checks the flags, and gives what they ask for. They win over the binary's `defaults`."""
+    from tf1_restore.session.restore.request import Request  # which imports TensorFlow
+
+    _require_a_source(given)
+    options = dict(given.options)
+    dry_run = options.pop("dry_run", False)
+    further = [further_part(text) for text in options.pop("also", ())]
+    # Flags apply to the first source alone, unless they are about the restore as a whole.
+    own = {n: v for n, v in options.items() if n in RESTORE_OPTIONS and n != "min_coverage"}
+    arguments = {**defaults, **{n: v for n, v in options.items() if n not in own}}
+    parts = [Part(given.source, **own), *further] if given.source else None
+    with spelled_as(given.spell):
+        return replace(Request.of(parts, **arguments), is_from_flags=True, dry_run=dry_run)
 
 
 def _require_a_source(given: GivenFlags) -> None:

@@ -10,6 +10,7 @@ from absl import flags
 
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.index import Entry
+from tf1_restore.core.options import OPTIONS
 from tf1_restore.core.plan.coverage import counting
 from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.spelling import Spelling
@@ -66,7 +67,7 @@ def check_command_line(
     """
     words = expand_flag_files(argv)
     words = words[: words.index("--")] if "--" in words else words
-    _refuse_misspelt_flags(words, ours, spell, flag_values)
+    refuse_misspelt_flags(words, spell, {*flag_values, *(f"no{name}" for name in flag_values)})
     loose_words = list(_loose_words(words, ours, flag_values))
     if words != argv:
         as_absl_read = flag_values.read_flags_from_files(argv)
@@ -96,10 +97,11 @@ def check_loose_words(loose_words: Sequence[LooseWord], plan: Plan, spell: Spell
             raise loose.refusal()
 
 
-def _refuse_misspelt_flags(
-    words: list[str], ours: list[str], spell: Spelling, flag_values: flags.FlagValues
-) -> None:
-    known = {*flag_values, *(f"no{name}" for name in flag_values)}
+def refuse_misspelt_flags(words: Sequence[str], spell: Spelling, known: set[str]) -> None:
+    """Refuses a flag that is not `known`, and is nearly one of ours."""
+    ours = list(map(spell.flag_name, OPTIONS))
+    # A binary takes a prefix because it has one of these names, perhaps in a parser of its own.
+    known = known | set(map(Spelling().flag_name, OPTIONS))
     meant = {f"{spell.flag_prefix}{guess}": spell.flag_name(o) for guess, o in _GUESSES.items()}
     meant.update({name: name for name in ours})
     for word in words:

@@ -68,7 +68,7 @@ class PlanDocument(Document):
             warned = f"{counted(len(plan.warnings), 'warning')}:"
             yield from _problem_lines(Line(warned, Style.WARNING), plan.warnings)
             yield from map(Line, _sources_and_rules(plan))
-            yield Line(_headline(plan), Style.HEADING)
+            yield Line(headline(plan), Style.HEADING)
             yield from map(Line, _outcomes(plan))
 
     def data(self) -> object:
@@ -88,7 +88,7 @@ class PlanDocument(Document):
         ]
         problems, warnings = list(map(str, plan.problems)), list(map(str, plan.warnings))
         return Picture(
-            _headline(plan),
+            headline(plan),
             [
                 Section("", Paragraphs(list(_sources_and_rules(plan)))),
                 Section("Problems, so nothing is changed", Preformatted(problems)),
@@ -101,7 +101,7 @@ class PlanDocument(Document):
         )
 
 
-def _headline(plan: PlanRows) -> str:
+def headline(plan: PlanRows) -> str:
     taken = len(plan.assignments)
     if plan.action == Action.WRITE:
         return f"Writes {counted(taken, 'tensor')}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import Callable, Container, Mapping
+from typing import Callable, Collection, Container, Mapping
 
 from tf1_restore.core.argument_types import Graph, Session, VarList
 from tf1_restore.core.errors import UsageError
@@ -34,6 +34,8 @@ class FromSources(Job):
         options: The options that the sources share.
         feed: Whether all values must go through this process.
         target_session: The session to restore into, if it is known. It may be a source too.
+        optional: The variables that the sources need not have.
+        ignored: The variables to plan without.
 
     Attributes:
         parts: Each opened source, with its options.
@@ -48,9 +50,11 @@ class FromSources(Job):
         *,
         feed: bool,
         target_session: Session | None,
+        optional: Collection[str] = (),
+        ignored: Collection[str] = (),
     ) -> None:
         super().__init__(graph, feed=feed)
-        self._variables = variables
+        self._variables, self._optional, self._ignored = variables, optional, ignored
         named = list(variables) if isinstance(variables, Mapping) else []
         if named:
             options = {"training_state": True, **options}  # they were asked for by name
@@ -65,7 +69,7 @@ class FromSources(Job):
     def _plan(self) -> None:
         graph = self.graph
         chosen = self._variables() if callable(self._variables) else self._variables
-        model = model_variables(graph, chosen)
+        model = {n: v for n, v in model_variables(graph, chosen).items() if n not in self._ignored}
         if chosen is not None and not model:
             raise UsageError(
                 "`variables` is empty, so nothing would be restored. Check the expression that "
@@ -75,6 +79,7 @@ class FromSources(Job):
             self._first_variables = set(model)
         # The source may lack a variable that was made after the first plan, such as a new head.
         optional = {name for name in model if name not in self._first_variables}
+        optional.update(self._optional)
         everything = {} if chosen is None else model_variables(graph)
         structure = lru_cache(maxsize=None)(partial(live_structure, graph))
         if callable(self._variables):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Callable, Mapping, Sequence, cast
+from typing import Callable, Collection, Mapping, Sequence, cast
 
 from tf1_restore.core.argument_types import Graph, Path, Session, VarList
 from tf1_restore.core.errors import UsageError
@@ -29,7 +29,10 @@ class Request:
         spell: Writes an option in the way that this user would.
         target_session: The session to restore into, if it is known already. It may be a source too.
         choose_variables: Stands in for `variables`, and is asked again when the graph has grown.
-        may_lack_a_source: Whether to start afresh without a source, as a training binary does.
+        optional: The variables that the sources need not have.
+        ignored: The variables to plan without, as if the graph lacked them.
+        is_from_flags: Whether a training binary asks. It starts afresh without a source, and always
+            shows what was restored.
         dry_run: Whether only the plan is wanted, so that no file may change.
         late_checks: Checks that cannot be made until the restore runs. They raise.
     """
@@ -44,7 +47,9 @@ class Request:
     spell: Spelling
     target_session: Session | None = None
     choose_variables: Callable[[], VarList] | None = None
-    may_lack_a_source: bool = False
+    optional: Collection[str] = ()
+    ignored: Collection[str] = ()
+    is_from_flags: bool = False
     dry_run: bool = False
     late_checks: Sequence[Callable[[], None]] = ()
 

@@ -12,6 +12,7 @@ A restore passes through these objects, in this order:
 from __future__ import annotations
 
 import logging
+import sys
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Callable, Mapping
@@ -21,7 +22,9 @@ from typing_extensions import TypedDict
 from tf1_restore.core.argument_types import Graph, Named, Path, Saver, Scaffold, Session, VarList
 from tf1_restore.core.errors import Error, UsageError
 from tf1_restore.core.options import SessionKeywords
+from tf1_restore.core.plan.document import headline
 from tf1_restore.core.plan.plan import Plan
+from tf1_restore.core.wording import first_few
 from tf1_restore.operations.arguments.parts import Sources
 from tf1_restore.operations.records.recording import Recorder
 from tf1_restore.session.compat.tensorflow_v1 import tf
@@ -261,7 +264,7 @@ class Restorer:
         with unwatched(session):
             self._job.run(session, self._request.spell)
             if self:
-                _log.info("%s", self.plan)
+                self._announce()
             if self._gate:
                 self._gate.check(SessionSource(session))
             if initialize_rest:
@@ -270,6 +273,12 @@ class Restorer:
             watch(session, self._job.transfer.weights())
         if self._recorder:
             self._recorder.write()
+
+    def _announce(self) -> None:
+        """Logs the plan. A binary that shows no such log still shows one line."""
+        _log.info("%s", self.plan)
+        if self._request.is_from_flags and not _is_shown(logging.INFO):
+            print(f"{headline(self.plan)} from {first_few(self.plan.sources)}", file=sys.stderr)
 
     def __repr__(self) -> str:
         return f"<Restorer: {self.plan!r}>"
@@ -292,6 +301,25 @@ def restorer_for(request: Request) -> Restorer:
     return restorer
 
 
+def recorder_of(restorer: Restorer) -> Callable[[str], None]:
+    """Gives a function that writes the record of its restore to a path, and holds no graph."""
+    assert isinstance(restorer._job, FromSources)
+    plan, parts = restorer.plan, restorer._job.parts
+    return lambda path: Recorder(path, plan, parts, tf.__version__).write()
+
+
+def _is_shown(level: int) -> bool:
+    """Whether a line of this level in our log reaches a terminal's stream."""
+    loggers = [_log, logging.root] if _log.propagate else [_log]
+    handlers = (each for logger in loggers for each in logger.handlers)
+    shown = (
+        h
+        for h in handlers
+        if h.level <= level and not isinstance(h, (logging.FileHandler, logging.NullHandler))
+    )
+    return _log.isEnabledFor(level) and any(shown)
+
+
 def _job_for(request: Request) -> Job:
     """Decides between resuming, restoring from the sources and doing nothing, and plans that."""
     checkpoint = checkpoint_in(request.train_dir)
@@ -311,8 +339,10 @@ def _job_for(request: Request) -> Job:
             request.source_options,
             feed=feed,
             target_session=request.target_session,
+            optional=request.optional,
+            ignored=request.ignored,
         )
-    if not request.may_lack_a_source:  # None is what `latest_checkpoint` gives for a wrong path
+    if not request.is_from_flags:  # None is what `latest_checkpoint` gives for a wrong path
         raise UsageError(
             "The source is None. If it came from tf.train.latest_checkpoint, pass the "
             "directory itself."

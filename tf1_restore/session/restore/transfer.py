@@ -32,6 +32,9 @@ from tf1_restore.storage.tensors.slices import box_index
 _BATCH_BYTES = 128 << 20
 _Values = Iterator[Tuple[str, np.ndarray]]
 
+# `audit` listens here. Each gets a new transfer with None, and later with the session it ran in.
+observers: list[Callable[[Transfer, Session | None], None]] = []
+
 
 class Transfer:
     """Moves the values of a plan from its sources into a graph's variables.
@@ -61,6 +64,8 @@ class Transfer:
         self._on_servers = None if feed else DirectReads(graph, plan, model, sources, on_a_server)
         self._huge = None if feed else DirectReads(graph, plan, model, sources, is_a_huge_ref)
         make_feedable(all_copies(self.variables(plan.assignments)))
+        for observe in observers:
+            observe(self, None)
 
     def variables(self, assignments: Sequence[Assignment]) -> list[Variable]:
         """Gives the variables that these assignments set, with each partition by itself."""
@@ -115,6 +120,8 @@ class Transfer:
                     if direct and served:
                         direct.run(session, feed_option)
                 assigner.assign(compiled, values)
+        for observe in observers:
+            observe(self, session)
 
     def values(self) -> dict[str, np.ndarray]:
         """Gives what `run` would assign, by replica's name. The plan must fill whole variables."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import logging
 import re
-from typing import Container, Iterable, Iterator, Mapping, Sequence, cast
+from typing import Callable, Container, Iterable, Iterator, Mapping, Sequence, cast
 
 import numpy as np
 
@@ -37,14 +37,18 @@ _log = logging.getLogger("tf1_restore")
 _TABLE_OP = re.compile("Table|Dataset$|^(VarHandleOp|ReadVariableOp|Variable|VariableV2|Assert)$")
 
 
-def initialize(session: Session, variables: Sequence[Variable]) -> None:
+def initialize(
+    session: Session,
+    variables: Sequence[Variable],
+    initializer: Callable[[Variable], Operation] = initializer_op,
+) -> None:
     """Runs the variables' initializers.
 
     A variable whose initial value reads another goes after it, because in one run they would race.
     """
     # Replicas go in one run, or each would get a random draw of its own.
     groups = {group[0].op.name: group for group in map(copies, variables)}
-    waiting = {name: list(map(initializer_op, group)) for name, group in groups.items()}
+    waiting = {name: list(map(initializer, group)) for name, group in groups.items()}
     needs = {
         name: {op.name for op in ancestors(ops) if op.type in op_kinds.VARIABLES} - {name}
         for name, ops in waiting.items()

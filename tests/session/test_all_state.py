@@ -118,6 +118,13 @@ def test_what_only_steers_training_is_training_state(tmp_path, session, either_k
     assert len(tr.restore(session, tmp_path / "m", training_state=True).restored) == len(saved)
 
 
+def test_a_tally_that_was_left_trainable_is_training_state(graph, either_kind):
+    loss = tf.reduce_sum(tf.placeholder(tf.float32, [1, 2]) @ tf.get_variable("w", [2, 2]))
+    total, count = tf.Variable(0.0), tf.Variable(0.0)
+    total.assign_add(loss), count.assign_add(1.0), total / count
+    assert tr.Restorer(floats(w=(2, 2))).plan.restored == ("w",)
+
+
 def test_names_alone_show_it_before_there_is_an_optimizer(session):
     values = {"w": np.ones(2, "f"), "learning_rate": np.float32(1), "is_training": np.array(True)}
     declare({**values, "inner_lr": np.float32(1)})

@@ -66,7 +66,8 @@ class GraphRoles(abc.ABC):
             return Role.WEIGHT if trainable else None
         weights = [kind for name in changed if name in self.trainable for kind in changed[name]]
         if trainable:  # a weight may be copied onto another, as onto a target network
-            steers = any(kind in OPTIMIZER_STEPS for kind in weights)
+            is_a_tally = any(kind.startswith("AssignAdd") for kind in changed.get(variable, ()))
+            steers = is_a_tally or any(kind in OPTIMIZER_STEPS for kind in weights)
         elif scalar:
             steers = bool(weights)
         else:  # it must add to itself, and not just take a weight's place as an average may

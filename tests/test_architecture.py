@@ -94,15 +94,19 @@ def test_deciding_needs_no_files_and_no_packages():
     assert impure == []
 
 
-def test_tensorflow_and_its_private_parts_each_enter_through_one_file():
+def test_tensorflow_and_its_private_parts_enter_through_compat_alone():
     def files_with(pattern):
         paths = MODULES.values()
         return {path.name for path in paths if re.search(pattern, path.read_text(encoding="utf-8"))}
 
     assert files_with(r"(?m)^\s*(import|from) tensorflow\b") == set()
-    assert files_with(r'import_module\(f?"tensorflow') == {"tensorflow_v1.py", "internals.py"}
+    assert files_with(r'import_module\(f?"tensorflow') == {
+        "tensorflow_v1.py",
+        "internals.py",
+        "hooks.py",
+    }
     private = r"""\b(session|graph|variable|op|tensor|saver|tf)\._[a-z]|getattr\(\w+, "_[a-z]"""
-    assert files_with(private) == {"internals.py"}
+    assert files_with(private) == {"internals.py", "hooks.py"}
 
 
 def test_each_folder_says_what_it_is_for():

@@ -16,12 +16,14 @@ from tests.support.shapes import resnet_50
 from tests.support.stock import TF1, declare, tf
 from tf1_restore.cli.main import main
 
-TRAIN_PY, REWRITE_PY, KERAS_3_PY = blocks(PAGES["guide.md"], "python")
+INHERITED_PY, TRAIN_PY, REWRITE_PY, KERAS_3_PY = blocks(PAGES["guide.md"], "python")
+LAUNCHERS = ("audit", "run")  # they need a process of their own
+COMMAND = "import sys; from tf1_restore.cli.main import main; sys.exit(main(sys.argv[1:]))"
 EXAMPLES = {
     f"{page}-{n}": code
     for page, text in PAGES.items()
     for n, code in enumerate(blocks(text, "python"))
-    if code not in (TRAIN_PY, REWRITE_PY, KERAS_3_PY)  # the guide's own tests run them
+    if page != "guide.md"  # it has tests of its own
 }
 ERROR_SECTIONS = dict(
     section.split("\n", 1) for section in re.split(r"(?m)^#+ ", PAGES["errors.md"])[1:]
@@ -44,6 +46,7 @@ def saved_run(tmp_path_factory):
 def workplace(saved_run, tmp_path, monkeypatch):
     for name in ("run", "pretrained"):
         shutil.copytree(saved_run, tmp_path / name)
+    (tmp_path / "inherited.py").write_text(INHERITED_PY)
     monkeypatch.chdir(tmp_path)
 
 
@@ -77,6 +80,8 @@ def test_the_guide_shows_what_a_terminal_does(workplace, capsys, monkeypatch):
             continue
         if program == "python":
             status, output = run(as_script, TRAIN_PY, arguments)
+        elif arguments[0] in LAUNCHERS:
+            status, output = run(as_script, COMMAND, [program, *arguments])
         else:
             status, output = main(arguments), capsys.readouterr().out
         assert shown and quotes(shown, output), f"{command}\n{output}"
@@ -122,7 +127,14 @@ def test_the_commands_run(workplace):
     text = "".join(block for page in PAGES.values() for block in blocks(page, "sh"))
     lines = re.findall(r"^tf1-restore (.*)", text.replace("\\\n", ""), re.MULTILINE)
     assert len(lines) > 10
-    assert [line for line in lines if main(shlex.split(line, comments=True)) != 0] == []
+    load, initialize = INHERITED_PY.splitlines(keepends=True)[-3:-1]
+    with open("train.py", "w") as mended:
+        mended.write(INHERITED_PY.replace(load + initialize, initialize + load))
+
+    def status(words):
+        return run(as_script, COMMAND, ["", *words])[0] if words[0] in LAUNCHERS else main(words)
+
+    assert [line for line in lines if status(shlex.split(line, comments=True)) != 0] == []
 
 
 def test_the_readmes_plan_is_what_is_printed(graph):

@@ -98,7 +98,8 @@ def test_a_mistake(cli, line, message):
 def test_each_way_to_ask_for_help(cli, name):
     parser = parser_for(name)
     assert isinstance(parser, argparse.ArgumentParser)
-    for line in ("help {}", "--help {}", "{} -h", "{} a --wrong --help"):
+    path = "" if name in ("audit", "run") else "a"  # what follows a script is the script's
+    for line in ("help {}", "--help {}", "{} -h", f"{{}} {path} --wrong --help"):
         assert cli(*line.format(name).split()) == (0, parser.format_help(), "")
 
 

@@ -7,7 +7,7 @@ import logging
 import sys
 import traceback
 from types import ModuleType
-from typing import Sequence
+from typing import Callable, Sequence
 
 from tf1_restore import __version__
 from tf1_restore.cli.streams import guarded_streams
@@ -24,7 +24,10 @@ from tf1_restore.storage.notes import NOTES
 FINE, FINDING, FAILED = 0, 1, 2
 
 # Each has a file in commands/, with `add_arguments(parser)` and `run(args)`.
+# A command that runs a trainer gives a function, which runs outside this module's guards.
 COMMANDS = {
+    "audit": "Run a trainer to its first update, and say what it loaded",
+    "run": "Run a trainer, unedited, with a restore put in",
     "ls": "List tensors, with shape, dtype, size and role",
     "show": "Print values and their statistics",
     "diff": "Compare two checkpoints",
@@ -56,14 +59,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Runs the command that the words name, and gives the exit status."""
     try:
         with guarded_streams():
-            return _run(list(sys.argv[1:] if argv is None else argv))
+            outcome = _run(list(sys.argv[1:] if argv is None else argv))
     except KeyboardInterrupt:
         return 130
     except Exception:  # even reporting failed, and Python's own status would be that of a finding
         return FAILED
+    return outcome() if callable(outcome) else outcome
 
 
-def _run(arguments: list[str]) -> int:
+def _run(arguments: list[str]) -> int | Callable[[], int]:
     """Runs the command with its log on standard error, and turns an error into a status."""
     log, handler = logging.getLogger("tf1_restore"), _LogToStderr()
     propagate, log.propagate = log.propagate, False
@@ -90,7 +94,7 @@ def _run(arguments: list[str]) -> int:
 
 
 @inputs.job()
-def _dispatch(arguments: list[str]) -> int:
+def _dispatch(arguments: list[str]) -> int | Callable[[], int]:
     if arguments[:1] == ["--version"]:
         print(f"tf1-restore {__version__}")
         return FINE
@@ -104,12 +108,12 @@ def _dispatch(arguments: list[str]) -> int:
         return FAILED
     name, *words = arguments
     parser = parser_for(name)
-    if {"--help", "-h"}.intersection(words):
+    if {"--help", "-h"}.intersection(parser.split(words)[0]):
         print(parser.format_help(), end="")
         return FINE
     args = parser.read(words)
     with spelled_as(COMMAND):
-        return int(_command(name).run(args))
+        return _command(name).run(args)
 
 
 def parser_for(name: str) -> Parser:

@@ -42,6 +42,7 @@ class Parser(argparse.ArgumentParser):
         self._option_names: list[str] = []
         self._path_names = "PATH"
         self._path_count: int | str = "*"
+        self._takes_a_script = False
 
     def add_paths(self, names: str, count: int | str, example: str) -> None:
         """Says which paths the command takes.
@@ -54,6 +55,25 @@ class Parser(argparse.ArgumentParser):
         self._path_names, self._path_count = names, count
         self.usage = f"{self.prog} {names} [FLAGS]"
         self.epilog = f"example:\n  {self.prog} {example}"
+
+    def add_script(self, example: str) -> None:
+        """Says that the command's flags are followed by a script and its own arguments."""
+        self.add_paths("SCRIPT", "+", example)
+        self.usage = f"{self.prog} [FLAGS] [--] (SCRIPT | -m MODULE) [ITS ARGUMENTS]"
+        self._takes_a_script = True
+
+    def split(self, words: Sequence[str]) -> tuple[Sequence[str], Sequence[str]]:
+        """Gives the words that are the command's own, and those that are a script's."""
+        if not self._takes_a_script:
+            return words, ()
+        with_a_value = {
+            "--flagfile",
+            *(n for a in self._actions if a.nargs != 0 for n in a.option_strings),
+        }
+        end = 0
+        while words[end:] and words[end].startswith("-") and words[end] not in ("--", "-m"):
+            end += 2 if words[end] in with_a_value else 1
+        return words[:end], words[end + 1 :] if words[end : end + 1] == ["--"] else words[end:]
 
     def add_switch(self, flag: str, text: str, default: bool = False) -> None:
         """Adds a flag without a value. If it is on by default, `--noNAME` turns it off."""
@@ -73,6 +93,7 @@ class Parser(argparse.ArgumentParser):
 
     def read(self, words: Sequence[str]) -> Arguments:
         """Parses the words. All that follow `--` are paths."""
+        words, script = self.split(words)
         words = expand_flag_files(words)
         end = words.index("--") if "--" in words else len(words)
         for word in words[:end]:
@@ -85,7 +106,7 @@ class Parser(argparse.ArgumentParser):
         for action in self._actions:
             if action.required and not getattr(args, action.dest):
                 raise UsageError(f"{action.option_strings[0]} is empty. {action.help}")
-        args.paths = [*rest, *words[end + 1 :]]
+        args.paths = [*rest, *words[end + 1 :], *script]
         self._check_count(args.paths)
         args.options = option_keywords(args.keywords(*self._option_names))
         return args

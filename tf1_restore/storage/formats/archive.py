@@ -13,7 +13,7 @@ import tempfile
 import weakref
 import zipfile
 import zlib
-from typing import IO, Iterator, NamedTuple
+from typing import IO, Callable, Iterator, NamedTuple
 
 from tf1_restore.core.errors import CheckpointError, Error, NoCheckpointError
 from tf1_restore.core.wording import first_few, printable, size_text
@@ -46,12 +46,22 @@ class _StrictHeader(tarfile.TarInfo):
             raise tarfile.ReadError(str(error)) from None
 
 
+_removers: list[Callable[[], object]] = []
+
+
+def remove_all_unpacked() -> None:
+    """For a process that is about to end without Python's own clean-up."""
+    for remove in _removers:
+        remove()
+
+
 class Unpacked:
     """An archive in a temporary folder, which goes when nothing refers to this, or on exit."""
 
     def __init__(self, file: files.File) -> None:
         self.archive, top = file.path, tempfile.mkdtemp(prefix="tf1-restore-")
         remove = weakref.finalize(self, _remove, top, os.getpid())
+        _removers.append(remove)
         self.folder = os.path.join(top, files.split(file.path)[1])
         try:
             os.mkdir(self.folder)

@@ -1,0 +1,149 @@
+"""Wraps private parts of TensorFlow for a whole process, to see what a trainer does.
+
+Only `audit` and `run` use these, each in a process of its own. Nothing is ever unwrapped.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import os
+from typing import Any, Callable, Mapping, NamedTuple, Sequence
+
+import numpy as np
+
+from tf1_restore.core.argument_types import Operation, Session
+from tf1_restore.session.compat.tensorflow_v1 import tf
+
+_IS_TF1 = tf.__version__.startswith("1.")
+
+
+class RawStep(NamedTuple):
+    """One call of a session, before it runs."""
+
+    session: Session
+    wanted: Sequence[Operation]  # the ops that it runs or fetches
+    feeds: Mapping[str, np.ndarray]  # by the tensors' names
+    fetch_count: int
+    run: Callable[[], Sequence[object]]
+
+
+def wrap(owner: object, name: str, wrapper: Callable[..., object]) -> None:
+    """From now on the function calls `wrapper` with the original function and its own arguments."""
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def wrapped(*args: object, **keywords: object) -> object:
+        return wrapper(original, *args, **keywords)
+
+    setattr(owner, name, wrapped)
+
+
+def around_each_step(
+    is_watched: Callable[[Session], bool], handle: Callable[[RawStep], Sequence[object]]
+) -> None:
+    """Lets `handle` run each step of a watched session, and give its results."""
+    base = _module("client.session").BaseSession
+
+    def run(
+        original: Any,
+        session: Any,
+        options: Any,
+        feeds: Any,
+        fetches: Any,
+        targets: Any,
+        metadata: Any,
+    ) -> object:
+        if not is_watched(session):
+            return original(session, options, feeds, fetches, targets, metadata)
+        tensor_of = session.graph._get_tensor_by_tf_output
+        wanted = [tensor_of(each).op for each in fetches]
+        wanted += map(session.graph._get_operation_by_tf_operation, targets)
+        fed = {tensor_of(each).name: value for each, value in feeds.items()}
+        proceed = functools.partial(original, session, options, feeds, fetches, targets, metadata)
+        return handle(RawStep(session, wanted, fed, len(fetches), proceed))
+
+    def compile_step(original: Any, session: Any, options: Any) -> object:
+        compiled = original(session, options)
+        compiled.tf1_restore_options = options
+        return compiled
+
+    def call(original: Any, compiled: Any, *args: np.ndarray, **keywords: object) -> object:
+        session, options = compiled._session, compiled.tf1_restore_options
+        # This package's own compiled steps refer to their session weakly.
+        session = session._find() if hasattr(session, "_find") else session
+        if not is_watched(session):
+            return original(compiled, *args, **keywords)
+        names = (name.partition(":")[0] for name in (*options.fetch, *options.target))
+        wanted = [session.graph.get_operation_by_name(n) for n in names if not n.startswith("_")]
+        fed = {session.graph.as_graph_element(n).name: v for n, v in zip(options.feed, args)}
+        proceed = functools.partial(original, compiled, *args, **keywords)
+        return handle(RawStep(session, wanted, fed, len(options.fetch), proceed))
+
+    wrap(base, "_call_tf_sessionrun", run)
+    wrap(base, "_make_callable_from_options", compile_step)
+    wrap(base._Callable, "__call__", call)
+
+
+def before_what_cannot_be_followed(refuse: Callable[[str], None]) -> None:
+    """Tells `refuse` of a way of training that passes through no whole step of a session."""
+
+    def gradient(original: Any, *args: object, **keywords: object) -> object:
+        if _module("framework.ops").executing_eagerly_outside_functions():
+            refuse("trains eagerly, with a GradientTape or Keras's eager fit")
+        return original(*args, **keywords)
+
+    wrap(tf.GradientTape, "gradient", gradient)
+    base = _module("client.session").BaseSession
+    wrap(base, "partial_run_setup", lambda *_, **__: refuse("uses Session.partial_run"))
+
+
+def on_checkpoint_reads(
+    opened: Callable[[str], None], read: Callable[[str, str, np.ndarray], None]
+) -> None:
+    """Reports the path of each `CheckpointReader`, and its path, key and value for each read."""
+    reader = _module(
+        "pywrap_tensorflow" if _IS_TF1 else "training.py_checkpoint_reader"
+    ).CheckpointReader
+    paths: dict[int, str] = {}
+
+    def construct(original: Any, self: object, path: bytes) -> None:
+        original(self, path)
+        paths[id(self)] = os.fsdecode(path)
+        opened(paths[id(self)])
+
+    def get_tensor(original: Any, self: object, key: str | bytes) -> object:
+        value = original(self, key)
+        read(paths[id(self)], os.fsdecode(key), np.asarray(value))
+        return value
+
+    wrap(reader, "__init__", construct)
+    wrap(reader, "get_tensor", get_tensor)
+
+
+def around_init_from_checkpoint(wrapper: Callable[..., object]) -> None:
+    """`wrapper` gets the original function, the path and the assignment map."""
+    wrap(_module("training.checkpoint_utils"), "_init_from_checkpoint", wrapper)
+
+
+def around_state_file_updates(wrapper: Callable[..., object]) -> None:
+    """`wrapper` gets the original function and its arguments, which begin with `save_dir`."""
+    module = tf.train.CheckpointManager.__init__.__module__
+    wrap(importlib.import_module(module), "update_checkpoint_state_internal", wrapper)
+
+
+def before_each_deletion(check: Callable[[str], None]) -> None:
+    """Shows `check` each path that `tf.io.gfile` is about to delete or move."""
+    file_io = _module("lib.io.file_io")
+    calls = file_io.pywrap_tensorflow if _IS_TF1 else file_io._pywrap_file_io
+
+    def checked(original: Any, path: bytes, *args: object) -> object:
+        check(os.fsdecode(path))
+        return original(path, *args)
+
+    for name in ("DeleteFile", "DeleteRecursively", "RenameFile"):
+        wrap(calls, name, checked)
+
+
+def _module(name: str) -> Any:
+    return importlib.import_module(f"tensorflow.python.{name}")

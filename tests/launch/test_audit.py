@@ -254,3 +254,41 @@ def test_no_kind_of_save_writes(launch, tmp_path):
     """
     ended = launch("audit", BUILD, START, saves, TRAIN)
     assert ended.status == 0 and not list(tmp_path.glob("run/*")), ended.out + ended.err
+
+
+@pytest.mark.parametrize(
+    "load",
+    [
+        "tf.train.Saver().restore(session, SOURCE + '0')",
+        "tf.train.Saver().restore(session, SOURCE)",
+    ],
+)
+def test_a_load_that_failed_behind_an_except(launch, load):
+    caught = f"try: {load}\nexcept Exception: print('from scratch')\n"
+    ended = launch("audit --json", BUILD, START, caught, TRAIN)
+    assert ended.status == 1 and kinds(ended).keys() & {"never_ran", "wrong_shape"}, ended.out
+
+
+def test_a_failed_resume_before_a_load_is_fine(launch):
+    caught = "try: tf.train.Saver().restore(session, 'run/model.ckpt')\nexcept Exception: pass\n"
+    assert launch("audit", BUILD, START, caught, BY_A_SAVER, TRAIN).status == 0
+
+
+def test_a_load_into_a_session_that_is_thrown_away(launch):
+    ended = launch("audit --json", BUILD, START, BY_A_SAVER, "session.close()\n", START, TRAIN)
+    assert ended.status == 1 and "body/w" in kinds(ended)["never_ran"], ended.out
+
+
+def test_arrays_that_are_initialized_again(launch):
+    assign = "for v in named(BODY): v.load(np.full(v.shape, 7), session)\n"
+    assert launch("audit", BUILD, START, assign, TRAIN).status == 0
+    assert (
+        "body/w"
+        in kinds(launch("audit --json", BUILD, START, assign, AGAIN, TRAIN))["initialized_again"]
+    )
+
+
+def test_a_trainer_that_needs_its_own_save_is_not_blamed(launch):
+    again = "saver = tf.train.Saver(); saver.restore(session, saver.save(session, './first'))\n"
+    ended = launch("audit --json", BUILD, START, again, TRAIN)
+    assert ended.status == 2 and "an audit writes no checkpoint" in ended.json["why_incomplete"]

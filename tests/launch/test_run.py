@@ -293,3 +293,17 @@ def test_an_eager_trainer_is_refused_by_name(launch, tmp_path, command):
 def test_a_wrong_command_line_starts_nothing(launch, words, cause):
     ended = launch(words, "print('started')")
     assert (ended.status, ended.out) == (2, "") and cause in ended.err
+
+
+def test_each_fold_in_one_session_starts_from_the_source(launch, old, saved):
+    again = "session.run(train); session.run(tf.global_variables_initializer())"
+    ended = launch(RUN, "_, train = training()", START, again, FINISH)
+    assert ended.status == 0 and holds(saved("run/model.ckpt"), old), ended.err
+
+
+def test_a_head_that_the_trainer_resets_after_its_own_load_stays_fresh(launch, old, saved):
+    load = """tf.train.Saver(tf.trainable_variables()).restore(session, SOURCE)
+session.run(tf.variables_initializer(named(HEAD)))"""
+    ended = launch("run --restore_from=old", "_, train = training(10)", START, load, FINISH)
+    values = saved("run/model.ckpt")
+    assert ended.status == 0 and holds(values, old) and is_fresh(values), ended.err

@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import importlib
 import os
-from typing import Any, Callable, Mapping, NamedTuple, Sequence
+from typing import Any, Callable, Iterable, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
@@ -40,9 +40,13 @@ def wrap(owner: object, name: str, wrapper: Callable[..., object]) -> None:
 
 
 def around_each_step(
-    is_watched: Callable[[Session], bool], handle: Callable[[RawStep], Sequence[object]]
+    is_watched: Callable[[Session, Iterable[Operation]], bool],
+    handle: Callable[[RawStep], Sequence[object]],
 ) -> None:
-    """Lets `handle` run each step of a watched session, and give its results."""
+    """Lets `handle` run each watched step, and give its results.
+
+    `is_watched` gets the session, and the ops that the step runs without fetching them.
+    """
     base = _module("client.session").BaseSession
 
     def run(
@@ -54,11 +58,12 @@ def around_each_step(
         targets: Any,
         metadata: Any,
     ) -> object:
-        if not is_watched(session):
+        op_of = session.graph._get_operation_by_tf_operation
+        if not is_watched(session, map(op_of, targets)):
             return original(session, options, feeds, fetches, targets, metadata)
         tensor_of = session.graph._get_tensor_by_tf_output
         wanted = [tensor_of(each).op for each in fetches]
-        wanted += map(session.graph._get_operation_by_tf_operation, targets)
+        wanted += map(op_of, targets)
         fed = {tensor_of(each).name: value for each, value in feeds.items()}
         proceed = functools.partial(original, session, options, feeds, fetches, targets, metadata)
         return handle(RawStep(session, wanted, fed, len(fetches), proceed))
@@ -72,7 +77,7 @@ def around_each_step(
         session, options = compiled._session, compiled.tf1_restore_options
         # This package's own compiled steps refer to their session weakly.
         session = session._find() if hasattr(session, "_find") else session
-        if not is_watched(session):
+        if not is_watched(session, ()):
             return original(compiled, *args, **keywords)
         names = (name.partition(":")[0] for name in (*options.fetch, *options.target))
         wanted = [session.graph.get_operation_by_name(n) for n in names if not n.startswith("_")]

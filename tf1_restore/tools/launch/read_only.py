@@ -24,12 +24,17 @@ from tf1_restore.tools.launch.watcher import Results, Watcher
 _SUFFIX = re.compile(r"\.(index|meta|data-\d+-of-\d+)$")
 
 
-def protect_checkpoints(watcher: Watcher) -> None:
-    """A save then does nothing. A deletion ends the process, since it cannot be pretended."""
+def protect_checkpoints(watcher: Watcher) -> list[str]:
+    """A save then does nothing. A deletion ends the process, since it cannot be pretended.
+
+    Gives a list, which gets the trainer's line of each such save.
+    """
+    skipped: list[str] = []
 
     def save(
         _: object, saver: object, sess: object, save_path: str, *args: object, **keywords: object
     ) -> str:
+        skipped.append(trainers_line())
         return save_path
 
     def check(path: str) -> None:
@@ -55,6 +60,7 @@ def protect_checkpoints(watcher: Watcher) -> None:
         (os, "replace"),
     ):
         hooks.wrap(owner, name, checked)
+    return skipped
 
 
 def without_saving(raw: RawStep, step: Step) -> Results:

@@ -2,7 +2,7 @@
 
 The trainer's own steps run as they are, and a `_Start` notes what they load. The first step that
 uses a variable waits while `_begin` reads those notes, and then restores, lets a resume stand, or
-refuses. A session is watched until it trains.
+refuses. Once a session trains, only initializing all its weights makes it start again.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ from tf1_restore.core.names import bare
 from tf1_restore.core.plan.plan import Plan, PlanError
 from tf1_restore.core.spelling import spelled_as
 from tf1_restore.core.wording import first_few
+from tf1_restore.planning.catalog import Catalog
 from tf1_restore.session.compat import hooks, internals
 from tf1_restore.session.compat.hooks import RawStep
 from tf1_restore.session.compat.tensorflow_v1 import tf
@@ -26,7 +27,13 @@ from tf1_restore.session.restore.request import Request
 from tf1_restore.session.restore.restorer import Restorer, recorder_of, restorer_for
 from tf1_restore.session.variables.assigning import Assigner
 from tf1_restore.session.variables.initializing import initialize
-from tf1_restore.session.variables.model import flatten, full_name, in_collection
+from tf1_restore.session.variables.model import (
+    flatten,
+    full_name,
+    in_collection,
+    index_of,
+    model_variables,
+)
 from tf1_restore.session.variables.reading import live_values
 from tf1_restore.session.variables.replicas import all_copies
 from tf1_restore.storage.fs import files
@@ -61,6 +68,7 @@ class _Start:
     """What has happened in one session before it trains."""
 
     loads: dict[str, _Load] = field(default_factory=dict)  # by node, while the value stands
+    reset: set[str] = field(default_factory=set)  # loaded from the source, and initialized again
     is_due: bool = False  # weights were set, and nothing has been decided since
     restored: set[str] = field(default_factory=set)  # the weights that we set, by their full names
     weights: set[str] = field(default_factory=set)  # all that there were then
@@ -108,6 +116,12 @@ class Restoring(Watcher):
                 "code."
             )
         start = self._starts.setdefault(session, _Start())
+        if session in self.settled:
+            if not _initializes_all(step, start.restored):
+                self.settled[session].update(raw.wanted)
+                return None
+            del self.settled[session]  # as for the next fold of a cross-validation
+            start.loads.clear()
         if self._is_a_load_to_drop(raw, step):
             self._relying.add(session.graph)
             variables = [write.variable for write in step.writes]
@@ -117,12 +131,11 @@ class Restoring(Watcher):
         if start.is_due and _uses_the_model(session.graph, step):
             self._begin(session, start, is_final=bool(step.saves))
         if step.trains:
-            self.settled.add(session)
-            del self._starts[session]
+            self.settled[session] = set(raw.wanted)
         return without_saving(raw, step) if step.saves and self._is_a_dry_run else None
 
     def after(self, raw: RawStep, step: Step) -> None:
-        if raw.session in self._starts:
+        if raw.session not in self.settled:
             self._note(self._starts[raw.session], step.writes, raw)
 
     def _note(self, start: _Start, writes: Iterable[Write], raw: RawStep) -> None:
@@ -130,7 +143,11 @@ class Restoring(Watcher):
         place, initialized, loaded = trainers_line(), set(), set()
         for write in writes:
             node, name = write.variable.op.name, full_name(write.variable)
-            start.loads.pop(node, None)
+            undone = start.loads.pop(node, None)
+            if write.setting is not Setting.INITIALIZER:
+                start.reset.discard(name)
+            elif undone and self._known.is_source(undone.path):
+                start.reset.add(name)
             if write.setting is Setting.RESTORE_OP:
                 path, key = write.stored(raw)
                 start.loads[node] = _Load(write.variable, files.absolute(path), key, place)
@@ -166,7 +183,7 @@ class Restoring(Watcher):
         if not is_the_model and size == start.passed_over_at and not is_final:
             return
         try:
-            restorer = self._restorer_beside(graph, list(start.loads.values()))
+            restorer = self._restorer_beside(graph, start)
         except Error as error:
             is_related = isinstance(error, PlanError) and bool(error.plan.assignments)
             if not is_the_model and not (is_final and is_related):
@@ -247,13 +264,19 @@ class Restoring(Watcher):
                 "turn that load off, or leave the variables out with --exclude."
             )
 
-    def _restorer_beside(self, graph: Graph, loads: list[_Load]) -> Restorer:
-        """Plans as if the variables of a load that shares none with the plan were not there."""
+    def _restorer_beside(self, graph: Graph, start: _Start) -> Restorer:
+        """Plans without the variables that the trainer has seen to itself.
+
+        Those are a head that it reset after its load, and any load that shares none with the plan.
+        """
+        loads = list(start.loads.values())
         loaded = {full_name(each.variable) for each in loads}
         if loads:
             planned = set(self._plan(graph, optional=loaded).restored)
             ours = {(e.path, e.renaming) for e in loads if full_name(e.variable) in planned}
             others = {full_name(e.variable) for e in loads if (e.path, e.renaming) not in ours}
+            if any(self._known.is_source(each.path) for each in loads):
+                others.update(_with_followers(graph, start.reset))
             with contextlib.suppress(PlanError):  # an option may name them
                 return self._restorer(graph, optional=loaded, ignored=others)
         return self._restorer(graph, optional=loaded)
@@ -321,6 +344,16 @@ class Restoring(Watcher):
 
 def _weights(graph: Graph) -> set[str]:
     return set(map(full_name, in_collection(graph, tf.GraphKeys.TRAINABLE_VARIABLES)))
+
+
+def _with_followers(graph: Graph, names: Collection[str]) -> list[str]:
+    model = Catalog(index_of(model_variables(graph)))
+    return [name for name in model.entries if model.leader(name) in names]
+
+
+def _initializes_all(step: Step, names: set[str]) -> bool:
+    initial = (full_name(w.variable) for w in step.writes if w.setting is Setting.INITIALIZER)
+    return bool(names) and names.issubset(initial)
 
 
 def _uses_the_model(graph: Graph, step: Step) -> bool:

@@ -8,9 +8,9 @@ import sys
 import threading
 import traceback
 import weakref
-from typing import Iterator, NoReturn, Sequence
+from typing import Iterable, Iterator, NoReturn, Sequence
 
-from tf1_restore.core.argument_types import Graph, Session
+from tf1_restore.core.argument_types import Graph, Operation, Session
 from tf1_restore.core.errors import Error, UsageError
 from tf1_restore.core.plan.plan import PlanError
 from tf1_restore.core.wording import printable_lines
@@ -32,7 +32,10 @@ class Watcher(abc.ABC):
         self._lock = threading.RLock()
         self._thread = threading.local()
         self._readers: weakref.WeakKeyDictionary[Graph, StepReader] = weakref.WeakKeyDictionary()
-        self.settled: weakref.WeakSet[Session] = weakref.WeakSet()  # no longer watched
+        # In these sessions only a step that runs some other op is still watched.
+        self.settled: weakref.WeakKeyDictionary[Session, set[Operation]] = (
+            weakref.WeakKeyDictionary()
+        )
         hooks.around_each_step(self._is_watched, self._handle)
         hooks.before_what_cannot_be_followed(self._refuse)
 
@@ -74,8 +77,9 @@ class Watcher(abc.ABC):
             finally:
                 self._thread.is_at_work = was_at_work
 
-    def _is_watched(self, session: Session) -> bool:
-        return session not in self.settled and not self.is_at_work
+    def _is_watched(self, session: Session, targets: Iterable[Operation]) -> bool:
+        harmless = self.settled.get(session)
+        return (harmless is None or not harmless.issuperset(targets)) and not self.is_at_work
 
     def _handle(self, raw: RawStep) -> Results:
         with self.at_work():

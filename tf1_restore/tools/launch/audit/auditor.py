@@ -10,19 +10,19 @@ from typing import Callable, NamedTuple, NoReturn, Sequence
 
 import numpy as np
 
-from tf1_restore.core.argument_types import Session, Variable
+from tf1_restore.core.argument_types import Graph, Session, Variable
 from tf1_restore.core.errors import Error
 from tf1_restore.core.index import Shape
 from tf1_restore.session.compat import hooks
 from tf1_restore.session.compat.hooks import RawStep
-from tf1_restore.session.compat.tensorflow_v1 import tf
+from tf1_restore.session.compat.tensorflow_v1 import gist, tf
 from tf1_restore.session.restore import transfer
 from tf1_restore.session.restore.transfer import Transfer
 from tf1_restore.session.variables.model import full_name
 from tf1_restore.session.variables.replicas import all_copies
 from tf1_restore.storage.checkpoint import locating
 from tf1_restore.storage.fs import files
-from tf1_restore.tools.launch.audit.findings import Requests, audit_of
+from tf1_restore.tools.launch.audit.findings import Failure, Requests, audit_of
 from tf1_restore.tools.launch.audit.history import Event, History
 from tf1_restore.tools.launch.audit.report import Audit, Origin
 from tf1_restore.tools.launch.read_only import protect_checkpoints, without_saving
@@ -53,18 +53,28 @@ class Auditor(Watcher):
         super().__init__()
         self._finish = finish
         self._histories: weakref.WeakKeyDictionary[Session, History] = weakref.WeakKeyDictionary()
+        # A load into one session does nothing for another session on the same graph.
+        self._loads_by_graph: weakref.WeakKeyDictionary[Graph, dict[str, tuple[str, str]]] = (
+            weakref.WeakKeyDictionary()
+        )
         self._fullest: History | None = None  # which outlives its session
-        self._requests = Requests({}, {})
+        self._requests = Requests({}, {}, [])
         self._reads: dict[int, list[_Read]] = {}  # by checksum
         with self.at_work():
             self._note_the_command_line(arguments)
-        protect_checkpoints(self)
+        self._skipped_saves = protect_checkpoints(self)
+        hooks.wrap(tf.train.Saver, "restore", self._note_a_failure)
         hooks.on_checkpoint_reads(self._note_request, self._note_read)
         hooks.wrap(tf.train.Saver, "__init__", self._note_slims_function)
         transfer.observers.append(self._note_our_restore)
 
     def so_far(self, why_incomplete: str) -> Audit:
         """The audit of a trainer that did not get to train, for the session that set the most."""
+        if self._skipped_saves:
+            why_incomplete += (
+                f" It may have needed what it saved at {self._skipped_saves[0]}, and an audit "
+                "writes no checkpoint."
+            )
         with self.at_work():
             return audit_of(self._fullest, self._requests, why_incomplete=why_incomplete)
 
@@ -80,6 +90,7 @@ class Auditor(Watcher):
             each.setting is Setting.ARRAY and _is_trainable(each.variable) for each in step.writes
         )
         if step.trains or (history.has_computed_gradients and is_fed):
+            self._requests.variables.update(self._loads_by_graph.get(history.graph, {}))
             self._finish(audit_of(history, self._requests, stopped_at=trainers_line()))
         history.has_computed_gradients |= step.has_gradients
         return without_saving(raw, step) if step.saves else None
@@ -98,7 +109,11 @@ class Auditor(Watcher):
         for write, value in zip(
             telling, values_of(raw.session, (each.variable for each in telling))
         ):
-            history.add(write.variable, self._event(raw, write, value, place), value)
+            event = self._event(raw, write, value, place)
+            history.add(write.variable, event, value)
+            if event.checkpoint:
+                loads = self._loads_by_graph.setdefault(history.graph, {})
+                loads[full_name(write.variable)] = event.checkpoint, event.place
         for write in step.writes:
             if write.variable.name not in told:
                 history.add(write.variable, self._event(raw, write, None, place), None)
@@ -154,6 +169,19 @@ class Auditor(Watcher):
             read = _Read(files.absolute(path), key, value.shape)
             self._reads.setdefault(checksum(value), []).append(read)
             self._requests.variables[key] = read.checkpoint, trainers_line()
+
+    def _note_a_failure(
+        self, original: Callable[..., None], saver: object, sess: Session, save_path: str | None
+    ) -> None:
+        """Many a trainer catches the error, and goes on from scratch."""
+        try:
+            original(saver, sess, save_path)
+        except Exception as error:
+            if save_path:  # None is what `latest_checkpoint` gives for a new run
+                self._requests.failures.append(
+                    Failure(str(save_path), trainers_line(), gist(error))
+                )
+            raise
 
     def _note_slims_function(
         self, original: Callable[..., None], *args: object, **keywords: object

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Iterator, NamedTuple
+from typing import Iterator, NamedTuple, Sequence
 
 from tf1_restore.core.errors import Error
 from tf1_restore.core.index import ANY_SHAPE, Shape
@@ -32,11 +32,20 @@ from tf1_restore.tools.launch.script import trainers_line
 _USE_RUN = "Or let `tf1-restore run --restore_from=...` do the restore."
 
 
+class Failure(NamedTuple):
+    """A load that raised an error."""
+
+    path: str
+    place: str
+    error: str
+
+
 class Requests(NamedTuple):
     """The loads that the trainer asked for, each with the place where it did."""
 
     checkpoints: dict[str, str]  # those that it named or opened
     variables: dict[str, tuple[str, str]]  # a name that it read or planned, with the checkpoint
+    failures: list[Failure]
 
     @staticmethod
     def shape_of(checkpoint: str, key: str) -> Shape | None:
@@ -53,6 +62,7 @@ def audit_of(
     checks = (
         model.initialized_again(),
         model.never_ran(requests) if stopped_at else (),  # else its turn may not have come
+        model.failed(requests.failures) if stopped_at else (),
         model.parts_left_behind(),
         model.wrong_shapes(),
         model.old_step(),
@@ -71,7 +81,7 @@ class _AuditedModel:
         with contextlib.suppress(Error):  # a graph of over 2 GiB cannot be read
             self._layers = structure_under(history.graph, self._variables).layers
         self._weights = self._with_role(Role.WEIGHT)
-        self._reset = [n for n in self._weights if history.loads(n) and history.is_fresh(n)]
+        self._reset = [n for n in self._weights if history.given(n) and history.is_fresh(n)]
 
     def rows(self) -> Iterator[AuditedVariable]:
         for name, (entry, _) in self._variables.items():
@@ -86,14 +96,14 @@ class _AuditedModel:
         history = self._history
         reset = [layer for layer in self._layers if layer.name in self._reset]
         after = walk(reset, lambda layer: layer.after)
-        is_a_head = not any(history.is_loaded(layer.name) for layer in after)
-        if self._reset and not (is_a_head and any(map(history.is_loaded, self._weights))):
-            load, last = history.loads(self._reset[0])[-1], history.events[self._reset[0]][-1]
+        is_a_head = all(history.is_fresh(layer.name) for layer in after)
+        if self._reset and not (is_a_head and not all(map(history.is_fresh, self._weights))):
+            load, last = history.given(self._reset[0])[-1], history.events[self._reset[0]][-1]
+            how = f"loaded from {load.checkpoint}" if load.checkpoint else "assigned"
             yield AuditFinding(
                 Fault.INITIALIZED_AGAIN,
-                f"{counted(len(self._reset), 'weight', 'was', 'were')} loaded from "
-                f"{load.checkpoint} at {load.place}, and initialized again at {last.place}: "
-                f"{first_few(self._reset)}.",
+                f"{counted(len(self._reset), 'weight', 'was', 'were')} {how} at {load.place}, "
+                f"and initialized again at {last.place}: {first_few(self._reset)}.",
                 f"Run the initializer before the load. {_USE_RUN}",
                 tuple(self._reset),
             )
@@ -122,6 +132,18 @@ class _AuditedModel:
                 f"must be made after init_from_checkpoint. {_USE_RUN}",
                 tuple(names),
             )
+
+    def failed(self, failures: Sequence[Failure]) -> Iterator[AuditFinding]:
+        """A failed resume is no fault if another load follows."""
+        if all(map(self._history.is_fresh, self._weights)):
+            for path, place, error in failures:
+                yield AuditFinding(
+                    Fault.NEVER_RAN,
+                    f"The load from {path} at {place} failed, and the trainer went on: {error}",
+                    "A Saver may set some variables before it fails, so those listed as "
+                    f"initialized may hold either value. Let that error stop the run. {_USE_RUN}",
+                    tuple(self._weights),
+                )
 
     def parts_left_behind(self) -> Iterator[AuditFinding]:
         history = self._history

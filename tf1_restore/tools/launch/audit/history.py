@@ -40,6 +40,10 @@ class History:
     def loads(self, name: str) -> list[Event]:
         return [each for each in self.events.get(name, ()) if each.origin is Origin.CHECKPOINT]
 
+    def given(self, name: str) -> list[Event]:
+        """Its loads, and its assignments, which may be loads from a file of another format."""
+        return [each for each in self.events.get(name, ()) if each.origin is not Origin.INITIALIZER]
+
     def is_loaded(self, name: str) -> bool:
         return name in self.events and self.events[name][-1].origin is Origin.CHECKPOINT
 

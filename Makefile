@@ -7,7 +7,7 @@ export TF115_PYTHON := $(CURDIR)/.venvs/tf1.15/bin/python
 # Tests start hundreds of processes, each of which would otherwise compile the package again.
 PYTEST := PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 $(PYTHON) -m pytest -q -n 2 --dist=worksteal
 
-.PHONY: mutate test test-slow test-torch test-browser test-install demo docs picture lint bench bench-short bench-scale bench-growth fuzz setup
+.PHONY: mutate test test-slow test-torch test-browser test-install demo docs picture lint bench bench-short bench-scale bench-growth bench-steps fuzz setup
 
 test: setup
 	$(PYTEST) -m "not slow" $(ARGS)
@@ -60,6 +60,9 @@ bench-short: setup
 
 bench-growth: setup
 	TF_CPP_MIN_LOG_LEVEL=2 $(PYTHON) -m benchmarks.growth $(ARGS)
+
+bench-steps: setup
+	TF_CPP_MIN_LOG_LEVEL=2 $(PYTHON) -m benchmarks.steps launch
 
 bench-scale: setup
 	$(PYTHON) -m benchmarks --sizes=scale $(ARGS)

@@ -107,24 +107,6 @@ def blend_often(way, model, prefix):
     return copy_often(way, model, prefix, tau=0.01)
 
 
-def train(way, model, prefix):
-    """Our way runs under `tf1-restore run`. The smaller a step, the more an overhead would show."""
-    tf = tensorflow()
-    variables, session = declare(model), tf.Session()
-    loss = tf.add_n([tf.nn.l2_loss(variable) for variable in variables])
-    step = tf.train.GradientDescentOptimizer(0.0).minimize(loss)
-    session.run(tf.global_variables_initializer())
-    if way != "ours":
-        tf.train.Saver(variables).restore(session, prefix)
-    session.run(step)
-
-    def work():
-        for _ in range(10_000):
-            session.run(step)
-
-    return work, lambda: holds_stored_value(session, variables[0], prefix)
-
-
 def import_for_inference(way, model, prefix):
     return import_graph(way, model, prefix, training_ops=False)
 

@@ -21,9 +21,9 @@ def _run(command):
     return done
 
 
-def inside(job, way, model, prefix, python=sys.executable, launcher=()):
+def inside(job, way, model, prefix, python=sys.executable):
     """Times the work alone: not imports, and not building the model."""
-    command = [python, *launcher, "-m", "benchmarks.jobs", job, way, model, prefix]
+    command = [python, "-m", "benchmarks.jobs", job, way, model, prefix]
     return lambda: json.loads(_run(command).stdout.splitlines()[-1])
 
 

@@ -46,7 +46,6 @@ class Rows:
             row = self._job(f"{title}, 10,000 runs", job, "agent", "an assign op")
             del row.ways["floor"]
             yield row
-        yield self._steps_under_run()
         for suffix, job in (
             ("", "import_graph"),
             (", without its training ops", "import_for_inference"),
@@ -109,15 +108,6 @@ class Rows:
         ):
             prefix = self._prefix("resnet")
             yield Row(title, "resnet", prefix, {"ours": inside(job, "ours", "resnet", prefix)})
-
-    def _steps_under_run(self):
-        prefix = self._prefix("agent")
-        launcher = ["-m", "tf1_restore", "run", f"--restore_from={prefix}"]
-        ways = {
-            "ours": inside("train", "ours", "agent", prefix, launcher=launcher),
-            "no launcher": inside("train", "stock", "agent", prefix),
-        }
-        return Row("train 10,000 small steps under run", "agent", prefix, ways)
 
     def _pairings(self):
         sizes = {"resnet_training": _SIZES["resnet_training"]}

@@ -63,10 +63,9 @@ def test_keras_in_graph_mode(launch, tmp_path, old):
 @pytest.mark.parametrize("resources", [False, True])
 def test_moving_averages_start_from_the_restored_weights(launch, tmp_path, saved, resources):
     old = save_old(tmp_path / "old", averages=False)
-    build = (
-        f"tf.get_variable_scope().set_use_resource({resources})\n_, train = training(averages=True)"
-    )
-    ended = launch(RUN, build, START, FINISH)
+    # In stock TensorFlow, the initializer of a ref variable's average races in a v2 `cond`.
+    kind = f"tf.disable_control_flow_v2()\ntf.get_variable_scope().set_use_resource({resources})\n"
+    ended = launch(RUN, kind, "_, train = training(averages=True)", START, FINISH)
     assert ended.status == 0, ended.err
     np.testing.assert_allclose(saved("run")["body/w/ExponentialMovingAverage"], old["body/w"], 1e-6)
 

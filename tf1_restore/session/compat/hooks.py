@@ -40,17 +40,20 @@ def wrap(owner: object, name: str, wrapper: Callable[..., object]) -> None:
 
 
 def around_each_step(
-    is_watched: Callable[[Session, Iterable[Operation]], bool],
+    is_harmless: Callable[[Session, Iterable[Operation]], bool],
+    is_our_own: Callable[[], bool],
     handle: Callable[[RawStep], Sequence[object]],
 ) -> None:
-    """Lets `handle` run each watched step, and give its results.
+    """Lets `handle` run each step, and give its results, unless the step is harmless or our own.
 
-    `is_watched` gets the session, and the ops that the step runs without fetching them.
+    `is_harmless` gets the session, and the ops that the step runs without fetching them. A yes
+    must hold until `handle` next runs in that session.
     """
     base = _module("client.session").BaseSession
+    original = base._call_tf_sessionrun
 
+    @functools.wraps(original)
     def run(
-        original: Any,
         session: Any,
         options: Any,
         feeds: Any,
@@ -58,8 +61,13 @@ def around_each_step(
         targets: Any,
         metadata: Any,
     ) -> object:
+        # A training loop repeats one step, so this comparison is all that the loop pays.
+        if targets == session.tf1_restore_harmless_targets:
+            return original(session, options, feeds, fetches, targets, metadata)
         op_of = session.graph._get_operation_by_tf_operation
-        if not is_watched(session, map(op_of, targets)):
+        passes = is_harmless(session, map(op_of, targets))
+        session.tf1_restore_harmless_targets = targets if passes else None
+        if passes or is_our_own():
             return original(session, options, feeds, fetches, targets, metadata)
         tensor_of = session.graph._get_tensor_by_tf_output
         wanted = [tensor_of(each).op for each in fetches]
@@ -77,7 +85,7 @@ def around_each_step(
         session, options = compiled._session, compiled.tf1_restore_options
         # This package's own compiled steps refer to their session weakly.
         session = session._find() if hasattr(session, "_find") else session
-        if not is_watched(session, ()):
+        if is_harmless(session, ()) or is_our_own():
             return original(compiled, *args, **keywords)
         names = (name.partition(":")[0] for name in (*options.fetch, *options.target))
         wanted = [session.graph.get_operation_by_name(n) for n in names if not n.startswith("_")]
@@ -85,7 +93,7 @@ def around_each_step(
         proceed = functools.partial(original, compiled, *args, **keywords)
         return handle(RawStep(session, wanted, fed, len(options.fetch), proceed))
 
-    wrap(base, "_call_tf_sessionrun", run)
+    base._call_tf_sessionrun, base.tf1_restore_harmless_targets = run, None
     wrap(base, "_make_callable_from_options", compile_step)
     wrap(base._Callable, "__call__", call)
 

@@ -36,7 +36,7 @@ class Watcher(abc.ABC):
         self.settled: weakref.WeakKeyDictionary[Session, set[Operation]] = (
             weakref.WeakKeyDictionary()
         )
-        hooks.around_each_step(self._is_watched, self._handle)
+        hooks.around_each_step(self._is_harmless, lambda: self.is_at_work, self._handle)
         hooks.before_what_cannot_be_followed(self._refuse)
 
     @abc.abstractmethod
@@ -77,9 +77,9 @@ class Watcher(abc.ABC):
             finally:
                 self._thread.is_at_work = was_at_work
 
-    def _is_watched(self, session: Session, targets: Iterable[Operation]) -> bool:
+    def _is_harmless(self, session: Session, targets: Iterable[Operation]) -> bool:
         harmless = self.settled.get(session)
-        return (harmless is None or not harmless.issuperset(targets)) and not self.is_at_work
+        return harmless is not None and harmless.issuperset(targets)
 
     def _handle(self, raw: RawStep) -> Results:
         with self.at_work():

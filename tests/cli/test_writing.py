@@ -100,8 +100,8 @@ def test_an_export_prints_its_notes_and_takes_training_mode(cli, tmp_path, sessi
     tf.identity(tf.nn.dropout(tf.Variable([3.0, 4.0]), rate=0.5), name="y")
     save_graph(session, tmp_path / "run" / "m")
     words = (command, tmp_path / "run", tmp_path / "out", "--outputs=y", "--constant=unused=1")
-    assert "add --training_mode" in cli(*words).err
-    done = cli(*words, "--training_mode")
+    assert "Note: Dropout is removed" in cli(*words).out
+    done = cli(*words, "--training_mode", "--overwrite")
     assert "warning: Dropout remains" in done.err and "Note: The outputs do not" in done.out
 
 

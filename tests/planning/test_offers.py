@@ -5,31 +5,25 @@ import pytest
 
 import tf1_restore as tr
 from tests.support.models import dense, given, save_model
-from tests.support.planning import plan, problem, taken
+from tests.support.planning import plan, problem
 from tests.support.shapes import bert
 from tests.support.stock import floats, tf
 
 
-def test_gpt2_is_led_to_keep_its_axes_and_is_never_offered_a_reshape_of_a_transpose():
+def test_gpt2_keeps_its_axes_and_needs_no_offer():
     model = {"c_fc/weights": [1, 4, 16], "c_proj/weights": [1, 4, 4]}
-    source = {"c_fc.weight": [4, 16], "c_proj.weight": [4, 4]}
-    first = problem(model, source, layout="torch")
-    assert "c_fc/weights=0,1" in first and "reshape" not in first
-    assert "scrambles" in str(plan(model, source, layout="torch", reshape="c_fc"))
-    assert "reshape" in problem(model, source, layout="torch", transpose="c_fc=0,1")
-    options = {"layout": "torch", "reshape": "c_*"}
-    assert "c_proj/weights=0,1" in problem(model, source, transpose="c_fc=0,1", **options)
-    assert taken(model, source, transpose="c_*=0,1", **options)
+    rows = plan(
+        model, {"c_fc.weight": [4, 16], "c_proj.weight": [4, 4]}, layout="torch"
+    ).assignments
+    assert [[step.kind for step in row.steps] for row in rows] == [["reshape"], ["reshape"]]
 
 
-@pytest.mark.parametrize(
-    ("layer", "width", "ours", "theirs"),
-    [("lstm", 8, [8], [16]), ("gru", 6, [2, 6], [12]), ("encoder", 8, [8], [16])],
-)
-def test_a_doubled_bias_is_not_offered_a_slice_or_a_reshape(layer, width, ours, theirs):
-    kernels = {f"{layer}/kernel": [3, width], f"{layer}/recurrent_kernel": [2, width]}
-    text = problem({**kernels, f"{layer}/bias": ours}, {**kernels, f"{layer}/bias": theirs})
-    assert "To carry" not in text and ("CuDNN" in text) == (layer != "encoder")
+def test_a_wider_cell_is_not_offered_a_slice_or_a_reshape():
+    def cell(units):
+        return {"lstm/kernel": [3, 4 * units], "lstm/recurrent_kernel": [units, 4 * units]}
+
+    text = problem(cell(3), cell(2))
+    assert "To carry" not in text and "side by side" in text
 
 
 @pytest.mark.parametrize(
@@ -58,9 +52,8 @@ def test_a_matrix_after_a_flatten_is_not_offered_a_transpose():
     assert "transpose=conv/w=2,3,1,0" in text and "transpose=fc" not in text and "flatten" in text
 
 
-@pytest.mark.parametrize("parts", ["query", "query key value"])
-def test_an_attention_is_not_offered_its_output_for_its_query(parts):
-    model = {"fc/kernel": [3, 4], **{f"attn/{p}/kernel": [4, 4] for p in parts.split()}}
+def test_an_attention_is_not_offered_its_output_for_its_query():
+    model = {"fc/kernel": [3, 4], "attn/query/kernel": [4, 4]}
     model["last/kernel"] = [4, 2]
     source = {"fc.weight": [4, 3], "attn.in_proj_weight": [12, 4], "attn.out_proj.weight": [4, 4]}
     text = problem(model, {**source, "last.weight": [2, 4]}, layout="torch")

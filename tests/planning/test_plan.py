@@ -113,7 +113,7 @@ def test_format_version_1_opens_whole():
     [
         ("{", "not a plan"),
         ("[]", "not a plan"),
-        ('{"format_version": 2}', "Upgrade"),
+        ('{"format_version": 3}', "Upgrade"),
         ('{"format_version": 1}', "lacks the key"),
         (VERSION_1.replace("[3]", '"3"'), "expected list"),
     ],

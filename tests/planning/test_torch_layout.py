@@ -168,7 +168,7 @@ def test_a_dense_layer_after_a_flatten(tmp_path, session, has_a_graph, is_pooled
         plan = tr.plan_restore(source, target, layout="torch", **options)
         return [each.names for each in (*plan.problems, *plan.warnings)]
 
-    assert refused() == ([] if is_pooled else [("fc/kernel",)])
+    assert refused() == ([] if is_pooled or has_a_graph else [("fc/kernel",)])
     assert refused(transpose="fc") == []
 
 
@@ -194,21 +194,31 @@ def test_a_model_that_has_its_channels_first_throughout(graph, moved_back):
     x = tf.transpose(x, [0, 2, 3, 1]) if moved_back else x
     dense(tf.reshape(x, [1, 20]), "fc", 2, bias=False)
     source = arrays(conv__weight=(5, 3, 1, 1), fc__weight=(2, 20))
-    if moved_back:
-        assert "flattened" in refusal(tf.Session(), source).message
-    else:
-        assert not tr.Restorer(source, layout="torch").plan.warnings
+    plan = tr.Restorer(source, layout="torch").plan
+    assert ("inputs from C,H,W to H,W,C" in str(plan)) == moved_back and not plan.warnings
 
 
-@pytest.mark.parametrize(("shape", "is_right"), [((4, 4, 3), False), ((3, 4, 4), True)])
-def test_a_dense_layer_that_reads_or_makes_an_image_with_no_convolution(session, shape, is_right):
-    code = dense(tf.reshape(image(*shape), [1, 48]), "down", 2, bias=False)
-    tf.tanh(tf.reshape(dense(code, "up", 48, bias=False), [-1, *shape]))
-    source = arrays(down__weight=(2, 48), up__weight=(48, 2))
-    if is_right:
-        assert not restore(session, source).warnings
-    else:
+@pytest.mark.parametrize(
+    ("shape", "moves"), [((4, 4, 3), True), ((3, 4, 4), False), ((2, 2, 12), None)]
+)
+def test_a_dense_layer_that_reads_or_makes_an_image_with_no_convolution(session, shape, moves):
+    x = image(*shape)
+    code = dense(tf.reshape(x, [1, 48]), "down", 2, bias=False)
+    y = tf.tanh(tf.reshape(dense(code, "up", 48, bias=False), [-1, *shape]))
+    source, pixels = (
+        arrays(down__weight=(2, 48), up__weight=(48, 2)),
+        stock.floats(x=(3, 4, 4))["x"],
+    )
+    if moves is None:  # only three colours show that it is an image
         assert refusal(session, source).names == ("down/kernel", "up/kernel")
+        return
+    assert not restore(session, source).warnings
+    expected = np.tanh(source["up.weight"] @ source["down.weight"] @ pixels.ravel()).reshape(
+        3, 4, 4
+    )
+    axes = (1, 2, 0) if moves else (0, 1, 2)
+    actual = session.run(y, {x: [pixels.transpose(axes)]})[0]
+    np.testing.assert_allclose(actual, expected.transpose(axes), atol=1e-5)
 
 
 def test_parameters_whose_shapes_fit_in_any_order(session):
@@ -242,10 +252,14 @@ def test_a_bias_that_the_model_has_no_variable_for(session):
 def test_matrices_that_pytorch_stores_as_tensorflow_does(session):
     image(3) @ weight("c_proj/w", 3, 3) @ weight("c_fc/w", 3, 6)
     source = arrays(c_proj__weight=(3, 3), c_fc__weight=(3, 6))
-    with pytest.raises(tr.PlanError, match=r"keep the axes.*c_fc/w=0,1"):
-        restore(session, source)
-    assert "c_proj/w=0,1" in refusal(session, source, transpose="c_fc=0,1").fix
-    assert not restore(session, source, transpose="c_*=0,1").warnings
+    assert all(row.verbatim for row in restore(session, source).assignments)
+
+
+def test_a_square_matrix_with_both_kinds_beside_it(session):
+    image(3) @ weight("a/w", 3, 3) @ weight("b/w", 3, 6) @ weight("c/w", 6, 2)
+    source = arrays(a__weight=(3, 3), b__weight=(3, 6), c__weight=(2, 6))
+    assert "a/w=0,1" in refusal(session, source).fix
+    assert not restore(session, source, transpose="a=0,1").warnings
 
 
 def test_export_refuses_a_flatten_until_its_axes_are_given(tmp_path):
@@ -303,9 +317,11 @@ def test_a_kernel_with_an_axis_for_heads_is_no_convolution(session, has_a_graph)
         np.testing.assert_allclose(session.run(y, {x: value}), expected, rtol=1e-5)
 
 
-def test_a_pixel_shuffle(session):
+def test_export_refuses_a_pixel_shuffle(session, tmp_path):
     tf.depth_to_space(convolve(image(2, 2, 3), "up/kernel", 1, 1, 3, 12), 2)
-    assert "PixelShuffle" in refusal(session, arrays(up__weight=(12, 3, 1, 1))).message
+    stock.save_graph(session, tmp_path / "m")
+    with pytest.raises(tr.PlanError, match="PixelShuffle"):
+        tr.export(tmp_path / "m", tmp_path / "w.npz", layout="torch")
 
 
 def test_a_pixel_shuffle_into_one_channel_has_but_one_order(session):
@@ -349,3 +365,57 @@ def test_the_order_keeps_like_named_parts_together_and_says_when_it_is_lost():
     target = stock.floats(b__query__w=(2, 2), b__key__w=(2, 2))
     plan = tr.plan_restore(source, target, pair_by="order")
     assert plan.origins["b/key/w"] == "a/key/w" and "names sorted" in plan.notes[0]
+
+
+def flat(x):
+    return tf.reshape(x, [-1, int(np.prod(x.shape[1:]))])
+
+
+# Each goes from an image of 2 by 2 by 3 to 6 or 12 features, with PyTorch's twin in NumPy.
+ON_THE_WAY = {
+    "a mean": (lambda x: flat(tf.reduce_mean(x, 1)), lambda x: x.mean(1).ravel()),
+    "an index": (lambda x: flat(x[:, :, 0]), lambda x: x[:, :, 0].ravel()),
+    "a new axis": (lambda x: flat(x)[None], np.ravel),
+    "a row at a time": (lambda x: tf.reshape(x, [-1, 2, 6])[:, 1:], lambda x: x[:, 1].ravel()),
+    "tokens with places": (lambda x: flat(tf.reshape(x, [-1, 4, 3]) + weight("at", 4, 3)), None),
+    "a dense layer on each pixel": (lambda x: flat(dense(x, "mix", 3, bias=False)), None),
+    "a residual block on tokens": (lambda x: flat(x + dense(x, "mix", 3, bias=False)), None),
+    "patches": (lambda x: tf.image.extract_patches(x, [1, 2, 2, 1], *[[1] * 4] * 2, "VALID"), None),
+}
+
+
+@pytest.mark.parametrize("kind", ON_THE_WAY)
+def test_a_flatten_is_followed_through_other_ops_or_refused(session, kind):
+    x, (ours, theirs) = tf.placeholder(tf.float32, [None, 2, 2, 1]), ON_THE_WAY[kind]
+    features = ours(convolve(x, "conv/kernel", 1, 1, 1, 3))
+    y, pixels = dense(features, "fc", 2, bias=False), stock.floats(x=(2, 2))["x"]
+    source = arrays(conv__weight=(3, 1, 1, 1), fc__weight=(2, int(features.shape[-1])))
+    source.update(arrays(at=(4, 3), mix__weight=(3, 3)))
+    if theirs is None:
+        assert refusal(session, source).names == ("fc/kernel",)
+        return
+    restore(session, source)
+    expected = source["fc.weight"] @ theirs(source["conv.weight"][:, 0] * pixels)
+    np.testing.assert_allclose(session.run(y, {x: pixels[None, ..., None]}).ravel(), expected, 1e-5)
+
+
+def test_cells_whose_scopes_were_chosen_pair_by_them_in_any_order():
+    source = arrays(**{f"{m}__weight_{k}_l0": (8, 2) for m in ("dec", "enc") for k in ("ih", "hh")})
+    target = stock.floats(
+        **{f"{m}__{k}kernel": (2, 8) for m in ("enc", "dec") for k in ("", "recurrent_")}
+    )
+    plan = tr.plan_restore(source, target, layout="torch", pair_by="order")
+    assert plan.origins["enc/kernel"] == "enc.weight_ih_l0" and not plan.problems
+
+
+@pytest.mark.parametrize("heads_first", [False, True])
+def test_a_fused_projection_must_be_cut_in_three_before_its_heads(session, heads_first):
+    fused = dense(tf.placeholder(tf.float32, [None, 5, 4]), "qkv", 12, bias=False)
+    heads = tf.transpose(tf.reshape(fused, [-1, 5, 2, 6]), [0, 2, 1, 3]) if heads_first else fused
+    tf.add_n(tf.split(heads, 3, -1))
+    source = arrays(attention__in_proj_weight=(12, 4))
+    if heads_first:
+        assert refusal(session, source, pair_by="order").names == ("qkv/kernel",)
+    else:
+        restore(session, source, pair_by="order")
+        stock.assert_same(stock.live(session), {"qkv/kernel": source["attention.in_proj_weight"].T})

@@ -109,6 +109,65 @@ def save_bert(directory):
     np.savez(directory / "bert.npz", x=ids, y=model(ids).pooler_output.detach())
 
 
+def save_forms(directory):
+    for name, (shape, modules, forward) in forms().items():
+        model, x = _trained(nn.ModuleDict(modules)), torch.randn(shape)
+        torch.save(model.state_dict(), directory / f"{name}.pth")
+        np.savez(directory / f"{name}.npz", x=x, y=forward(model, x).detach())
+
+
+def forms():
+    """Layers that TensorFlow stores in another form: each with its input's shape and its call."""
+
+    def recurrent(kind, **settings):
+        modules = {"rnn": kind(4, 4, batch_first=True, **settings)}
+        return (2, 3, 4), modules, lambda m, x: m.rnn(x)[0]
+
+    def convolutional(call, **modules):
+        modules = {"conv": nn.Conv2d(3, 8, 2), **modules}
+        return (2, 3, 4, 5), modules, lambda m, x: call(m, m.conv(x))
+
+    def to_last(x):
+        return x.permute(0, 2, 3, 1)
+
+    return {
+        "lstm": recurrent(nn.LSTM),
+        "deep_lstm": recurrent(nn.LSTM, num_layers=2, bidirectional=True),
+        "gru": recurrent(nn.GRU, num_layers=2),
+        "rnn": recurrent(nn.RNN),
+        "flatten": convolutional(lambda m, x: m.fc(x.tanh().flatten(1)), fc=nn.Linear(96, 2)),
+        "whole": convolutional(lambda m, x: m.fc(x.tanh()).flatten(1), fc=nn.Conv2d(8, 2, (3, 4))),
+        "shuffle": convolutional(lambda m, x: to_last(nn.PixelShuffle(2)(x))),
+        "unshuffle": convolutional(
+            lambda m, x: to_last(m.mix(nn.PixelUnshuffle(2)(x[:, :, :2]))), mix=nn.Conv2d(32, 2, 1)
+        ),
+        "norm": convolutional(lambda m, x: to_last(m.bn(x)), bn=nn.BatchNorm2d(8)),
+        "attention": (
+            (2, 3, 8),
+            {"attn": nn.MultiheadAttention(8, 2, batch_first=True)},
+            lambda m, x: m.attn(x, x, x)[0],
+        ),
+    }
+
+
+def save_gpt2(directory, name):
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    if name == "tiny":
+        sizes = {"vocab_size": 16, "n_positions": 16, "n_embd": 16, "n_layer": 2, "n_head": 2}
+        model = _trained(GPT2LMHeadModel(GPT2Config(**sizes, bos_token_id=0, eos_token_id=0)))
+        model.save_pretrained(directory / "gpt2")
+    else:
+        from huggingface_hub import snapshot_download
+
+        files = ["config.json", "model.safetensors"]
+        snapshot_download(name, local_dir=directory / "gpt2", allow_patterns=files)
+        model = GPT2LMHeadModel.from_pretrained(directory / "gpt2").eval()
+    ids = torch.randint(model.config.vocab_size, (2, 7))
+    np.savez(directory / "in.npz", ids=ids)
+    np.savez(directory / "out.npz", logits=model(ids).logits.detach())
+
+
 def save_tensors(directory):
     """tests/golden/pytorch holds what this writes."""
     base = torch.arange(24.0).reshape(2, 3, 4)

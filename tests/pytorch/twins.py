@@ -74,3 +74,38 @@ def bert(width=16, heads=2, depth=2, length=5):
         y = dense(y * (1 + tf.math.erf(y / 2**0.5)) / 2, f"{scope}/output/dense", width)
         x = layer_norm(x + y, f"{scope}/output/LayerNorm", 1e-12)
     return ids, tf.tanh(dense(x[:, 0], "bert/pooler/dense", width))
+
+
+def gpt2(vocab_size, n_positions, n_embd, n_layer, n_head, **_):
+    """With the names and the shapes of the original GPT-2."""
+
+    def norm(x, scope):
+        mean, variance = tf.nn.moments(x, [-1], keepdims=True)
+        normed = (x - mean) * tf.rsqrt(variance + 1e-5)
+        return normed * weight(f"{scope}/g", n_embd) + weight(f"{scope}/b", n_embd)
+
+    def linear(x, scope, width):
+        kernel = tf.reshape(weight(f"{scope}/w", 1, int(x.shape[-1]), width), [-1, width])
+        return tf.tensordot(x, kernel, 1) + weight(f"{scope}/b", width)
+
+    ids, tokens = tf.placeholder(tf.int32, [2, 7], "ids"), weight("model/wte", vocab_size, n_embd)
+    x = tf.gather(tokens, ids) + tf.gather(weight("model/wpe", n_positions, n_embd), tf.range(7))
+    for scope in (f"model/h{n}" for n in range(n_layer)):
+        fused = linear(norm(x, f"{scope}/ln_1"), f"{scope}/attn/c_attn", 3 * n_embd)
+        mixed = attend(*tf.split(fused, 3, 2), n_head, np.triu(np.full((7, 7), -1e10, "f"), 1))
+        x += linear(mixed, f"{scope}/attn/c_proj", n_embd)
+        h = linear(norm(x, f"{scope}/ln_2"), f"{scope}/mlp/c_fc", 4 * n_embd)
+        h *= 0.5 * (1 + tf.tanh(np.sqrt(2 / np.pi) * (h + 0.044715 * h**3)))
+        x += linear(h, f"{scope}/mlp/c_proj", n_embd)
+    tf.tensordot(norm(x, "model/ln_f"), tokens, [[2], [1]], name="logits")
+
+
+def attend(query, key, value, heads, mask=0.0):
+    batch, length, width = query.shape.as_list()
+    query, key, value = (
+        tf.transpose(tf.reshape(each, [batch, length, heads, -1]), [0, 2, 1, 3])
+        for each in (query, key, value)
+    )
+    scores = tf.matmul(query, key, transpose_b=True) / (width / heads) ** 0.5
+    mixed = tf.matmul(tf.nn.softmax(scores + mask), value)
+    return tf.reshape(tf.transpose(mixed, [0, 2, 1, 3]), [batch, length, width])

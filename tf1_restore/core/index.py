@@ -27,6 +27,9 @@ class Hints:
     partitioned: bool = False
     layer_class: str = ""  # of a Keras layer, in lower case and without underscores
     made_up: bool = False  # the layer's name is a guess, as the file does not record it
+    slices: int = 0  # how many a checkpoint stores it in
+    gated: bool = False  # its product may be cut into the gates of a recurrent cell
+    flipped: bool = False  # it is a convolution's kernel as Theano stores it
     settled_role: Role | None = None  # final, where `role` is only evidence
 
 

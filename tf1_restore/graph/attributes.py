@@ -43,6 +43,13 @@ class Constant(NamedTuple):
     numbers: tuple[float, ...] | None = None  # None unless it holds a few plain numbers
     strings: Sequence[bytes] = ()
     content: Callable[[], bytes] = bytes  # the raw bytes, which are copied only on request
+    fill: float | None = None  # the one number that fills it, where TensorFlow stored just that
+
+
+def integers(values: Sequence[int]) -> Constant:
+    """A vector of `int32`, such as a shape."""
+    content = struct.pack(f"<{len(values)}i", *values)
+    return Constant("int32", (len(values),), tuple(values), content=lambda: content)
 
 
 def is_read_as_numbers(dtype: str, count: int) -> bool:
@@ -85,7 +92,13 @@ def _decode_tensor(tensor: TensorProto) -> Constant:
         else:  # the last number repeats to fill the shape
             given = list(getattr(tensor, field)) or [0]
             numbers = tuple(given + given[-1:] * count)[:count]
-    return Constant(dtype, shape, numbers, tensor.string_val, lambda: tensor.tensor_content)
+    elif count == 1 and tensor.half_val:  # a rate or a factor, stored as its bits
+        bits = struct.pack("<H", tensor.half_val[0])
+        is_half = dtype == "float16"
+        numbers = struct.unpack("<e", bits) if is_half else struct.unpack("<f", b"\0\0" + bits)
+    listed = getattr(tensor, _NUMBER_FIELDS[dtype][0]) if dtype in _NUMBER_FIELDS else []
+    fill = listed[0] if len(listed) == 1 else None
+    return Constant(dtype, shape, numbers, tensor.string_val, lambda: tensor.tensor_content, fill)
 
 
 def encode(value: object, into: AttrValue) -> None:
@@ -114,6 +127,7 @@ def _encode_list(items: tuple[object, ...], into: AttrValue) -> None:
     for function, name in zip(into.list.func, items):
         function.name = str(name)
     into.list.type[:] = [dtype_number(item) for item in items if isinstance(item, TypeName)]
+    into.list.i[:] = [item for item in items if type(item) is int]
     del into.list.shape[:]
     for item in items:
         if isinstance(item, Dimensions):

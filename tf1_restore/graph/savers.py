@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Iterator, Mapping, NamedTuple
 
 from tf1_restore.core.names import primary_of
@@ -50,6 +51,19 @@ def saver_keys(graph: Graph, restore_op: str) -> SaverKeys:
         if node.op == "AssignVariableOp" and len(node.inputs) == 2:
             assigned[node.inputs[0].node] = _before_identities(graph, node.inputs[1])
     return _without_replicas(found, assigned)
+
+
+def swapped_keys(keys: Mapping[str, str]) -> dict[str, str]:
+    """Finds the weights and averages that are stored under each other's names, each with the other.
+
+    `keys` has each variable's key, by its node.
+    """
+    moved = {re.sub(r"/part_\d+", "", node): key for node, key in keys.items() if node != key}
+    return {
+        name: key
+        for name, key in moved.items()
+        if moved.get(key) == name and name != key and (name in key or key in name)
+    }
 
 
 def key_constant(graph: Graph, node: Node) -> Node | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os.path
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from tf1_restore.core.argument_types import Path
@@ -11,7 +12,7 @@ from tf1_restore.core.errors import UsageError
 from tf1_restore.core.options import REWRITE_OPTIONS
 from tf1_restore.core.plan.plan import Plan
 from tf1_restore.operations.arguments.accepting import accept
-from tf1_restore.operations.arguments.parts import StoredSources, open_parts
+from tf1_restore.operations.arguments.parts import StoredSources, open_parts, structure_in
 from tf1_restore.operations.arguments.roles import catalog_for_filters
 from tf1_restore.operations.streaming.new_meta import meta_for
 from tf1_restore.operations.streaming.progress import Progress
@@ -85,7 +86,7 @@ def rewrite(
         # The script's substrings see a key's ":0", and may remove it.
         literal = any(isinstance(rule, Substring) and ":" in rule.old for rule in parsed.renames)
         if index:
-            catalog = Catalog(index, literal=literal)
+            catalog = Catalog(index, literal=literal, structure=partial(structure_in, opened))
         else:
             catalog = catalog_for_filters(opened, parsed, literal)
         indexed_sources.append(IndexedSource(opened.label, catalog, parsed))

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections import Counter
 from functools import lru_cache
-from typing import Callable, NamedTuple
+from typing import Callable, Mapping, NamedTuple
 
 from tf1_restore.core.errors import Error
 from tf1_restore.core.index import Entry, Index, Shape
 from tf1_restore.core.names import bare
 from tf1_restore.core.roles import Role
+from tf1_restore.graph.layers.images import ImageAxes
 from tf1_restore.graph.layers.structure import Layer, Member, Structure
+from tf1_restore.graph.savers import swapped_keys
 from tf1_restore.planning.roles.classify import classify
 
 
@@ -30,6 +32,7 @@ class Catalog:
 
     Attributes:
         keys: Each name, which has no `:0`, with the key that it is stored under.
+        names: Each key with its name.
         entries: Each name with its shape and dtype.
         classified: Each name with its role.
         followers: Each optimizer slot and moving average, with the weight that it belongs to.
@@ -61,11 +64,17 @@ class Catalog:
                 name = key
             self.keys[name] = key
             self.entries[name] = entry
+        self.names = {key: name for name, key in self.keys.items()}
         self.classified = classify(self.entries)
         self.leaders = [name for name, each in self.classified.items() if each.owner is None]
         self.followers = {name: each.owner for name, each in self.classified.items() if each.owner}
         self._why_no_graph: str | None = None
         self._places: dict[str, Place] | None = None
+        self._followers_of: dict[str, list[str]] = {}
+        for name, owner in self.followers.items():
+            self._followers_of.setdefault(owner, []).append(name)
+        self._swapped: dict[str, str] | None = None
+        self._image_axes: ImageAxes | None = None
 
     def shape(self, name: str) -> Shape:
         return self.entries[name].shape
@@ -76,6 +85,23 @@ class Catalog:
     def leader(self, name: str) -> str:
         """Gives the weight that a follower belongs to, and any other name as it is."""
         return self.followers.get(name, name)
+
+    def followers_of(self, name: str) -> list[str]:
+        return self._followers_of.get(self.leader(name), [])
+
+    def swapped_averages(self) -> Mapping[str, str]:
+        """Gives each weight and average that a `swapping_saver` stored under the other's name."""
+        if self._swapped is None:
+            has_averages = any(self.role(name) == Role.MOVING_AVERAGE for name in self.followers)
+            has_a_graph = has_averages and not self.why_no_graph()
+            variables = self.structure().forward.variables if has_a_graph else {}
+            swapped = swapped_keys({node: each.name for node, each in variables.items()})
+            self._swapped = {a: b for a, b in swapped.items() if {a, b} <= self.entries.keys()}
+        return self._swapped
+
+    def weight_behind(self, name: str) -> str:
+        """Gives the tensor that the graph computes with, of a weight and its followers."""
+        return self.swapped_averages().get(self.leader(name), self.leader(name))
 
     def is_trained(self, name: str) -> bool:
         """Tells whether the tensor is a weight that is not known to be frozen."""
@@ -90,6 +116,11 @@ class Catalog:
             except Error as error:
                 self._why_no_graph = str(error)
         return self._why_no_graph
+
+    def image_axes(self) -> ImageAxes:
+        if self._image_axes is None:
+            self._image_axes = ImageAxes(self.structure().forward)
+        return self._image_axes
 
     def place(self, name: str) -> Place | None:
         """Finds where the graph uses the tensor. None if it does not, or if there is no graph."""

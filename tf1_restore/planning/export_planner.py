@@ -27,6 +27,7 @@ from tf1_restore.planning.layouts.axes import (
 )
 from tf1_restore.planning.layouts.names import ending_in, looks_like_torch, torch_names
 from tf1_restore.planning.leaves import last_word
+from tf1_restore.planning.meaning.plain_form import into_plain_form
 from tf1_restore.planning.renames.new_names import origins_of, rename
 from tf1_restore.planning.shapes.conversions import reach_of_rules
 from tf1_restore.planning.shapes.steps import axes_for
@@ -49,7 +50,12 @@ def plan_export(source: Catalog, selected: Sequence[str], findings: Findings) ->
         steps.update(by_layout)
     rows = []
     for old, new in names.items():
-        entry, key, own = source.entries[old], source.keys[old], tuple(steps.get(old, ()))
+        entry, key, own = (
+            source.entries[old],
+            source.keys[old],
+            into_plain_form(source, old, keeps_slices=False),
+        )
+        own += tuple(steps.get(old, ()))
         shape = own[-1].shape if own else entry.shape
         name = key if new == old and not to_torch else new
         rows.append(

@@ -22,7 +22,8 @@ class Findings:
         warnings: What the user chose to tolerate.
         rules: A line for what each pattern and rule did.
         notes: Whatever else a reader of the plan should know.
-        live_excludes: The `exclude` patterns that match only in the source.
+        in_use: What is of use although it names no variable: the `exclude` patterns that match only
+            in the source, and the new names of the tensors that a conversion takes.
     """
 
     options: Options
@@ -30,7 +31,7 @@ class Findings:
     warnings: list[Problem] = field(default_factory=list)
     rules: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    live_excludes: set[str] = field(default_factory=set)
+    in_use: set[str] = field(default_factory=set)
     _unmatched: int = 0
 
     @property

@@ -12,17 +12,19 @@ from tf1_restore.core.roles import Role
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.filters.include_exclude import Why, report_selection, select
 from tf1_restore.planning.findings import Findings
+from tf1_restore.planning.meaning.derived import AxesBy
+from tf1_restore.planning.meaning.rules import derive
 from tf1_restore.planning.options import Options
 from tf1_restore.planning.pairing.by_name import Lack, Missing, look_up, owner_in_model
 from tf1_restore.planning.pairing.methods import rename_and_pair
 from tf1_restore.planning.pairing.pairs import Pairs
 from tf1_restore.planning.renames.new_names import RenamedSource
 from tf1_restore.planning.shapes.conversions import (
-    AxesBy,
     Conversion,
     convert,
     reach_of_rules,
     report_rules,
+    transposed_by_hand,
 )
 
 _T = TypeVar("_T")
@@ -110,11 +112,24 @@ def match(target: Catalog, indexed: IndexedSource, number: int = 0) -> Matching:
     )
     left_out.update(dict.fromkeys(left_alone, Why(Reason.NOT_A_DESTINATION)))
 
+    found = _unswapped(found, target, source, findings)
+
     reach = reach_of_rules(target, findings)
-    conversions = {
-        name: convert(source.entries[old], target, name, reach, options)
-        for name, old in found.items()
+    by_hand = transposed_by_hand(reach, target, {n: source.shape(old) for n, old in found.items()})
+    names = [name for name in names if name not in left_out]
+    values, lacking, refused = derive(names, found, target, renamed, findings, by_hand)
+    left_out.update(dict.fromkeys(refused, Why(Reason.UNDECIDED)))
+    found = {name: source.names[value.key] for name, value in values.items()}
+    missing = {
+        n: each
+        for n, each in {**missing, **lacking}.items()
+        if n not in found and n not in left_out
     }
+    conversions = {}
+    for name, value in values.items():
+        rules = [rule for rule, taken in reach.items() if name in taken]
+        stored, variable = source.entries[found[name]], target.entries[name]
+        conversions[name] = convert(value, stored, variable, rules, options)
 
     matching = Matching(
         target=target,
@@ -151,6 +166,24 @@ def leave_fresh(matching: Matching, names: Iterable[str]) -> Matching:
         if name not in matching.left_out
     }
     return _revised(matching, left_out=reasons)
+
+
+def _unswapped(
+    found: Mapping[str, str], target: Catalog, source: Catalog, findings: Findings
+) -> Mapping[str, str]:
+    """Mends what names found in a source whose saver swapped the weights and their averages.
+
+    A variable that is listed under a key takes just that.
+    """
+    swapped = source.swapped_averages()
+    mended = {
+        name: swapped[old]
+        for name, old in found.items()
+        if old in swapped and not target.entries[name].hints.alias
+    }
+    if mended:
+        findings.notes.append("The source's saver swapped the weights and their moving averages.")
+    return {**found, **mended}
 
 
 def _assign(matching: Matching, number: int) -> Matching:

@@ -5,7 +5,8 @@
 1. `select` finds the variables that the filters take.
 2. `rename_and_pair` gives the source's tensors the model's names, by the rules and by `pair_by`.
 3. `look_up` finds each variable's tensor by those names.
-4. `convert` works out how that tensor changes, and whether it then fits.
+4. `derive`, in meaning/, converts the layers that the two sides store in different forms.
+   `convert` then applies the user's shape rules, and sees whether each value fits.
 
 `plan_restore` then looks at all the sources together:
 
@@ -148,7 +149,7 @@ def _why_omitted(name: str, matchings: Sequence[Matching]) -> Why:
 
 
 def _leftovers(number: int, matching: Matching, unlisted: Container[str]) -> Iterator[Leftover]:
-    taken = {row.key for row in matching.assigned.values()}
+    taken = {key for row in matching.assigned.values() for key in row.keys}
     asked_for = set(matching.asks_for.values())
     for name, key in matching.source.keys.items():
         if key in taken:
@@ -201,7 +202,7 @@ def _in_use_elsewhere(matchings: Sequence[Matching], model: Catalog, unlisted: I
 
     One matching alone would report their patterns and rules as matching nothing.
     """
-    in_use = {text for matching in matchings for text in matching.findings.live_excludes}
+    in_use = {text for matching in matchings for text in matching.findings.in_use}
     if unlisted:
         patterns = (pattern for matching in matchings for pattern in matching.options.exclude)
         in_use.update(unlisted, (each.text for each in patterns if each.find(model).names))

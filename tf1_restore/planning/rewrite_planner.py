@@ -35,6 +35,7 @@ from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.filters.include_exclude import Why, left_out
 from tf1_restore.planning.findings import Findings
 from tf1_restore.planning.matching import IndexedSource
+from tf1_restore.planning.meaning.plain_form import into_plain_form
 from tf1_restore.planning.renames.new_names import rename
 from tf1_restore.planning.roles.classify import OTHER_SHADOWS, SHADOW, is_global_step
 from tf1_restore.planning.several_sources import double_claims, numbered, unused_once
@@ -121,7 +122,8 @@ def _plan_part(indexed: IndexedSource, number: int, edits: Edits, *, is_alone: b
             role = Role.STEP
         key, stored_dtype = source.keys[origin], source.entries[origin].dtype
         row = Assignment(new + suffix, number, key, entry.shape, entry.dtype, stored_dtype, role)
-        rows.append(_edited(row, edits))
+        steps = into_plain_form(source, origin, keeps_slices=True)
+        rows.append(_edited(replace(row, steps=steps) if steps else row, edits))
     taken = {row.key for row in rows}
     leftovers = [
         Leftover(number, key, *dropped.get(name, Why(Reason.AVERAGE_TAKEN)))
@@ -178,6 +180,7 @@ def _averages(
         if source.role(name) == Role.MOVING_AVERAGE:
             by_weight.setdefault(owner, []).append(name)
     averages = {owner: names[0] for owner, names in by_weight.items() if len(names) == 1}
+    averages.update({name: name for name in averages if name in source.swapped_averages()})
     lacking = tuple(
         name
         for name in source.leaders

@@ -29,7 +29,7 @@ def unused_once(
     A tensor that any of those parts takes is not unused.
     """
     firsts = _first_positions(sources)
-    taken = {(firsts[row.source], row.key) for row in assignments}
+    taken = {(firsts[row.source], key) for row in assignments for key in row.keys}
     unused: dict[tuple[int, str], Leftover] = {}
     for row in leftovers:
         tensor = firsts[row.source], row.key

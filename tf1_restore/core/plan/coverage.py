@@ -5,7 +5,14 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from tf1_restore.core.index import element_count
-from tf1_restore.core.plan.rows import Assignment, Omission, PlanRows, Reason, StepKind
+from tf1_restore.core.plan.rows import (
+    KEEP_FRESH_VALUES,
+    Assignment,
+    Omission,
+    PlanRows,
+    Reason,
+    StepKind,
+)
 from tf1_restore.core.roles import Role
 
 # The roles that count towards coverage. The others are copies of these, or bookkeeping.
@@ -48,7 +55,7 @@ def filled(row: Assignment | Omission) -> int:
     if isinstance(row, Omission):
         return 0
     sizes = dict(enumerate(row.shape))
-    for step in row.steps:
+    for step in (s for s in row.steps if s.kind in KEEP_FRESH_VALUES):
         lengths = [run[-1] for run in step.runs if run]
         if step.kind == StepKind.VOCABULARY:  # all its runs lie along one axis
             covered = dict.fromkeys(step.axes[:1], sum(lengths))

@@ -158,7 +158,7 @@ def _pairs(plan: PlanRows) -> Iterator[str]:
     rows = sorted((r for r in plan.assignments if r.why), key=lambda r: bare(r.key) == r.name)
     if rows:
         yield f"Pairs: {len(rows):,}"
-        pairs = [f"{bare(row.key)} -> {row.name} ({row.why})" for row in rows]
+        pairs = [f"{' and '.join(map(bare, row.keys))} -> {row.name} ({row.why})" for row in rows]
         hint = "; to_mapping() and --write_mapping list them all"
         yield from (f"  {line}" for line in at_most(pairs, _MAX_PAIRS, hint))
 
@@ -169,7 +169,7 @@ def _changes(row: Assignment) -> Iterator[str]:
         yield "seeded from its weight"
     if row.dtype != row.source_dtype:
         yield f"cast from {row.source_dtype} to {row.dtype}"
-    yield from (step.summary for step in row.steps)
+    yield from (step.summary for step in row.steps if step.summary)
 
 
 def _groups(title: str, labelled_names: Sequence[tuple[str, str]], count: int) -> Iterator[str]:
@@ -200,8 +200,8 @@ def _by_label(labelled_names: Iterable[tuple[str, str]]) -> dict[str, list[str]]
 
 def _assignment_leaf(plan: PlanRows, row: Assignment) -> Leaf:
     origin = [f"source {row.source + 1}"] if len(plan.sources) > 1 else []
-    if bare(row.key) != row.name:
-        origin.append(bare(row.key))
+    if list(map(bare, row.keys)) != [row.name]:
+        origin += map(bare, row.keys)
     remarks = [f"from {', '.join(origin)}"] if origin else []
     remarks += _changes(row)
     if not row.verbatim:

@@ -68,6 +68,13 @@ class StepKind(StringEnum):
     VOCABULARY = "vocabulary"
     OVERLAP = "overlap"
     ZERO = "zero"
+    TAKE = "take"
+    JOIN = "join"
+    ADD = "add"
+
+
+# After these steps, a variable may keep some of its own elements.
+KEEP_FRESH_VALUES = (StepKind.VOCABULARY, StepKind.OVERLAP)
 
 
 class Reason(StringEnum):
@@ -137,10 +144,13 @@ class Step:
     Attributes:
         kind: What changes, as a `StepKind`.
         shape: The shape afterwards.
-        summary: The change in words.
-        axes: The order of a transpose, or the axis of a vocabulary.
-        runs: Triples of old start, new start and length. They lie along a vocabulary's axis, and an
-            overlap has one for each axis.
+        summary: The change in words. It is empty if a later step's summary covers this one.
+        axes: The order of a transpose, or the axis of a vocabulary, a take or a join.
+        runs: Triples of old start, new start and length. They lie along that axis, and an overlap
+            has one for each axis. A take's run also has the old and the new stride, and what no run
+            covers is 0.
+        operand: The `Operand` that is joined on or added.
+        number: What an add multiplies its operand by. Without one, it is what is added to the runs.
 
     Example:
         >>> plan = tr.plan_restore({"w": np.ones((3, 2))}, {"w": np.ones((2, 3))}, transpose="w")
@@ -153,6 +163,36 @@ class Step:
     summary: str
     axes: tuple[int, ...] = ()
     runs: tuple[tuple[int, ...], ...] = ()
+    operand: Operand | None = None
+    number: float = 0.0
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A further tensor of the source that goes into a variable.
+
+    Attributes:
+        key: Its name in the source.
+        dtype: Its dtype there.
+        steps: Each `Step` that changes it first.
+
+    Example:
+        >>> source = {"weight_ih": np.ones((1, 3)), "weight_hh": np.ones((1, 1))}
+        >>> source.update(bias_ih=np.ones(1), bias_hh=np.ones(1))
+        >>> target = {"rnn_cell/kernel": np.ones((4, 1)), "rnn_cell/bias": np.ones(1)}
+        >>> kernel, bias = tr.plan_restore(source, target, layout="torch").assignments
+        >>> kernel.steps[-1].operand.key
+        'weight_hh'
+    """
+
+    key: str
+    dtype: str
+    steps: tuple[Step, ...] = ()
+
+
+def operand_keys(steps: tuple[Step, ...]) -> list[str]:
+    operands = (step.operand for step in steps if step.operand)
+    return [key for each in operands for key in (each.key, *operand_keys(each.steps))]
 
 
 @dataclass(frozen=True)
@@ -162,7 +202,7 @@ class Assignment:
     Attributes:
         name: The variable's name.
         source: The source's position in `Plan.sources`.
-        key: The tensor's name in that source.
+        key: The tensor's name in that source. The steps may bring in further tensors.
         shape: The variable's shape.
         dtype: The variable's dtype.
         source_dtype: The tensor's dtype.
@@ -173,8 +213,8 @@ class Assignment:
 
     Example:
         >>> row = tr.plan_restore({"old": [1.0]}, {"new": [0.0]}, rename="old=new").assignments[0]
-        >>> row.name, row.key, row.verbatim
-        ('new', 'old', True)
+        >>> row.name, row.key, row.keys, row.verbatim
+        ('new', 'old', ('old',), True)
     """
 
     name: str
@@ -187,6 +227,11 @@ class Assignment:
     steps: tuple[Step, ...] = ()
     seeded_from: str | None = None
     why: str | None = None
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """All the source's tensors that go into the value, with `key` first."""
+        return tuple(dict.fromkeys([self.key, *operand_keys(self.steps)]))
 
     @property
     def verbatim(self) -> bool:

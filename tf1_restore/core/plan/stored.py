@@ -13,6 +13,7 @@ from tf1_restore.core.plan.rows import (
     Assignment,
     Leftover,
     Omission,
+    Operand,
     PlanRows,
     Problem,
     ProblemKind,
@@ -25,7 +26,9 @@ from tf1_restore.core.roles import Role
 from tf1_restore.core.string_enum import StringEnum
 from tf1_restore.core.wording import printable
 
-_FORMAT_VERSION = 1
+# A plan is written in the first format that can hold it, so that more releases can read it.
+_FORMAT_VERSIONS = (1, 2)
+_SINCE_FORMAT_2 = (StepKind.TAKE, StepKind.JOIN, StepKind.ADD)
 _EXCLUDED_BY = f"{Reason.EXCLUDED} by "  # in a stored reason, the pattern follows this
 
 _T = TypeVar("_T")
@@ -36,18 +39,16 @@ _JsonObject = Mapping[str, object]
 
 def to_json_data(plan: PlanRows) -> dict[str, object]:
     """Gives the plan under the keys of its JSON."""
+    kinds = {step.kind for row in plan.assignments for step in row.steps}
     return {
-        "format_version": _FORMAT_VERSION,
+        "format_version": 1 if kinds.isdisjoint(_SINCE_FORMAT_2) else 2,
         "action": plan.action,
         "sources": plan.sources,
         "problems": plan.problems,
         "warnings": plan.warnings,
         "notes": plan.notes,
         "rules": plan.rules,
-        "restored": [
-            {key: value for key, value in vars(row).items() if key != "why" or value is not None}
-            for row in plan.assignments
-        ],
+        "restored": list(map(_with_steps, plan.assignments)),
         "skipped": [
             {"name": row.name, "shape": row.shape, "role": row.role, "reason": reason_text(row)}
             for row in plan.omissions
@@ -59,12 +60,24 @@ def to_json_data(plan: PlanRows) -> dict[str, object]:
     }
 
 
+def _with_steps(row: Assignment | Operand) -> dict[str, object]:
+    data = {key: value for key, value in vars(row).items() if key != "why" or value is not None}
+    return {**data, "steps": list(map(_step_data, row.steps))}
+
+
+def _step_data(step: Step) -> dict[str, object]:
+    data = {key: getattr(step, key) for key in ("kind", "shape", "summary", "axes", "runs")}
+    if step.kind in _SINCE_FORMAT_2:
+        data.update(operand=step.operand and _with_steps(step.operand), number=step.number)
+    return data
+
+
 def from_json(text: str, plan_class: type[_Plan]) -> _Plan:
     """Reads a plan's JSON. Unknown keys are ignored, and a value of the wrong type is refused."""
     try:
         data = json.loads(text.lstrip("\ufeff") if isinstance(text, str) else text)
         version = data["format_version"]
-        if version == _FORMAT_VERSION:
+        if version in _FORMAT_VERSIONS:
             return plan_class(
                 action=_member(Action, data["action"]),
                 sources=_all(str, data["sources"]),
@@ -81,8 +94,8 @@ def from_json(text: str, plan_class: type[_Plan]) -> _Plan:
     except (ValueError, TypeError, RecursionError) as error:
         raise UsageError(f"This text is not a plan written by to_json(): {error}.") from None
     raise UsageError(
-        f"The plan has format_version {version!r}, and this release reads {_FORMAT_VERSION}. "
-        "Upgrade tf1_restore."
+        f"The plan has format_version {version!r}, and this release reads up to "
+        f"{_FORMAT_VERSIONS[-1]}. Upgrade tf1_restore."
     )
 
 
@@ -108,7 +121,14 @@ def _step(row: _JsonObject) -> Step:
         summary=_one(str, row["summary"]),
         axes=_all(int, row["axes"]),
         runs=tuple(_all(int, run) for run in _all(list, row["runs"])),
+        operand=None if row.get("operand") is None else _operand(_one(dict, row["operand"])),
+        number=_one(float, row.get("number", 0.0)),
     )
+
+
+def _operand(row: _JsonObject) -> Operand:
+    steps = tuple(map(_step, _all(dict, row["steps"])))
+    return Operand(_one(str, row["key"]), _one(str, row["dtype"]), steps)
 
 
 def _omission(row: _JsonObject) -> Omission:
@@ -166,9 +186,12 @@ def to_mapping(plan: PlanRows, source: int | None) -> str:
         )
     if source is not None and not 0 <= source < len(plan.sources):
         raise UsageError(f"The plan has no source {source}; it has {len(plan.sources)}.")
-    lines = ["old,new"]
+    lines, listed = ["old,new"], set()
     for row in plan.assignments:
-        if row.source == (source or 0) and not row.seeded_from:
+        # A tensor that is cut up has one row, from which a restore finds the other variables again.
+        is_a_further_part = row.key in listed and any(s.kind in _SINCE_FORMAT_2 for s in row.steps)
+        if row.source == (source or 0) and not row.seeded_from and not is_a_further_part:
+            listed.add(row.key)
             if row.why:
                 lines.append(f"# {printable(row.why)}")
             lines.append(f"{_cell(bare(row.key))},{_cell(bare(row.name))}")

@@ -7,6 +7,7 @@ from typing import Mapping, NamedTuple, Tuple
 
 from tf1_restore.core.index import Shape
 from tf1_restore.graph.forward_pass import ForwardPass
+from tf1_restore.graph.layers.cells import Cell
 from tf1_restore.graph.layers.uses import Route, Use
 
 # The operand places and outputs that a value passes on its way, such as (("concat", 1),).
@@ -44,6 +45,7 @@ class Layer:
     members: tuple[Member, ...]  # the kernel first
     nodes: tuple[str, ...]  # where they meet the data; a reused layer has several such places
     normalizes: bool = False
+    cell: Cell | None = None  # a recurrent cell is one layer, however many kernels it has
     is_copy: bool = False  # the graph sets it from another layer
     settings: tuple[tuple[str, object], ...] = ()  # a convolution's strides and dilations
     # Only the nearest: in x + f(x), the layer that made x comes before f and not after it.

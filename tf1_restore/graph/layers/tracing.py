@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Dict, Iterable, Sequence
+from typing import Container, Dict, Iterable, Sequence
 
 from tf1_restore.core.index import ANY_SHAPE
 from tf1_restore.graph import op_kinds
 from tf1_restore.graph.forward_pass import ForwardPass
+from tf1_restore.graph.layers.cell_finding import find_cells
+from tf1_restore.graph.layers.cells import Cell
 from tf1_restore.graph.layers.companions import find_companions
 from tf1_restore.graph.layers.grouping import VariableGroup, group_into_layers
 from tf1_restore.graph.layers.operand_order import negates, operand_place, transposes
 from tf1_restore.graph.layers.structure import COPY, DataInput, Layer, Link, Member, Structure
+from tf1_restore.graph.layers.uses import Usage, kernel_first
 from tf1_restore.graph.nodes import Node, TensorId
 
 # For a tensor, the nearest sources that it comes from, by their numbers in `_Tracer._sources`.
@@ -23,12 +26,29 @@ _MAX_STEPS = 3  # of a link; a long chain of ops must not make a long descriptio
 def read_structure(forward: ForwardPass) -> Structure:
     companions = find_companions(forward)
     copies = {name for name, companion in companions.items() if companion.kind == COPY}
-    layers = _Tracer(forward, [_layer(g, copies) for g in group_into_layers(forward)]).connect()
+    cells, inner = find_cells(forward)
+    groups = _with_cells_joined(group_into_layers(forward), cells)
+    layers = _Tracer(forward, [_layer(*each, copies) for each in groups], inner).connect()
     inputs = dict.fromkeys(each for layer in layers for each in layer.inputs)
     return Structure(tuple(layers), tuple(inputs), companions, forward)
 
 
-def _layer(group: VariableGroup, copies: set[str]) -> Layer:
+def _with_cells_joined(
+    groups: Iterable[VariableGroup], cells: Iterable[Cell]
+) -> list[tuple[VariableGroup, Cell | None]]:
+    homes = {name: cell for cell in cells for name in cell.variables}
+    others: list[tuple[VariableGroup, Cell | None]] = []
+    by_cell: dict[Cell, list[Usage]] = {}
+    for group in groups:
+        cell = next((homes[name] for name in group.variables if name in homes), None)
+        if cell:
+            by_cell.setdefault(cell, []).extend(group.usages)
+        else:
+            others.append((group, None))
+    return [*others, *((VariableGroup(kernel_first(u), False), c) for c, u in by_cell.items())]
+
+
+def _layer(group: VariableGroup, cell: Cell | None, copies: set[str]) -> Layer:
     settings = {
         (key, tuple(n for n in site.listed(key) if n != 1))
         for site in group.usages[0].sites
@@ -38,6 +58,7 @@ def _layer(group: VariableGroup, copies: set[str]) -> Layer:
         tuple(Member(*usage.variable, usage.use, usage.route) for usage in group.usages),
         tuple(group.sites),
         group.normalizes,
+        cell,
         copies.issuperset(group.variables),
         tuple(sorted(setting for setting in settings if setting[1])),
     )
@@ -49,8 +70,11 @@ class _Tracer:
     A *source* is an input, a loop's state, or one application of a layer.
     """
 
-    def __init__(self, forward: ForwardPass, layers: Iterable[Layer]) -> None:
-        self._forward, self._inputs = forward, set(forward.inputs)
+    def __init__(
+        self, forward: ForwardPass, layers: Iterable[Layer], inner: Container[str]
+    ) -> None:
+        """The `inner` nodes of cells leave no mark on a link, as each library has other ones."""
+        self._forward, self._inputs, self._inner = forward, set(forward.inputs), inner
         self._layers_at: dict[str, list[Layer]] = {}
         for layer in layers:
             for name in layer.nodes:
@@ -113,7 +137,7 @@ class _Tracer:
                 self._input_flows[tensor] = {number: _DIRECT}
             return self._input_flows[tensor]
         flow = self._flows.get(node.name, {})
-        if node.op in op_kinds.SPLITS:
+        if node.op in op_kinds.SPLITS and node.name not in self._inner:
             return {at: _with_step(link, ("part", tensor.output)) for at, link in flow.items()}
         return flow
 
@@ -143,7 +167,7 @@ class _Tracer:
             if activation and isinstance(layer, Layer) and not link.ops:
                 layer.activations.add(activation)
         op = activation or self._resampling(node)
-        if op is None:
+        if op is None or node.name in self._inner:
             return flow
         return {at: Link(link.path, (*link.ops, op)[:_MAX_STEPS]) for at, link in flow.items()}
 
@@ -171,7 +195,7 @@ class _Tracer:
         for flow in operands:
             for number in flow:
                 superseded |= self._earlier[number]
-        kind = op_kinds.ORDERED.get(node.op)
+        kind = None if node.name in self._inner else op_kinds.ORDERED.get(node.op)
         arrivals: dict[int, list[tuple[int, Link]]] = {}
         for position, flow in enumerate(operands):
             for number, link in flow.items():

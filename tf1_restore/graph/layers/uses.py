@@ -127,6 +127,8 @@ def _use(node: Node, position: int, route: Route, forward: ForwardPass) -> tuple
         return Use[family.upper()], route
     if op in op_kinds.CELLS and position in op_kinds.CELLS[op]:
         return Use.MATRIX if position == op_kinds.CELLS[op][0] else Use.BIAS, route
+    if op == "GRUBlockCell" and position > 1:
+        return Use.MATRIX if position < 4 else Use.BIAS, route
     if op in op_kinds.FUSED_NORMS and position < len(_NORM_INPUTS):
         return _NORM_INPUTS[position], route
     if op in op_kinds.SUMS or op in op_kinds.PRODUCTS:

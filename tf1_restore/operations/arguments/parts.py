@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Callable, Iterator, Mapping, NamedTuple, Sequence
 
 from tf1_restore.core.argument_types import Session
@@ -109,13 +110,14 @@ def index_source(source: Source, options: Options, *, is_target: bool = False) -
 
 def catalog_of(source: Source, index: Index | None = None) -> Catalog:
     """Gives a source's catalog, which reads the source's graph only if planning asks for it."""
-
-    def structure() -> Structure:
-        from tf1_restore.storage.graphs.saved_graph import structure_of  # `ls` starts sooner
-
-        return structure_of(source)
-
+    structure = partial(structure_in, source)
     return Catalog(index or source.planning_index(), by_alias=True, structure=structure)
+
+
+def structure_in(source: Source) -> Structure:
+    from tf1_restore.storage.graphs.saved_graph import structure_of  # `ls` starts sooner
+
+    return structure_of(source)
 
 
 def _reusable(keywords: Mapping[str, object]) -> dict[str, object]:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+from functools import partial
 
 from tf1_restore.core.errors import CheckpointError, Error
 from tf1_restore.core.index import OBJECT_GRAPH_KEY, Index, with_settled_role
 from tf1_restore.core.roles import Role
+from tf1_restore.operations.arguments.parts import structure_in
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.options import Options
 from tf1_restore.planning.roles.classify import in_doubt
@@ -22,18 +24,22 @@ def catalog_for_filters(source: Source, options: Options, literal: bool = False)
     """Gives a catalog to filter by. It reads beyond the index only for `roles`."""
     if options.roles:
         return catalog_with_roles(source, literal)
-    return Catalog(source.index, literal=literal)
+    return _catalog(source, source.index, literal)
 
 
 def catalog_with_roles(source: Source, literal: bool = False) -> Catalog:
     """Gives a catalog with each tensor's role. It reads the graph only if names leave a doubt."""
     if OBJECT_GRAPH_KEY in source.index:
-        return Catalog(_settled_by_variable_names(source), literal=literal)
-    catalog = Catalog(source.index, literal=literal)
+        return _catalog(source, _settled_by_variable_names(source), literal)
+    catalog = _catalog(source, source.index, literal)
     if _has_a_small_graph(source) and in_doubt(catalog.entries, catalog.classified):
         index = marked_by_graph(source)
-        return Catalog(index, literal=literal) if index else catalog
+        return _catalog(source, index, literal) if index else catalog
     return catalog
+
+
+def _catalog(source: Source, index: Index, literal: bool) -> Catalog:
+    return Catalog(index, literal=literal, structure=partial(structure_in, source))
 
 
 def _settled_by_variable_names(source: Source) -> Index:

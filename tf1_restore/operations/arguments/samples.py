@@ -31,7 +31,7 @@ def _by_input(sample: Sample) -> Mapping[Any, Any]:
         return sample if isinstance(sample, Mapping) else {"": sample}
     path = files.absolute(sample)
     if not (path.endswith((".npz", ".safetensors")) and files.is_file(path)):
-        raise UsageError(f"There is no .npz file at {path}. Write the sample with numpy.savez.")
+        raise UsageError(f"There is no .npz file at {path}. Write the arrays with numpy.savez.")
     file = open_source(path)
     stored = {key: numbers(file.read(key), each.dtype) for key, each in file.index.items()}
     return {"": stored[_UNNAMED]} if list(stored) == [_UNNAMED] else stored

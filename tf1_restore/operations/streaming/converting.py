@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Callable, Iterable, Iterator, Sequence
+from typing import Callable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from tf1_restore.core.index import Entry
-from tf1_restore.core.plan.rows import Assignment, Step, StepKind
+from tf1_restore.core.plan.rows import KEEP_FRESH_VALUES, Assignment, Operand, Step, StepKind
 from tf1_restore.operations.streaming.casting import cast
 from tf1_restore.storage.fs.read_ahead import Extent
 from tf1_restore.storage.source import Source
@@ -17,33 +17,47 @@ from tf1_restore.storage.tensors.slices import Box
 
 def keeps_some(assignment: Assignment) -> bool:
     """Says whether the variable may keep some of its own elements."""
-    return any(step.kind in (StepKind.OVERLAP, StepKind.VOCABULARY) for step in assignment.steps)
+    return any(step.kind in KEEP_FRESH_VALUES for step in assignment.steps)
 
 
-def convert(raw: np.ndarray, assignment: Assignment, fresh: np.ndarray | None) -> np.ndarray:
-    """Turns a source's raw array into its variable's value. Neither input is changed.
+def convert(
+    stored: Mapping[str, np.ndarray], assignment: Assignment, fresh: np.ndarray | None
+) -> np.ndarray:
+    """Gives a variable's value, from the raw arrays of its `keys`. No input is changed.
 
     `fresh` has the values to keep where the source has none.
     """
-    dtype = assignment.dtype
-    value = cast(raw, assignment.source_dtype, dtype, assignment.key)
-    for step in assignment.steps:
+    whole = Operand(assignment.key, assignment.source_dtype, assignment.steps)
+    return _value_of(whole, stored, assignment.dtype, fresh)
+
+
+def _value_of(
+    tensor: Operand, stored: Mapping[str, np.ndarray], dtype: str, fresh: np.ndarray | None = None
+) -> np.ndarray:
+    value = cast(stored[tensor.key], tensor.dtype, dtype, tensor.key)
+    for position, step in enumerate(tensor.steps):
+        operand = _value_of(step.operand, stored, dtype) if step.operand else None
         if step.kind == StepKind.TRANSPOSE:
             value = value.transpose(step.axes)
         elif step.kind == StepKind.RESHAPE:
             value = value.reshape(step.shape)
+        elif step.kind == StepKind.TAKE:
+            value = _take(value, step)
+        elif step.kind == StepKind.JOIN:
+            value = np.concatenate([value, operand], step.axes[0])
+        elif step.kind == StepKind.ADD:
+            value = cast(_add(value, operand, step, dtype), "float64", dtype, tensor.key)
         elif step.kind == StepKind.INPUT_CHANNELS:
             adapted = _spread_channels(numbers(value, dtype).astype(np.float64), step.shape[-2])
-            value = cast(adapted, "float64", dtype, assignment.key)
+            value = cast(adapted, "float64", dtype, tensor.key)
         else:
-            # These come last. Moving tokens also copies only the overlap of the other axes.
             assert fresh is not None
             kept = owned_copy(fresh, dtype)
-            return (
-                _overlay(value, kept)
-                if step.kind == StepKind.OVERLAP
-                else _move_tokens(value, step, kept)
-            )
+            # A take may still deal the rows out to shards, where `fresh` has them already.
+            for later in tensor.steps[position + 1 :]:
+                kept = _take(kept, later, backwards=True) if later.kind == StepKind.TAKE else kept
+            is_by_token = step.kind == StepKind.VOCABULARY
+            value = _move_tokens(value, step, kept) if is_by_token else _overlay(value, kept)
     return value
 
 
@@ -63,9 +77,10 @@ class Converted(Source):
 
     def read(self, name: str) -> np.ndarray:
         row = self._rows[name]
-        raw = self._source.read(row.key)
+        stored = {key: self._source.read(key) for key in row.keys}
         fresh = self._fresh(row) if self._fresh and keeps_some(row) else None
-        return raw if row.verbatim else owned_copy(convert(raw, row, fresh), row.dtype)
+        value = convert(stored, row, fresh)
+        return value if row.verbatim else owned_copy(value, row.dtype)
 
     def chunks(self, name: str, part: Box | None = None) -> Iterator[np.ndarray]:
         row = self._rows[name]
@@ -75,11 +90,31 @@ class Converted(Source):
         return self._source.extents(self._rows[name].key)
 
     def check_available(self, names: Sequence[str]) -> None:
-        self._source.check_available([self._rows[name].key for name in names])
+        self._source.check_available([key for name in names for key in self._rows[name].keys])
 
     def byte_size(self, name: str) -> int:
         row = self._rows[name]
         return self._source.byte_size(row.key) if row.verbatim else super().byte_size(name)
+
+
+def _take(old: np.ndarray, step: Step, backwards: bool = False) -> np.ndarray:
+    new = np.zeros(step.shape, old.dtype)
+    old_rows, new_rows = (np.moveaxis(array, step.axes[0], 0) for array in (old, new))
+    for old_start, new_start, length, old_stride, new_stride in step.runs:
+        here, there = slice(old_start, None, old_stride), slice(new_start, None, new_stride)
+        if backwards:
+            here, there = there, here
+        new_rows[there][:length] = old_rows[here][:length]
+    return new
+
+
+def _add(value: np.ndarray, operand: np.ndarray | None, step: Step, dtype: str) -> np.ndarray:
+    total = numbers(value, dtype).astype(np.float64)
+    if operand is not None:
+        total += step.number * numbers(operand, dtype).astype(np.float64)
+    for _, start, length in step.runs:
+        total[start : start + length] += step.number
+    return total
 
 
 def _overlay(old: np.ndarray, new: np.ndarray) -> np.ndarray:

@@ -29,6 +29,11 @@ def keeping_some(assignments: Sequence[Assignment]) -> list[Assignment]:
     return [item for item in assignments if not item.seeded_from and keeps_some(item)]
 
 
+def keys_of(group: Group) -> list[str]:
+    """Gives the tensor that the group takes, and any that are joined to it or added."""
+    return list(dict.fromkeys(key for item in group for key in item.keys))
+
+
 def size_of(sources: Sequence[Source], group: Group) -> int:
     return sources[group[0].source].byte_size(group[0].key)
 
@@ -40,22 +45,25 @@ def loaded(
 
     `fresh` has the own values of the variables that keep some.
     """
-    fetched: dict[tuple[int, str], np.ndarray] = {}
-    for number, source in enumerate(sources):
-        keys = [group[0].key for group in groups if group[0].source == number]
-        if keys and source.in_memory:
-            fetched.update(zip(((number, key) for key in keys), source.read_many(keys)))
+    fetched: dict[int, dict[str, np.ndarray]] = {}  # by group
+    for position, source in enumerate(sources):
+        own = {n: keys_of(g) for n, g in enumerate(groups) if g[0].source == position}
+        if own and source.in_memory:
+            values = iter(source.read_many([key for keys in own.values() for key in keys]))
+            fetched.update({n: dict(zip(keys, values)) for n, keys in own.items()})
 
     def load(number: int) -> list[tuple[str, np.ndarray]]:
         group = groups[number]
-        source, key = sources[group[0].source], group[0].key
-        raw = fetched.pop((group[0].source, key)) if source.in_memory else source.read(key)
-        if raw.shape != source.index[key].shape:
-            raise Error(f"{key} has changed its shape to {list(raw.shape)} since the plan.")
+        source = sources[group[0].source]
+        stored = fetched.pop(number, None) or {key: source.read(key) for key in keys_of(group)}
+        for key, raw in stored.items():
+            if raw.shape != source.index[key].shape:
+                raise Error(f"{key} has changed its shape to {list(raw.shape)} since the plan.")
         return [
-            (item.name, convert(raw, item, fresh.get(item.seeded_from or item.name)))
+            (item.name, convert(stored, item, fresh.get(item.seeded_from or item.name)))
             for item in group
         ]
 
-    for _, values in run_reads(load, [[(sources[g[0].source], g[0].key)] for g in groups]):
-        yield from values
+    reads = [[(sources[group[0].source], key) for key in keys_of(group)] for group in groups]
+    for _, converted in run_reads(load, reads):
+        yield from converted

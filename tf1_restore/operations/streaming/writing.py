@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Iterator, Sequence
 
 from tf1_restore.core.dtypes import raw_code
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.index import Entry
 from tf1_restore.core.plan.plan import Plan, require_sound
-from tf1_restore.core.plan.rows import Assignment
+from tf1_restore.core.plan.rows import Assignment, StepKind
 from tf1_restore.operations.streaming.progress import Meter, Progress
 from tf1_restore.operations.streaming.scheduling import reading
 from tf1_restore.storage.atomic.modes import would_open_up
@@ -112,6 +113,11 @@ def write_assignment(
         for piece in source.pieces(item.key):
             yield data.copy(piece, meter.counting(source.stored_bytes(piece)))
         return
+    if any(step.kind != StepKind.ZERO for step in item.steps):  # they need the whole tensor
+        from tf1_restore.operations.streaming.converting import Converted
+
+        source = Converted(source, [item])
+        item = replace(item, key=item.name, source_dtype=item.dtype, steps=())
     for piece in new_pieces(item.name, Entry(item.shape, item.dtype), source.slices(item.key)):
         chunks = meter.counting(source.chunks(item.key, piece.stored_box))
         yield data.encode(piece, (_converted(chunk, item) for chunk in chunks))
@@ -122,6 +128,6 @@ def _converted(chunk: np.ndarray, item: Assignment) -> np.ndarray:
 
     from tf1_restore.operations.streaming.casting import cast
 
-    if item.steps:  # the only step of a rewrite resets the step
+    if item.steps:  # which reset the step
         return np.zeros(chunk.shape, raw_code(item.dtype))
     return cast(chunk, item.source_dtype, item.dtype, item.key)

@@ -31,7 +31,7 @@ from tf1_restore.planning.layouts.axes import (
 from tf1_restore.planning.layouts.names import looks_like_torch
 from tf1_restore.planning.leaves import last_word
 from tf1_restore.planning.matching import Matching
-from tf1_restore.planning.shapes.conversions import AxesBy
+from tf1_restore.planning.meaning.derived import AxesBy
 
 
 def unsettled_axes(matching: Matching) -> Iterator[Problem]:
@@ -181,7 +181,7 @@ def scrambling_reshapes(matching: Matching) -> Iterator[Problem]:
     names = [
         name
         for name, row in matching.assigned.items()
-        if row.steps and name not in matching.target.followers
+        if name not in matching.target.followers and matching.conversions[name].rules
         if _scrambles(matching.stored_shape(name), row.steps)
     ]
     if names:

@@ -70,7 +70,7 @@ def left_behind(plan: PlanRows, matchings: Sequence[Matching], model: Catalog) -
         excluded = {name for pattern in options.exclude for name in pattern.find(model).names}
         roles = options.roles or tuple(Role)
         names = [n for n in names if n not in excluded and model.role(n) in roles]
-    taken = {row.key for row in restored.values()}
+    taken = {key for row in restored.values() for key in row.keys}
     # By its last word and shape, because a mapping says nothing of the names that it leaves out.
     unused = {
         (last_word(new), matching.source.entries[old].shape)

@@ -89,7 +89,7 @@ def _in_restored_layers(matching: Matching, unused: Sequence[str]) -> dict[str, 
     if not parameters:
         return {}
     takers = {
-        source.leader(matching.found[name]): name
+        source.weight_behind(matching.found[name]): name
         for name in matching.assigned
         if name in matching.found and name not in matching.target.followers
     }
@@ -109,7 +109,6 @@ class _TakenLayers:
             self._in_scope.setdefault(layer_scope(name), []).append(name)
             for _, others in _one_word_out(name):
                 self._alike.setdefault(others, []).append(name)
-        self._names = {key: name for name, key in source.keys.items()}
 
     def partner_of(self, name: str) -> str | None:
         """Finds a taken tensor of the layer to which an unused one belongs."""
@@ -143,7 +142,7 @@ class _TakenLayers:
         return not layer.members[0].route.activation and bool(self._first_taken(earlier))
 
     def _first_taken(self, names: Sequence[str]) -> str | None:
-        known = (self._names.get(name, name) for name in names)
+        known = (self._source.names.get(name, name) for name in names)
         return next((name for name in known if name in self._taken), None)
 
     def _in_its_scope(self, name: str) -> str | None:

@@ -139,7 +139,7 @@ def _report_excludes(
             findings.rules.append(f"exclude {pattern.text}: not in this model")
         elif elsewhere and pattern.find(elsewhere()).names:
             findings.rules.append(f"exclude {pattern.text}: matches only in the source")
-            findings.live_excludes.add(pattern.text)
+            findings.in_use.add(pattern.text)
         else:
             # By this name the planner withdraws the problem, if another source has a match.
             names = (pattern.text,) if elsewhere else ()

@@ -51,9 +51,9 @@ def offer_to_carry(matching: Matching, resized: Sequence[str]) -> str:
     fused = [name for name in resized if not ways[name] and _FUSED.search(name)]
     if fused:
         return (
-            f"{first_few(fused, 3)} holds several parts side by side, such as gates, or the two "
-            "biases of a CuDNN layer. No slice or reshape of it means the same, so convert the "
-            "arrays yourself, and pass them as a dict in a Part."
+            f"{first_few(fused, 3)} holds several parts side by side, such as gates. No slice "
+            "or reshape of it means the same, so convert the arrays yourself, and pass them as a "
+            "dict in a Part."
         )
     if not all(ways.values()):
         return ""

@@ -23,7 +23,7 @@ from tf1_restore.planning.layouts.axes import (
 )
 from tf1_restore.planning.layouts.names import looks_like_torch
 from tf1_restore.planning.matching import Matching, rematch
-from tf1_restore.planning.shapes.conversions import AxesBy
+from tf1_restore.planning.meaning.derived import AxesBy
 
 _MAX_PATTERNS = 4
 

@@ -10,7 +10,7 @@ from typing import Iterable, Iterator, Mapping, Sequence
 from tf1_restore.core.index import Index, without_ones
 from tf1_restore.core.plan.rows import Problem, ProblemKind
 from tf1_restore.core.wording import first_few
-from tf1_restore.graph.layers.uses import Use
+from tf1_restore.graph.layers.uses import KERNEL_USES, Use
 from tf1_restore.planning import graph_queries
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.layouts.axes import Order, is_table, order_of
@@ -72,9 +72,7 @@ def across_a_flatten(model: Catalog, names: Iterable[str]) -> list[str]:
     guessed, wanted = _flattened_by_their_sizes(matrices, model.entries), set(names)
 
     def is_across(name: str) -> bool:
-        if model.place(name):
-            return graph_queries.meets_a_flattened_image(model, name)
-        return name in guessed
+        return _has_channels_last(model, name) if model.place(name) else name in guessed
 
     return [name for name in matrices if name in wanted and is_across(name)]
 
@@ -96,11 +94,13 @@ def _flattened_by_their_sizes(names: Sequence[str], model: Index) -> set[str]:
     return (found or set(multiples)) | {n for n in names if model[n].shape[1] in images}
 
 
+def _has_channels_last(model: Catalog, name: str) -> bool:
+    orders = (list(each.stretch.factors) for each in graph_queries.flat_axes(model, name))
+    return any(order != sorted(order) for order in orders)
+
+
 def _is_shuffled_kernel(model: Catalog, name: str) -> bool:
-    place = model.place(name)
-    if not place or place.member is not place.layer.members[0] or len(place.member.shape) < 3:
-        return False
-    return graph_queries.is_beside_a_pixel_shuffle(model, name)
+    return len(model.shape(name)) > 2 and _has_channels_last(model, name)
 
 
 def _has_other_gates(model: Catalog, name: str, in_torch: str) -> bool:
@@ -118,5 +118,7 @@ def _fits_in_any_order(model: Catalog, name: str) -> bool:
     if len(set(shape)) != 1 or not place or order_of(model, name) is not Order.SAME:
         return False
     if len(shape) == 2:
-        return place.member.use is Use.SCALE and graph_queries.is_summed(model, name)
+        is_applied_by_hand = place.member.use is Use.SCALE and graph_queries.is_summed(model, name)
+        is_by_element = place.member.use not in KERNEL_USES
+        return is_applied_by_hand or (is_by_element and graph_queries.meets_an_image(model, name))
     return len(shape) == 3

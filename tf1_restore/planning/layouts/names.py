@@ -48,6 +48,10 @@ def words_of(name: str) -> _Words:
     return tuple(_SEPARATOR.split(name))
 
 
+def unwrapped(name: str) -> str:
+    return _WRAPPERS.sub("", name)
+
+
 class TensorFlowNames:
     """Finds the variable that each of PyTorch's names means."""
 
@@ -91,7 +95,7 @@ class TensorFlowNames:
         self, old: str, name: str, table: Mapping[_Words, list[str]], claimed: Container[str]
     ) -> str:
         """Gives the one unclaimed variable that the table has for the name; else an empty text."""
-        found = table.get(words_of(name)) or table.get(words_of(_WRAPPERS.sub("", name)), [])
+        found = table.get(words_of(name)) or table.get(words_of(unwrapped(name)), [])
         found = [each for each in found if each not in claimed]
         if len(found) > 1:  # a scope that has both a kernel and a gamma
             size = element_count(self._source[old].shape)
@@ -100,7 +104,7 @@ class TensorFlowNames:
 
     def _in_the_models_style(self, old: str, name: str) -> str:
         """Translates a name that meets no variable, for rename offers and for pairing by order."""
-        styled = re.sub(r"\.(?=[0-9]+\.)", self._before_a_number, _WRAPPERS.sub("", name))
+        styled = re.sub(r"\.(?=[0-9]+\.)", self._before_a_number, unwrapped(name))
         styled = styled.replace(".", "/")
         leaf = last_word(name)
         if leaf in self._usual_leaves:

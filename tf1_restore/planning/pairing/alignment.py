@@ -24,6 +24,8 @@ class Pair(NamedTuple):
 def signature(layer: Layer) -> Hashable:
     """Gives what paired layers must share: the kernel's use and shape, or else the channels."""
     first = layer.members[0]
+    if layer.cell:
+        return layer.cell.size
     if first.use in KERNEL_USES:
         return first.use, tuple(sorted(m.shape for m in layer.members if m.use == first.use))
     return _kind(layer), tuple(size for size in first.shape if size != 1)

@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 import re
-from typing import Callable, Hashable, Mapping, NamedTuple
+from typing import Callable, Hashable, Mapping, NamedTuple, Sequence
 
 from tf1_restore.core.index import is_float
 from tf1_restore.core.names import natural_key
 from tf1_restore.core.roles import TRAINING_STATE
+from tf1_restore.graph.layers.cells import Cell
+from tf1_restore.graph.layers.uses import Use
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.layouts.axes import order_of, shape_in_torch
-from tf1_restore.planning.layouts.names import is_counter
-from tf1_restore.planning.leaves import kind_of
+from tf1_restore.planning.layouts.names import is_counter, unwrapped, words_of
+from tf1_restore.planning.leaves import BIAS, MEAN, OFFSET, SCALE, VARIANCE, kind_of
 from tf1_restore.planning.pairing.automatic_names import AutomaticNames
+from tf1_restore.planning.pairing.cells import alike_in_order, cells_of, counterparts
 from tf1_restore.planning.pairing.pairs import Choice, Pairs, Request, Tie
 
+_IN_A_NORM: Mapping[Use, Sequence[str]] = {
+    Use.SCALE: SCALE,
+    Use.BIAS: OFFSET,
+    Use.MEAN: MEAN,
+    Use.VARIANCE: VARIANCE,
+}
 _NUMBERED = re.compile(r"_[0-9]{1,9}$")
 
 
@@ -44,8 +53,15 @@ def pair_by_order(request: Request) -> Pairs:
     settled = {**{name: choice.tensor for name, choice in chosen.items()}, **request.anchors}
     taken = set(settled.values())
     rest = _Group([n for n in olds if n not in taken], [n for n in news if n not in settled])
+    for old, new in _cells_in_order(rest, request):
+        why = f"the same place among like {new.kind} cells"
+        chosen.update({name: Choice(each, why) for name, each in counterparts(old, new).items()})
+        rest = _Group(
+            [name for name in rest.tensors if name not in old.variables],
+            [name for name in rest.variables if name not in new.variables],
+        )
     groups = _by_shape(rest, request)
-    groups = [part for group in groups for part in _by_kind(group, translated)]
+    groups = [part for group in groups for part in _by_kind(group, translated, request)]
     groups = [part for group in groups for part in _by_sublayer(group, translated)]
     ties = []
     for tensors, variables in groups:
@@ -61,6 +77,29 @@ def pair_by_order(request: Request) -> Pairs:
         elif tensors and variables:
             ties.append(Tie(tuple(variables), tuple(tensors)))
     return Pairs(chosen, set(news), ties)
+
+
+def _cells_in_order(rest: _Group, request: Request) -> list[tuple[Cell, Cell]]:
+    """A scope that both sides chose for their cells pairs with itself, as a name does."""
+
+    def by_scope(catalog: Catalog, names: list[str]) -> dict[Cell, str]:
+        places = {name: number for number, name in enumerate(names)}
+        free = (cell for cell in cells_of(catalog) if all(n in places for n in cell.variables))
+        ordered = sorted(free, key=lambda cell: places[cell.variables[0]])
+        return {cell: words_of(unwrapped(cell.variables[0]))[0] for cell in ordered}
+
+    source, target = request.source, request.target
+    news = by_scope(target, rest.variables)
+    olds = by_scope(source, rest.tensors) if news else {}
+    pairs: list[tuple[Cell, Cell]] = []
+    for scope in (*dict.fromkeys(news.values()), None):
+        paired = {cell for pair in pairs for cell in pair}
+        sources, targets = (
+            [cell for cell, own in side.items() if cell not in paired and scope in (own, None)]
+            for side in (olds, news)
+        )
+        pairs += alike_in_order(sources, targets, source, target)
+    return pairs
 
 
 def _by_number(name: str) -> list[int]:
@@ -96,13 +135,20 @@ def _by_shape(group: _Group, request: Request) -> list[_Group]:
     return _split(group, of_tensor, of_variable)
 
 
-def _by_kind(group: _Group, translated: Mapping[str, str]) -> list[_Group]:
+def _by_kind(group: _Group, translated: Mapping[str, str], request: Request) -> list[_Group]:
     """Splits gammas from betas and so on, if the names tell. Layers create them in either order."""
+
+    def kind_in_the_model(name: str) -> int | None:
+        place = request.target.place(name) if request.from_torch and kind_of(name) is None else None
+        by_use = _IN_A_NORM if place and place.layer.normalizes else {Use.BIAS: BIAS}
+        words = by_use.get(place.member.use) if place else None
+        return kind_of(words[0] if words else name)
+
     old = {kind_of(translated[name]) for name in group.tensors}
-    new = {kind_of(name) for name in group.variables}
+    new = set(map(kind_in_the_model, group.variables))
     if None in old | new or (old != new and len(group.tensors) == len(group.variables)):
         return [group]
-    return _split(group, lambda name: kind_of(translated[name]), kind_of)
+    return _split(group, lambda name: kind_of(translated[name]), kind_in_the_model)
 
 
 def _by_sublayer(group: _Group, translated: Mapping[str, str]) -> list[_Group]:

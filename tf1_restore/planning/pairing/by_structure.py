@@ -8,6 +8,7 @@ from typing import Callable, Hashable, Iterable, Iterator, Mapping, NamedTuple, 
 from tf1_restore.graph.layers.structure import Companion, Layer, Member, Structure
 from tf1_restore.planning.pairing.alignment import Alignment, Pair
 from tf1_restore.planning.pairing.automatic_names import AutomaticNames
+from tf1_restore.planning.pairing.cells import counterparts
 from tf1_restore.planning.pairing.pairs import Choice, Pairs, Request, Tie
 from tf1_restore.planning.pairing.telling_apart import OPERAND_ORDER, Candidates, weaker_clues
 
@@ -40,6 +41,11 @@ def pair_by_structure(request: Request, source: Structure, target: Structure) ->
     for layer, pair in outcome.pairs.items():
         if not pair.alike:
             unlike.append(_names(layer.members))
+        if layer.cell and pair.source.cell:
+            why = f"{layer.cell.kind} cell; {pair.why}"
+            tensors = counterparts(pair.source.cell, layer.cell)
+            chosen.update({name: Choice(tensor, why) for name, tensor in tensors.items()})
+            continue
         for olds, news in _alike_members(layer, pair):
             if len(olds) == len(news) == 1:
                 chosen[news[0].name] = Choice(olds[0].name, f"{news[0].use}; {pair.why}")

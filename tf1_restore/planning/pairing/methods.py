@@ -88,6 +88,11 @@ def _pair(request: Request, by_rules: Mapping[str, str], findings: Findings) -> 
             findings.problems += lacks
             return Pairs(undecided=target.entries.keys())
         pairs = pair_by_structure(request, source.structure(), target.structure())
+        swapped = source.swapped_averages()  # the graph goes by keys, and the later steps by names
+        chosen = {
+            n: c._replace(tensor=swapped.get(c.tensor, c.tensor)) for n, c in pairs.chosen.items()
+        }
+        pairs = replace(pairs, chosen=chosen)
     pairs = _usable(pairs, request)
     if pairs.ties:
         findings.problems.append(_tie_problem(pairs, by_rules, options))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import abc
 from typing import Container, Iterable, Iterator, Sequence
 
+from tf1_restore.core.index import Shape
 from tf1_restore.core.roles import Role
 from tf1_restore.graph import op_kinds
 from tf1_restore.graph.labels import gradient_scope
@@ -13,6 +14,8 @@ from tf1_restore.graph.walking import walk
 
 _CALLS = op_kinds.CALLS | IFS | op_kinds.CASES | op_kinds.WHILES
 _PLAIN_ASSIGNMENTS = ("Assign", "AssignVariableOp")
+_TO_THE_GATES = op_kinds.PASS_THROUGH | op_kinds.MATRIX_PRODUCTS | op_kinds.SUMS | {"Sigmoid"}
+_CUTS_UP = {*op_kinds.SPLITS, "Slice", "StridedSlice", *op_kinds.CELLS, "GRUBlockCell", *_CALLS}
 _TO_A_PREDICATE = ("Identity", "ReadVariableOp", "Squeeze", "LogicalNot", "LogicalAnd", "LogicalOr")
 
 
@@ -66,13 +69,25 @@ class GraphRoles(abc.ABC):
             return Role.WEIGHT if trainable else None
         weights = [kind for name in changed if name in self.trainable for kind in changed[name]]
         if trainable:  # a weight may be copied onto another, as onto a target network
-            is_a_tally = any(kind.startswith("AssignAdd") for kind in changed.get(variable, ()))
+            counts = any(kind.startswith("AssignAdd") for kind in changed.get(variable, ()))
+            is_a_tally = counts and variable.rpartition("/")[2].startswith("Variable")  # unnamed
             steers = is_a_tally or any(kind in OPTIMIZER_STEPS for kind in weights)
         elif scalar:
             steers = bool(weights)
         else:  # it must add to itself, and not just take a weight's place as an average may
             steers = variable in changed and any(k not in _PLAIN_ASSIGNMENTS for k in weights)
         return Role.OPTIMIZER if steers else None
+
+    def may_hold_gates(self, variable: str, shape: Shape) -> bool:
+        """Whether a matrix or its product is cut up, or goes where that cannot be seen."""
+        if len(shape) != 2 or all(size % gates for size in shape for gates in (3, 4)):
+            return False
+
+        def later(node: tuple[str, str]) -> Iterable[tuple[str, str]]:
+            users = self.consumers(node[0]) if node[1] in _TO_THE_GATES else ()
+            return (user for user in users if not gradient_scope(user[0]))
+
+        return any(kind in _CUTS_UP for _, kind in walk([(variable, "Identity")], later, 6))
 
     def _changed_by(self, variable: str) -> dict[str, set[str]] | None:
         """The variables whose updates the value goes into, each with the types of those ops.

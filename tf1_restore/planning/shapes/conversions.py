@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import enum
-from typing import Iterable, Mapping, NamedTuple
+from typing import Iterable, Mapping, NamedTuple, Sequence
 
 from tf1_restore.core.index import Entry, Shape, is_number, shape_accepts
 from tf1_restore.core.plan.rows import Step, StepKind
@@ -11,21 +10,13 @@ from tf1_restore.core.wording import shape_text
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.filters.include_exclude import resolve
 from tf1_restore.planning.findings import Findings
-from tf1_restore.planning.layouts.axes import order_of, steps_from_torch
+from tf1_restore.planning.meaning.derived import AxesBy, Derived
 from tf1_restore.planning.options import Options, ShapeRule
 from tf1_restore.planning.shapes.steps import UnfitError, axes_for, steps_for
 from tf1_restore.planning.shapes.vocabularies import check_vocabularies
 
 # Each shape rule, with the names that its pattern takes.
 Reach = Mapping[ShapeRule, "frozenset[str]"]
-
-
-class AxesBy(enum.Enum):
-    """What decides the order of a tensor's axes."""
-
-    USER = enum.auto()  # a `transpose` rule, or else they stay as they are stored
-    LAYOUT = enum.auto()  # `layout="torch"`
-    NOTHING = enum.auto()  # the layout should, and cannot tell
 
 
 class Conversion(NamedTuple):
@@ -50,30 +41,32 @@ def reach_of_rules(catalog: Catalog, findings: Findings) -> Reach:
     return {rule: resolve(rule.kind, rule.pattern, catalog, findings) for rule in rules}
 
 
+def transposed_by_hand(reach: Reach, target: Catalog, stored: Mapping[str, Shape]) -> set[str]:
+    """Finds the variables whose axes a rule gives. `stored` has the shapes of their tensors."""
+    return {
+        name
+        for rule, names in reach.items()
+        for name in names
+        if axes_for(rule, stored.get(name, target.shape(name)))
+    }
+
+
 def convert(
-    stored: Entry, target: Catalog, name: str, reach: Reach, options: Options
+    value: Derived, stored: Entry, variable: Entry, rules: Sequence[ShapeRule], options: Options
 ) -> Conversion:
-    """Plans how a stored tensor gets into a variable: first by the layout, then by the rules."""
-    variable, shape, axes_by = target.entries[name], stored.shape, AxesBy.USER
-    rules = [rule for rule, names in reach.items() if name in names]
-    steps: list[Step] = []
-    if options.settings["layout"] == "torch" and not any(axes_for(r, shape) for r in rules):
-        order = order_of(target, target.leader(name), shape)
-        axes_by = AxesBy.LAYOUT if order else AxesBy.NOTHING
-        steps = steps_from_torch(order, shape, variable.shape) if order else []
+    """Applies the user's rules for a variable to its value, whose first tensor is `stored`."""
     try:
-        by_rule = steps_for(rules, steps[-1].shape if steps else shape, variable) if rules else {}
+        by_rule = steps_for(rules, value.shape, variable) if rules else {}
     except UnfitError as unfit:
-        return Conversion(
-            (), shape, f"{_both_sides(stored, variable)}; {unfit}", axes_by, (*rules,)
-        )
-    steps += by_rule.values()
-    shape, mismatch = steps[-1].shape if steps else shape, ""
+        mismatch = f"{_both_sides(stored, variable)}; {unfit}"
+        return Conversion((), stored.shape, mismatch, value.axes_by, (*rules,))
+    steps = (*value.steps, *by_rule.values())
+    shape, mismatch = steps[-1].shape if steps else value.shape, ""
     if not shape_accepts(variable.shape, shape) or not _dtype_fits(stored, variable, options):
         mismatch = _both_sides(stored, variable)
-        if steps:
+        if shape != stored.shape:
             mismatch += f", {shape_text(shape)} once {steps[-1].summary}"
-    return Conversion(tuple(steps), shape, mismatch, axes_by, tuple(by_rule))
+    return Conversion((*steps, *value.last_steps), shape, mismatch, value.axes_by, tuple(by_rule))
 
 
 def report_rules(reach: Reach, conversions: Iterable[Conversion], findings: Findings) -> None:

@@ -128,7 +128,7 @@ class Copier:
     def _require_values(self) -> None:
         """Refuses variables without values: the op would set some before it failed on another."""
         rows = self.plan.assignments
-        self._transfer.sources[0].check_available([row.key for row in rows])
+        self._transfer.sources[0].check_available([key for row in rows for key in row.keys])
         if self._tau:
             mixed = self._transfer.variables([row for row in rows if blending_dtype(row.dtype)])
             fix = "tau blends with their values, so first copy once without it."

@@ -14,7 +14,14 @@ from tf1_restore.core.plan.plan import Plan, require_sound
 from tf1_restore.core.plan.rows import Assignment
 from tf1_restore.core.roles import Role
 from tf1_restore.core.wording import counted, first_few
-from tf1_restore.operations.streaming.loading import Group, grouped, keeping_some, loaded, size_of
+from tf1_restore.operations.streaming.loading import (
+    Group,
+    grouped,
+    keeping_some,
+    keys_of,
+    loaded,
+    size_of,
+)
 from tf1_restore.session.compat import internals
 from tf1_restore.session.restore.direct_reads import DirectReads, is_a_huge_ref
 from tf1_restore.session.restore.saver import on_a_server
@@ -158,9 +165,9 @@ class Transfer:
         """
         written = set(self.plan.restored)
         for group in groups:
-            source, key = self.sources[group[0].source], group[0].key
+            source, keys = self.sources[group[0].source], keys_of(group)
             # In a swap within one session, a later batch would read what an earlier one wrote.
-            reread = key in written and any(item.name != key for item in group)
+            reread = any(key in written and item.name != key for key in keys for item in group)
             if not source.in_memory or (reread and isinstance(source, SessionSource)):
                 return False
         return True

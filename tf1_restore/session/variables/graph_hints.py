@@ -6,6 +6,7 @@ from typing import Any, Iterable, Sequence
 
 from tf1_restore.core.argument_types import Graph, Variable
 from tf1_restore.core.index import Hints
+from tf1_restore.core.roles import Role
 from tf1_restore.graph.nodes import node_name
 from tf1_restore.planning.roles.by_ops import GraphRoles
 from tf1_restore.session.compat.tensorflow_v1 import tf
@@ -38,7 +39,9 @@ class GraphHints(GraphRoles):
         trainable = name in self.trainable or bool(getattr(variable, "trainable", False))
         scalar, dtype = variable.shape.ndims == 0, variable.dtype.base_dtype.name
         role = self.role(name, trainable=trainable, scalar=scalar, dtype=dtype)
-        return Hints(alias, trainable, role, partitioned)
+        is_a_weight = variable.shape.ndims == 2 and role in (None, Role.WEIGHT)
+        shape = tuple(size or 1 for size in variable.shape.as_list()) if is_a_weight else ()
+        return Hints(alias, trainable, role, partitioned, gated=self.may_hold_gates(name, shape))
 
     def consumers(self, node: str) -> Iterable[tuple[str, str]]:
         outputs = self._op(node).outputs if self.has_node(node) else ()

@@ -20,7 +20,9 @@ def live_structure(graph: Graph) -> Structure:
 
 def structure_under(graph: Graph, model: Mapping[str, ModelVariable]) -> Structure:
     """With the variables under the names that `model` gives them."""
-    return graph_structure(graph_def_of(graph), variables_by_node(model), "The graph")
+    return graph_structure(
+        graph_def_of(graph, add_shapes=True), variables_by_node(model), "The graph"
+    )
 
 
 def variables_by_node(model: Mapping[str, ModelVariable]) -> dict[str, GraphVariable]:

@@ -27,8 +27,6 @@ from tf1_restore.storage.tensors.slices import (
     whole,
 )
 
-_PARTITIONED = Hints(partitioned=True)
-
 
 class MissingShardError(CheckpointError):
     """A data file of a checkpoint is absent. `path` says which."""
@@ -77,11 +75,11 @@ class BundleIndex(Source):
             if key[:1] not in (b"", b"\0"):
                 name = limits.checked_name(key, path)
                 entry = MESSAGES.parse("BundleEntry", row, path)
-                kind = entry.shape.SerializeToString(), entry.dtype, not entry.slices
+                kind = entry.shape.SerializeToString(), entry.dtype, len(entry.slices)
                 if kind not in alike:
                     shape = limits.checked_shape([dim.size for dim in entry.shape.dim], name, path)
-                    hints = (_PARTITIONED,) if entry.slices else ()
-                    alike[kind] = Entry(shape, dtype_name(entry.dtype), *hints)
+                    hints = Hints(partitioned=bool(entry.slices), slices=len(entry.slices))
+                    alike[kind] = Entry(shape, dtype_name(entry.dtype), hints)
                 index[name] = alike[kind]
         self.index = with_object_hints(index) if OBJECT_GRAPH_KEY in index else index
 

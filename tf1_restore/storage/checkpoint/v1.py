@@ -59,7 +59,7 @@ class V1Checkpoint(Source):
             self._add_shard(path, entries)
         self._shard_of = {(n, box): shard for n, own in self._slices.items() for shard, box in own}
         self.index = {
-            name: Entry(entry.shape, entry.dtype, Hints(partitioned=len(self._slices[name]) > 1))
+            name: Entry(entry.shape, entry.dtype, _sliced(len(self._slices[name])))
             for name, entry in sorted(entries.items())
         }
 
@@ -151,3 +151,8 @@ def _decode(stored: Any, dtype: str) -> np.ndarray | None:
         return strings
     wide = np.fromiter(items, np.int64, len(items))
     return wide.astype(np.uint16).view(raw) if dtype == "float16" else wide.astype(raw)
+
+
+def _sliced(count: int) -> Hints:
+    """A V1 file stores even a whole tensor as one slice."""
+    return Hints(partitioned=True, slices=count) if count > 1 else Hints()

@@ -43,6 +43,7 @@ _PARTS = {
     "value_dense": "value",
     "output_dense": "attention_output",
 }
+_NEVER_FLIPPED = re.compile("depthwise|pointwise|locally_?connected")  # as Keras loads them
 _SWITCHED_BY = {"gamma": "scale", "beta": "center"}
 
 
@@ -78,13 +79,16 @@ def named_datasets(
 
 def _listed_by_layer(objects: _Objects, top: str) -> Iterator[tuple[str, NamedDataset]]:
     """Names the weights of a classic `.h5`, whose attributes list the layers and weights."""
+    by_theano = _text(objects[top].attrs.get("backend")) == "theano"
     for layer in (*_listed(objects[top], "layer_names"), "top_level_model_weights"):
         group = f"{top}/{layer}".lstrip("/")
         for weight in _listed(objects[group], "weight_names") if group in objects else ():
             own = bare(weight)
             name = own if layer == "top_level_model_weights" else within_owners([layer], own)
             # A model inside the model is one layer here, and its weights do not bear its name.
-            hints = Hints(alias=own if name is None and "/" in own else None)
+            alias = own if name is None and "/" in own else None
+            rank = len(getattr(objects.get(f"{group}/{weight}"), "shape", None) or ())
+            hints = Hints(alias, flipped=by_theano and rank > 2 and not _NEVER_FLIPPED.search(own))
             yield name or f"{layer}/{own}", NamedDataset(f"{group}/{weight}", hints)
     if "optimizer_weights" in objects:
         for weight in _listed(objects["optimizer_weights"], "weight_names"):

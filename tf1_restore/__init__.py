@@ -75,7 +75,7 @@ _NAMES = {
     "tools.export.saved_model": "to_saved_model SavedModel",
     "core.plan.plan": "Plan",
     "core.plan.rows": (
-        "Problem Assignment Step Omission Leftover Action ProblemKind StepKind Reason"
+        "Problem Assignment Step Operand Omission Leftover Action ProblemKind StepKind Reason"
     ),
     "core.roles": "Role",
     "errors": " ".join(errors.__all__),
@@ -92,6 +92,7 @@ if TYPE_CHECKING:
         Assignment as Assignment,
         Leftover as Leftover,
         Omission as Omission,
+        Operand as Operand,
         Problem as Problem,
         ProblemKind as ProblemKind,
         Reason as Reason,

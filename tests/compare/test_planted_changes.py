@@ -69,7 +69,8 @@ def test_the_rewrite_without_a_change_agrees(compared):
 
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_change_is_blamed_on_its_layer_alone(compared, change):
-    result = compared(raw_network, lambda: keras_network(change), pair_by="structure")
+    as_stored = {"transpose": "hidden/kernel=0,1"} if change == "flatten" else {}
+    result = compared(raw_network, lambda: keras_network(change), pair_by="structure", **as_stored)
     found, (layer, cause) = only_difference(result), CHANGES[change]
     assert (found.layer, found.cause) == (layer, cause) and found.error > 1e-4
 
@@ -110,6 +111,7 @@ def test_another_forget_bias_is_blamed_on_its_cell(compared, biases, form, head)
         result = compared(
             lambda: lstm_model((1.0, 1.0), head=head),
             lambda: lstm_model(biases, form == "unrolled", head),
+            transpose="rnn=0,1",  # as stored, since a restore would make up for it
         )
     if all(biases):
         assert result.agrees is True, str(result)
@@ -130,8 +132,16 @@ def test_another_forget_bias_in_a_fused_cell(compared):
         )  # fmt: skip
         return [tf.identity(outputs[-1])]
 
-    found = only_difference(compared(lambda: model(1.0), lambda: model(0.0)))
+    found = only_difference(compared(lambda: model(1.0), lambda: model(0.0), transpose="lstm=0,1"))
     assert (found.layer, found.cause) == ("lstm", "forget_bias is 1 in the source and 0 here")
+
+
+def test_a_saver_does_not_make_up_for_another_forget_bias(tmp_path, session):
+    save_model(tmp_path / "old", lambda: lstm_model((1.0, 1.0)))
+    lstm_model((1.0, 0.0))
+    tf.train.Saver().restore(session, str(tmp_path / "old"))
+    found = tr.compare(tmp_path / "old", session).first_difference
+    assert found.layer == "rnn/cell_1" and "it needs forget_bias 1 added" in found.cause
 
 
 def two_layers(between):

@@ -17,6 +17,11 @@ from tf1_restore.operations.arguments.command_line import Arguments, Parser
 def add_arguments(parser: Parser) -> None:
     parser.add_paths("SOURCE TARGET", 2, "slim_model/ keras_model/ --pair_by=structure")
     parser.add_options("sample", *RESTORE_OPTIONS)
+    parser.add_argument(
+        "--expected",
+        help="An .npz file of outputs that were recorded elsewhere for the sample. They alone then "
+        "judge the target, so the source needs no graph.",
+    )
     Html.add_arguments(parser)
 
 
@@ -26,7 +31,7 @@ def run(args: Arguments) -> int:
     from tf1_restore.tools.compare.compare import compare
 
     try:
-        result = compare(*args.paths, **args.options)
+        result = compare(*args.paths, expected=args.expected, **args.options)
     except PlanError as error:  # its usual status would say that the models differ
         raise Error(f"The layers cannot be paired, so nothing was compared.\n{error}") from error
     html.show(result)

@@ -11,6 +11,7 @@ from tf1_restore.core.plan.rows import Reason
 from tf1_restore.core.results.comparison import Comparison
 from tf1_restore.graph.nodes import TensorId
 from tf1_restore.operations.arguments.accepting import accept
+from tf1_restore.operations.arguments.keywords import parse_options
 from tf1_restore.operations.arguments.parts import Part, index_source, open_parts
 from tf1_restore.operations.arguments.samples import read_sample
 from tf1_restore.planning.restore_planner import plan_restore
@@ -21,6 +22,7 @@ from tf1_restore.session.variables.model import index_of, model_variables
 from tf1_restore.session.variables.reading import SessionSource, open_any
 from tf1_restore.storage.opening import Checkpoint
 from tf1_restore.storage.source import Source
+from tf1_restore.tools.compare.expected import compare_with_expected
 from tf1_restore.tools.compare.model import SOURCE, TARGET
 from tf1_restore.tools.compare.planned import compare_planned
 from tf1_restore.tools.compare.sides import index_as_target, open_side
@@ -33,10 +35,11 @@ if TYPE_CHECKING:
 
 
 def compare(
-    source: Path | Checkpoint | Session | ImportedModel | Model | Part,
+    source: Path | Checkpoint | Session | ImportedModel | Model | Part | None,
     target: Path | Checkpoint | Session | ImportedModel | Model,
     sample: Sample | None = None,
     *,
+    expected: Sample | None = None,
     variables: VarList | None = None,
     **options: Unpack[RestoreKeywords],
 ) -> Comparison:
@@ -52,6 +55,9 @@ def compare(
         target: The restored model: a session, or another of those.
         sample: Real data in place of the seeded inputs: a mapping from inputs or their names to
             arrays, the path of an `.npz` file, or one array for a model with one input.
+        expected: Outputs that were recorded elsewhere for `sample`, in the same forms, by the names
+            of the target's tensors. They alone then judge the target, from end to end. The source
+            and the options are not used, so the source needs no graph, and may be None.
         variables: A list that stands in for the global variables, or a mapping from the source's
             names to variables.
         **options: Options from docs/options.md.
@@ -66,9 +72,13 @@ def compare(
         True
         head: the weights themselves differ: head/w (8 of 8 values) (error 1)
     """
-    if isinstance(source, (list, tuple)):
-        raise UsageError("compare takes one source. Call it for each, with that one's options.")
     arrays, named = read_sample(sample), list(variables) if isinstance(variables, Mapping) else []
+    if expected is not None:
+        parse_options(options)
+        side = open_side(_open((), arrays, target))
+        return compare_with_expected(side, arrays, read_sample(expected))
+    if source is None or isinstance(source, (list, tuple)):
+        raise UsageError("compare takes one source. Call it for each, with that one's options.")
     ((opened, parsed),) = open_parts(source, options, partial(_open, named, arrays))  # type: ignore[arg-type]
     old, new = open_side(opened), open_side(_open((), arrays, target))
     index, unlisted = index_as_target(new), None

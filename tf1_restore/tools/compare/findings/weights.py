@@ -83,18 +83,19 @@ def _activations_on_weights(model: ComparedModel) -> dict[str, str]:
 
 def changed_weights(
     rows: Iterable[Assignment],
-    origins: Mapping[str, str],
+    tensors: Mapping[str, str],
     stored: Mapping[str, np.ndarray],
     live: Mapping[str, np.ndarray],
 ) -> Iterator[ChangedWeight]:
-    """`stored` has the source's raw arrays, and `live` the target's."""
+    """`stored` has the source's raw arrays, and `live` the target's. `tensors` names each key."""
     for row in rows:
-        origin = origins[row.name]
-        if origin not in stored:
-            raise Error(f"{origin} has no value in the source. Initialize or restore it first.")
+        origin = tensors[row.key]
+        lacking = first_few([tensors[key] for key in row.keys if tensors[key] not in stored])
+        if lacking:
+            raise Error(f"{lacking} has no value in the source. Initialize or restore it first.")
         if row.name not in live:
             raise Error(f"{row.name} has no value in the target. Restore first, and then compare.")
-        old, new = convert(stored[origin], row, None), live[row.name]
+        old, new = convert({k: stored[tensors[k]] for k in row.keys}, row, None), live[row.name]
         if same_bits(old, new):
             continue
         if old.shape != new.shape or not is_number(row.dtype):
@@ -104,6 +105,6 @@ def changed_weights(
         error = error_between(old, new)
         if error:
             count = np.count_nonzero(old != new)
-            yield ChangedWeight(
-                row.name, origin, error, f"{row.name} ({count:,} of {old.size:,} values)"
-            )
+            due = "".join(f"; it needs {s.summary}" for s in row.steps if s.summary)
+            text = f"{row.name} ({count:,} of {old.size:,} values{due})"
+            yield ChangedWeight(row.name, origin, error, text)

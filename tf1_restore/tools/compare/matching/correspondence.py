@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Container, Iterable, Mapping
+from typing import Container, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -32,10 +32,11 @@ class Correspondence:
         models: Models,
         origins: Mapping[str, str],
         reshaped: Container[str],
+        converted: Mapping[str, Sequence[str]],
         sample: Mapping[TensorId, np.ndarray],
     ) -> None:
         self.models, self.origins = models, origins
-        self.layers = MatchedLayers(models, origins, reshaped)
+        self.layers = MatchedLayers(models, origins, reshaped, converted)
         self.pairs = MatchedTensors(models, self.layers)
         self.in_scope = list(filter(self._is_in_scope, self.pairs.all))
         self.results = [LayerResults(models[s], s, self.layers, self.pairs.at[s]) for s in SIDES]

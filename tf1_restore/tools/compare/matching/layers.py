@@ -49,9 +49,11 @@ class MatchedLayers:
     Args:
         origins: The target's variables that take their values whole, each with the source's.
         reshaped: Those that take a part, or values of another shape.
+        converted: Those whose values are moved about or combined, each with all its tensors.
 
     Attributes:
         shared: The layers that both have, in the target's order.
+        converted: Those of them whose inputs and outputs the models may hold in other ways.
         unshared: The layers that the other model lacks, such as a head.
         at: The shared layer of each node at which one meets the data.
         unshared_at: The name of the unshared layer at each such node.
@@ -59,15 +61,21 @@ class MatchedLayers:
     """
 
     def __init__(
-        self, models: Models, origins: Mapping[str, str], reshaped: Container[str]
+        self,
+        models: Models,
+        origins: Mapping[str, str],
+        reshaped: Container[str],
+        converted: Mapping[str, Sequence[str]],
     ) -> None:
         groups = [_named(_groups(model.forward)) for model in models]
         in_scope = {n: g for n, g in groups[TARGET].items() if _is_in_scope(g, origins, reshaped)}
         homes = {variable: n for n, group in groups[SOURCE].items() for variable in group.variables}
         self.shared = [
-            _shared_layer(names, groups, origins, homes)
-            for names in _joined(in_scope, origins, homes)
+            _shared_layer(names, groups, origins, homes, converted)
+            for names in _joined(in_scope, origins, homes, converted)
         ]
+        moved = {tensor for tensors in converted.values() for tensor in tensors}
+        self.converted = {x for x in self.shared if moved.intersection(x.groups[SOURCE].variables)}
         positions = models[TARGET].positions
         self.shared.sort(key=lambda layer: min(positions[n] for n in layer.groups[TARGET].sites))
         for number, layer in enumerate(self.shared):
@@ -141,14 +149,17 @@ def _is_in_scope(group: VariableGroup, origins: Container[str], reshaped: Contai
 
 
 def _joined(
-    groups: Mapping[str, VariableGroup], origins: Mapping[str, str], homes: Mapping[str, str]
+    groups: Mapping[str, VariableGroup],
+    origins: Mapping[str, str],
+    homes: Mapping[str, str],
+    converted: Container[str],
 ) -> list[list[str]]:
-    """Joins the target's layers that are one in the source, unless they take the same variable."""
+    """Joins the target's layers that are one in the source, unless they copy the same variable."""
     joined: list[list[str]] = []
     by_home: dict[str, tuple[list[str], set[str]]] = {}
     for name, group in groups.items():
-        olds = [origins[each] for each in group.variables if each in origins]
-        own_homes = [homes[old] for old in olds if old in homes]
+        own_homes = [homes[origins[v]] for v in group.variables if origins.get(v) in homes]
+        olds = [origins[v] for v in group.variables if v in origins and v not in converted]
         known = (by_home[home] for home in own_homes if home in by_home)
         members, taken = next((each for each in known if each[1].isdisjoint(olds)), ([], set()))
         if not members:
@@ -164,6 +175,7 @@ def _shared_layer(
     groups: Sequence[Mapping[str, VariableGroup]],
     origins: Mapping[str, str],
     homes: Mapping[str, str],
+    converted: Mapping[str, Sequence[str]],
 ) -> SharedLayer:
     """`names` are the target's layers that make it up, and `homes` the source's by variable."""
     normalizes = groups[TARGET][names[0]].normalizes
@@ -171,7 +183,9 @@ def _shared_layer(
         kernel_first(u for n in names for u in groups[TARGET][n].usages), normalizes
     )
     paired = {name: origins[name] for name in own.variables if name in origins}
-    old_names = list(dict.fromkeys(homes[old] for old in paired.values() if old in homes))
+    joined = [old for name in paired for old in converted.get(name, ())[1:]]
+    olds = [*paired.values(), *(() if normalizes else joined)]  # a folded bias has its own layer
+    old_names = list(dict.fromkeys(homes[old] for old in olds if old in homes))
     theirs = [usage for name in old_names for usage in groups[SOURCE][name].usages]
     theirs.sort(key=lambda usage: usage.variable.name != origins.get(own.variables[0]))
     old_name = old_names[0] if old_names else next(iter(paired.values()))

@@ -48,12 +48,18 @@ class MatchedTensors:
     def __init__(self, models: Models, layers: MatchedLayers) -> None:
         self.at: tuple[dict[TensorId, TensorPair], dict[TensorId, TensorPair]] = ({}, {})
         entries: list[tuple[SharedLayer, LayerEntry, LayerEntry]] = []
-        for layer in (layer for layer in layers.shared if layer.groups[SOURCE].usages):
+        # A converted layer is tested with its neighbours, from the pairs before it to those after.
+        for layer in (
+            x for x in layers.shared if x.groups[SOURCE].usages and x not in layers.converted
+        ):
             for old, new in zip(*map(applications, models, layer.groups)):
                 if old.exit and new.exit:
                     self._add(layer, Place.EXIT, (old.exit, new.exit))
                 if old.entry and new.entry and old.is_recurrent == new.is_recurrent:
-                    entries.append((layer, old.entry, new.entry))
+                    follows = layers.before[TARGET].get(new.entry.tensor.node)
+                    entries += (
+                        [(layer, old.entry, new.entry)] if follows not in layers.converted else []
+                    )
         self.with_an_exit = {pair.layer for pair in self.at[TARGET].values()}
         self._add_entries(models, entries)
         positions = models[TARGET].positions

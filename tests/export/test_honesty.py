@@ -99,12 +99,16 @@ TRAINING = {
 
 
 @pytest.mark.parametrize("kind", TRAINING)
-def test_training_mode_is_refused_unless_it_is_asked_for(tmp_path, session, convert, kind):
-    tf.identity(TRAINING[kind](dense()), name="y")
+def test_training_mode_stays_only_if_it_is_asked_for(tmp_path, session, convert, kind):
+    x = dense()
+    tf.identity(TRAINING[kind](x), name="y")
     session.run(tf.global_variables_initializer())
-    with pytest.raises(tr.Error, match="remains, at .*No switch.*--training_mode"):
-        convert(session)
-    assert not list(tmp_path.iterdir())
+    if kind.startswith("dropout"):
+        np.testing.assert_allclose(convert(session).run(), session.run(x, {"x:0": X}), 1e-5)
+    else:  # nothing stores their statistics
+        with pytest.raises(tr.Error, match="remains, at .*No switch.*--training_mode"):
+            convert(session)
+        assert not list(tmp_path.iterdir())
     (warning,) = convert(session, training_mode=True).result.warnings
     assert "remains, at" in warning
 
@@ -132,17 +136,6 @@ def test_what_only_looks_like_training_mode_is_written(session, convert, either_
     converted = convert(session)
     assert not converted.result.warnings
     np.testing.assert_allclose(converted.run(), session.run(y, {"x:0": X}), 1e-4, 1e-5)
-
-
-def test_a_switch_that_defaults_to_training_must_be_pinned(session, convert):
-    x = dense()
-    tf.identity(tf.nn.dropout(x, tf.placeholder_with_default(0.5, [], "keep")), name="y")
-    session.run(tf.global_variables_initializer())
-    with pytest.raises(tr.Error, match="It is on unless.*--constant=keep=1.0 "):
-        convert(session)
-    pinned = convert(session, constants={"keep": 1.0})
-    assert not pinned.result.warnings
-    np.testing.assert_allclose(pinned.run(), session.run(x, {"x:0": X}), 1e-5)
 
 
 def remembering(change):
@@ -177,13 +170,3 @@ def test_one_outputs_updates_do_not_reach_another(session, convert):
         tf.add(x, mean.read_value(), name="y")
     session.run(tf.global_variables_initializer())
     assert convert(session, outputs="trained,y").result.compared
-
-
-def test_a_flag_that_defaults_to_training_must_be_pinned(session, convert, either_flow):
-    x, on = dense(), tf.placeholder_with_default(True, [], "is_training")
-    tf.identity(tf.cond(on, lambda: tf.nn.dropout(x, rate=0.5), lambda: x), name="y")
-    session.run(tf.global_variables_initializer())
-    with pytest.raises(tr.Error, match="--constant=is_training=false"):
-        convert(session)
-    pinned = convert(session, constants={"is_training": False})
-    np.testing.assert_allclose(pinned.run(), session.run(x, {"x:0": X}), 1e-6)

@@ -64,8 +64,7 @@ def test_a_switch_that_is_a_variable(session, convert, either_kind, either_flow)
     x, on = dense(), tf.get_variable("training", initializer=True, trainable=False)
     tf.identity(tf.cond(on, lambda: tf.nn.dropout(x, rate=0.5), lambda: x), name="y")
     session.run(tf.global_variables_initializer())
-    with pytest.raises(tr.Error, match="Dropout remains.*--constant=training=false"):
-        convert(session)
+    assert "is pinned to false" in convert(session).result.notes[0]
     pinned = convert(session, constants={"training": False})
     assert pinned.result.compared and not pinned.result.warnings
     np.testing.assert_allclose(pinned.run(), session.run(x, {"x:0": X}), 1e-5)

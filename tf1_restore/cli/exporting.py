@@ -28,7 +28,7 @@ def add_arguments(parser: Parser) -> None:
         parser.add_argument(f"--{name}", action="append", help=text)
     parser.add_argument("--checkpoint", help="The weights, if they do not lie beside the graph.")
     parser.add_switch("--ema", "Take the moving averages.")
-    parser.add_switch("--training_mode", "Accept dropout and batch norm in training mode.")
+    parser.add_switch("--training_mode", "Keep the graph as it was built, and not for inference.")
     parser.add_argument("--tags", help="Which graph of a SavedModel, comma-separated.")
     parser.add_argument("--sample", help="An .npz file with real inputs for the check.")
     parser.add_switch("--overwrite", "Replace an existing output.")

@@ -66,7 +66,7 @@ RANDOM = OpPattern(
 # Their first input comes out again, at most in another shape, dtype or precision.
 PASS_THROUGH = (CONTROL_FLOW_V1 - MERGES) | _words(
     "Identity RefIdentity ReadVariableOp Cast Reshape Squeeze ExpandDims StopGradient "
-    "PreventGradient Snapshot CheckNumerics EnsureShape BroadcastTo Print DeepCopy "
+    "PreventGradient Snapshot CheckNumerics EnsureShape BroadcastTo Print DeepCopy GuaranteeConst "
     "FakeQuantWithMinMaxVars FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVarsPerChannel "
     "OptionalFromValue OptionalGetValue"
 )

@@ -132,8 +132,10 @@ def _outputs(saved: SavedGraph, serving: Serving) -> tuple[list[str], list[Tenso
         return names, list(
             map(TensorId.parse, dict.fromkeys(declared.get("serving_default") or names))
         )
-    ranked = serving.outputs(set(saved.global_variables) - saved.keys().keys())[:_MAX_OUTPUTS]
-    return [each.tensor.short_name for each in ranked], serving.chosen(ranked)
+    ranked = serving.outputs(set(saved.global_variables) - saved.keys().keys())
+    chosen = serving.chosen(ranked)
+    shown = (e.tensor for n, e in enumerate(ranked) if n < _MAX_OUTPUTS or e.tensor in chosen)
+    return [each.short_name for each in shown], chosen
 
 
 def _flags(

@@ -78,6 +78,7 @@ class TrainingSetup:
         self.layers: dict[str, int] = {}
         self._find_layers(unsaved)
         self._mark_as_loss(forward.nodes[name] for name in forward.variables if name in unsaved)
+        self._mark_as_loss(node for node in forward if node.op.endswith("CandidateSampler"))
         self._optimizers = self._variables_by_optimizer()
         self.trained = _union(self._optimizers)
         copies = (name for name, each in find_companions(forward).items() if each.kind == COPY)
@@ -100,6 +101,7 @@ class TrainingSetup:
     def _find_layers(self, unsaved: Container[str]) -> None:
         forward = self._forward
         made_of: dict[str, int] = {}  # for what is made of variables alone, other than a penalty
+        totals: set[str] = set()  # a variable that only weights such a loss makes no layer
         for name, node in forward.nodes.items():
             own = _union(made_of.get(source, 0) for source, _ in node.inputs)
             is_a_weight = name in forward.variables and name not in unsaved and is_float(node.dtype)
@@ -111,7 +113,11 @@ class TrainingSetup:
                 made_of[name] = 0 if node.op in op_kinds.REDUCTIONS else own
             else:
                 self.behind[name] = own | self._behind_inputs(node)
-                if own and self.is_model(node):
+                data = [source for source, _ in node.inputs if source in forward.activations]
+                is_a_number = node.op in op_kinds.REDUCTIONS and node.recorded_shape(0) == ()
+                if is_a_number or "CrossEntropy" in node.op or (data and totals.issuperset(data)):
+                    totals.add(name)
+                elif own and self.is_model(node):
                     self.layers[name] = own
 
     def _behind_inputs(self, node: Node) -> int:

@@ -12,7 +12,7 @@ from tf1_restore.graph import op_kinds
 from tf1_restore.graph.control_flow import Contexts
 from tf1_restore.graph.forward_pass import ForwardPass
 from tf1_restore.graph.graph import Graph
-from tf1_restore.graph.inference.losses import TrainingSetup
+from tf1_restore.graph.inference.losses import TrainingSetup, measures_an_error
 from tf1_restore.graph.nodes import Node, TensorId
 from tf1_restore.graph.walking import walk
 
@@ -26,6 +26,7 @@ _TRAINING_WORD = re.compile(r"loss|entropy|accura|cost|correct|moving_?avg|summa
 _NUMBERED = re.compile(r"(_\d+)+$")
 _TO_A_CRITIC = op_kinds.PADDING | op_kinds.SUMS | {"ConcatV2", "Mul"}
 _FOR_A_SECOND_COPY = -5.0
+_TO_AN_ERROR = 3  # ops, from a head to the one that holds it against its label
 
 
 class Output(NamedTuple):
@@ -33,6 +34,7 @@ class Output(NamedTuple):
 
     tensor: TensorId
     score: float
+    feeds_a_loss: bool = False
 
 
 class _Value(NamedTuple):
@@ -75,10 +77,21 @@ class OutputRanker:
         for score, value in scored:
             tensors, inputs = self._tensors(value), fed[value.node.name]
             likeness = self._size(value.node), value.node.op, _leaf(tensors[0].node)
-            if first_inputs.setdefault(likeness, inputs) != inputs:
-                score += _FOR_A_SECOND_COPY
-            outputs += [Output(tensor, score) for tensor in tensors]
+            is_a_copy = first_inputs.setdefault(likeness, inputs) != inputs
+            is_a_head = self._is_a_head(value) and not is_a_copy
+            score += _FOR_A_SECOND_COPY if is_a_copy else 0
+            outputs += [Output(t, score, is_a_head and t == tensors[0]) for t in tensors]
         return sorted(outputs, key=lambda each: -each.score)
+
+    def _is_a_head(self, value: _Value) -> bool:
+        """Whether a loss takes it. A target network's is none."""
+        setup = self._setup
+        is_trained = setup.behind[value.node.name] & setup.trained or not setup.trained
+        losses = list(filter(setup.is_loss, value.users))
+        if not setup.before_a_layer.isdisjoint(value.users):  # a summary may read any layer
+            near = walk(losses, self._forward.users, _TO_AN_ERROR)
+            losses = [each for each in near if measures_an_error(self._forward, each)]
+        return bool(is_trained and losses)
 
     def _score(self, value: _Value) -> float:
         node, shown = value.node, self._graph.nodes[self._tensors(value)[0].node]
@@ -143,7 +156,8 @@ class OutputRanker:
         if value.node.inlined and not (value.users or value.unread):
             return False  # a branch or a loop hands it out for the gradients alone
         if not self._setup.before_a_layer.isdisjoint(value.users):
-            return bool(value.named) and (bool(value.unread) or self._lacks_a_bias(value))
+            is_named = bool(value.named) and (bool(value.unread) or self._lacks_a_bias(value))
+            return is_named or self._is_a_head(value)
         if self._graph.nodes[value.aliases[0].node].op in op_kinds.EXITS:
             return feeds_a_loss or (not value.users and self._is_decided(value.node))
         is_read_out = any(

@@ -13,12 +13,18 @@ from typing import Callable, Iterator
 from tf1_restore.graph import op_kinds
 from tf1_restore.graph.forward_pass import ForwardPass
 from tf1_restore.graph.nodes import Node
+from tf1_restore.graph.walking import walk
 
 _SHIFTS_AND_SCALES = {"Add": operator.add, "AddV2": operator.add, "Mul": operator.mul}
 _ARITHMETIC = {
     **_SHIFTS_AND_SCALES,
     **dict.fromkeys(("RealDiv", "Div", "DivNoNan"), lambda a, b: a / b if b else math.nan),
     "Sub": operator.sub,
+}
+_TAKES_A_SAMPLE = {
+    *op_kinds.KERNELS,
+    *op_kinds.CONCATS,
+    *("Less", "LessEqual", "Greater", "GreaterEqual"),
 }
 _ROUNDING = 1e-2  # of a rate and its factor, each stored in 16 bits
 _MAX_DEPTH = 8
@@ -36,9 +42,50 @@ def dropout_steps(forward: ForwardPass, draw: Node) -> list[tuple[Node, int]]:
     If each hands that operand on unchanged, the dropout is the identity. A mask that nothing makes
     up for is left out, since the graph does not say what inference does in its place.
     """
-    if draw.op not in op_kinds.RANDOM or _range(draw) != (0, 1):
+    if draw.op not in op_kinds.RANDOM:
         return []
-    return [step for mask in _masks(forward, draw, 0, 1) for step in _steps(forward, *mask)]
+    masks = _masks(forward, draw, 0, 1) if _range(draw) == (0, 1) else _around_one(forward, draw)
+    return [step for mask in masks for step in _steps(forward, *mask)]
+
+
+def disturbs_a_layer(forward: ForwardPass, draw: Node) -> bool:
+    """Whether a draw masks, shifts or reorders what a layer takes, as noise for training does.
+
+    A model that samples has a say in its numbers: it scales them, compares them with its
+    probabilities, or takes them as an input.
+    """
+
+    flat = forward.flat  # which also shows a draw that picks a v1 branch
+
+    def is_the_models(node: Node) -> bool:
+        name = forward.origin(node.tensor).node
+        return name in forward.activations or name in forward.weights
+
+    def readers(node: Node) -> list[Node]:
+        return [each for each in flat.users(node) if each.op not in op_kinds.SHAPE_ONLY]
+
+    _, *noise = walk([flat.nodes[draw.name]], lambda n: [] if is_the_models(n) else readers(n))
+    meetings = [
+        node
+        for node in noise
+        if is_the_models(node) and node.op not in _TAKES_A_SAMPLE
+        if not (node.op == "Mul" and "Normal" in draw.op)
+    ]
+    drawn = {node.name for node in noise if not is_the_models(node)}
+    meetings += [  # the results of a v2 branch that it picks
+        node
+        for node in flat
+        if any(c.op in op_kinds.IFS and c.inputs[0].node in drawn for c in node.calls_around)
+    ]
+    return any(node.op in op_kinds.KERNELS for node in walk(meetings, readers))
+
+
+def _around_one(forward: ForwardPass, draw: Node) -> Iterator[tuple[Node, float]]:
+    """Gaussian dropout has noise with a mean of 1 for its mask, which keeps everything."""
+    for node in walk([draw], forward.users, 2) if "Normal" in draw.op else ():
+        adds_one = node.op.startswith("Add") and (1,) in (n.numbers for n in forward.operands(node))
+        if adds_one and node.name not in forward.activations:
+            yield node, 1.0
 
 
 def _range(draw: Node) -> tuple[float, float]:
@@ -98,6 +145,9 @@ def _steps(forward: ForwardPass, mask: Node, keep: float) -> Iterator[tuple[Node
         if _rescaled_operand(forward, user, keep) is not None and keep != 1:
             yield from _steps(forward, user, 1.0)
             continue
+        if user.op in op_kinds.CHOICES and _choices(forward, user) == [1, 0]:  # a cast, in effect
+            yield from _steps(forward, user, keep)
+            continue
         position = _masked_operand(forward, user, mask)
         if position is None:
             continue
@@ -109,6 +159,10 @@ def _steps(forward: ForwardPass, mask: Node, keep: float) -> Iterator[tuple[Node
         found = [(each, at) for each, at in scalings if at is not None][:1]
         if found or keep == 1:
             yield from [(user, position), *found]
+
+
+def _choices(forward: ForwardPass, select: Node) -> list[float]:
+    return [_scalar(forward, each) for each in forward.operands(select)[1:]]
 
 
 def _masked_operand(forward: ForwardPass, node: Node, mask: Node) -> int | None:
@@ -147,9 +201,11 @@ def _scalar(
     depth: int = 0,
 ) -> float:
     """The value of a scalar such as `1 - keep_prob`. `unknown` gives one to what is fed."""
-    numbers = (0.0,) if node.op == "ZerosLike" else node.numbers
+    numbers = {"ZerosLike": (0.0,), "OnesLike": (1.0,)}.get(node.op, node.numbers)
     if numbers and len(set(numbers)) == 1:
         return numbers[0]
+    if node.constant and node.constant.fill is not None:
+        return node.constant.fill
     operands = forward.operands(node) if depth < _MAX_DEPTH else []
     if node.op == "Fill" and operands:
         return _scalar(forward, operands[-1], unknown, depth + 1)

@@ -9,7 +9,7 @@ from tf1_restore.graph.attributes import Constant
 from tf1_restore.graph.forward_pass import ForwardPass
 from tf1_restore.graph.graph import Graph
 from tf1_restore.graph.inference.outputs import Output, OutputRanker
-from tf1_restore.graph.inference.switches import find_switches
+from tf1_restore.graph.inference.switches import training_switches
 from tf1_restore.graph.nodes import Node, TensorId, const
 from tf1_restore.graph.variables import GraphVariable
 from tf1_restore.graph.walking import walk
@@ -31,7 +31,7 @@ class Serving:
     """Looks at a training graph as it would run with its switches set for inference."""
 
     def __init__(self, graph: Graph, variables: Mapping[str, GraphVariable]) -> None:
-        self.switches = find_switches(ForwardPass(graph, variables))
+        self.switches = training_switches(ForwardPass(graph, variables))
         self._graph = graph.copy()
         for name, value in self.switches.items():
             self._graph.put(const(name, Constant(graph.nodes[name].dtype, (), (value,))))
@@ -45,14 +45,33 @@ class Serving:
         return ranked or [Output(node.tensor, 0) for node in last if self._is_computed(node)]
 
     def chosen(self, ranked: Sequence[Output]) -> list[TensorId]:
-        """The best, with those nearly as good that cost no further input."""
-        needs = [self.needs([each.tensor]) for each in ranked[:_MAX_CHOSEN]]
-        inputs = [{*each.placeholders, *each.from_pipelines} for each in needs]
-        return [
+        """The best, those nearly as good that cost no further input, and every other head.
+
+        A head is left out where a chosen output is made of it with no further weight. So is one
+        that needs a further input but no further weight, since it is a term of the loss.
+        """
+        chosen = [
             each.tensor
-            for each, own in zip(ranked, inputs)
-            if own <= inputs[0] and each.score > ranked[0].score - _MARGIN
+            for each in ranked[:_MAX_CHOSEN]
+            if each.score > ranked[0].score - _MARGIN
+            if self._inputs([each.tensor]) <= self._inputs([ranked[0].tensor])
         ]
+        behind = [self._behind(each) for each in chosen]
+        for head in (each.tensor for each in ranked if each.feeds_a_loss):
+            own, variables = self._behind(head), self._forward.variables.keys()
+            is_covered = any(own <= each and variables.isdisjoint(each - own) for each in behind)
+            adds_a_weight = not variables.isdisjoint(own.difference(*behind))
+            if not is_covered and (adds_a_weight or self._inputs([head]) <= self._inputs(chosen)):
+                chosen.append(head)
+                behind.append(own)
+        return chosen
+
+    def _behind(self, tensor: TensorId) -> set[str]:
+        return self._forward.ancestors([self._forward.origin(tensor).node])
+
+    def _inputs(self, outputs: Iterable[TensorId]) -> set[TensorId]:
+        needs = self.needs(outputs)
+        return {*needs.placeholders, *needs.from_pipelines}
 
     def needs(self, outputs: Iterable[TensorId]) -> Needs:
         nodes = self._graph.nodes

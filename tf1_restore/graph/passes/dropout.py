@@ -2,19 +2,29 @@
 
 from __future__ import annotations
 
+from typing import Container
+
 from tf1_restore.graph import op_kinds
 from tf1_restore.graph.forward_pass import ForwardPass
 from tf1_restore.graph.graph import Graph
 from tf1_restore.graph.inference.randomness import dropout_steps
-from tf1_restore.graph.nodes import passing_on
+from tf1_restore.graph.nodes import Node, passing_on
 
 
-def remove_dropout(graph: Graph) -> None:
-    """The nodes that draw the masks stay, and nothing reads them."""
+def remove_dropout(
+    graph: Graph, forward: ForwardPass | None = None, among: Container[str] | None = None
+) -> list[str]:
+    """Gives the ops that it changed. The nodes that draw the masks stay, and nothing reads them.
+
+    With `among`, it removes only the dropout whose ops are all among these nodes of `forward`.
+    """
     if not any(node.op in op_kinds.RANDOM for node in graph.every_node()):
-        return
-    forward = ForwardPass(graph)
-    steps = {step: at for draw in forward for step, at in dropout_steps(forward, draw)}
+        return []
+    forward = forward or ForwardPass(graph)
+    steps: dict[Node, int] = {}
+    for own in (dropout_steps(forward, draw) for draw in forward):
+        if among is None or all(step.name in among for step, _ in own):
+            steps.update(own)
     in_functions: dict[str, dict[str, int]] = {}
     for step, position in steps.items():
         if step.name in graph.nodes:
@@ -27,3 +37,4 @@ def remove_dropout(graph: Graph) -> None:
             for node in graph.functions[name].nodes
         ]
         graph.functions[name] = graph.functions[name].edited(nodes=nodes)
+    return [step.outer_name for step in steps]

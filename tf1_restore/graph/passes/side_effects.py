@@ -22,7 +22,7 @@ _HARMLESS = OpPattern(
     rf"{op_kinds.RANDOM.pattern}|Variable(V2|Shape)?$|VarHandleOp|ReadVariableOp|ResourceGather"
     r"|IsVariableInitialized|VarIsInitializedOp|Ref(Switch|Identity|Enter|Exit|Merge|NextIter)"
     r"|TensorArray|HashTable|LookupTable(Find|Size)|CudnnRNN|(If|While|Case)$"
-    r"|StatefulPartitionedCall|NoOp$|ControlTrigger"
+    r"|StatefulPartitionedCall|NoOp$|ControlTrigger|CheckNumerics|GuaranteeConst|DeepCopy|Empty$"
 )
 _WITHIN_THE_SESSION = OpPattern(
     r"Assign|(Resource)?((Sparse)?Apply|Scatter|StridedSliceAssign|CountUpTo)|InitializeTable"

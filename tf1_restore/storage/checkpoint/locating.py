@@ -52,6 +52,7 @@ def locate(path: str) -> Location:
         return in_directory(path)
     companion = _COMPANION.search(path)
     found = at_prefix(path[: companion.start()]) if companion else None
+    found = found or latest_served_by(path)
     if not found and not (companion and companion.group(1)):
         found = at_prefix(path)
     if not found:
@@ -70,12 +71,28 @@ def lone_model_in(directory: str) -> str | None:
 
 
 def graph_paths(prefix: str) -> list[str]:
-    """Lists where the graph that was saved with a checkpoint may lie."""
-    paths = [prefix + ".meta"]
+    """Lists where the graph that was saved with a checkpoint may lie.
+
+    A trainer may write it only once: `m.meta` or `m.ckpt.meta` then serves every `m.ckpt-N`.
+    """
+    run = _STEP.sub("", prefix)
+    stems = [prefix, run, re.sub(r"\.ckpt$", "", run)] if run != prefix else [prefix]
+    paths = [
+        f"{stem}.meta" for stem in dict.fromkeys(stems) if stem == prefix or not at_prefix(stem)
+    ]
     if prefix.replace(os.sep, "/").endswith("/variables/variables"):
         model = os.path.dirname(os.path.dirname(prefix))
         paths += [files.join(model, name) for name in SAVED_MODEL_FILES]
     return paths
+
+
+def latest_served_by(path: str) -> Location | None:
+    """Finds the latest checkpoint of a run whose one graph lies at this path."""
+    directory = files.split(path)[0]
+    names = checkpoint_names(directory) if path.endswith(".meta") and files.is_file(path) else []
+    prefixes = (files.join(directory, name) for name in names)
+    served = [prefix for prefix in prefixes if path in graph_paths(prefix)]
+    return at_prefix(max(served, key=natural_key)) if served else None
 
 
 def holds_table(path: str) -> bool:

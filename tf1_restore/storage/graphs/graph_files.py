@@ -103,7 +103,8 @@ def _graph_file(path: str) -> GraphFile:
     if GraphFile(path, None).is_saved_model:
         return GraphFile(path, files.join(os.path.dirname(path), "variables", "variables"))
     stem = re.sub(r"(\.meta)?(\.pb|\.pbtxt)?$", "", path, count=1)
-    return GraphFile(path, stem if path.endswith(".meta") or locating.at_prefix(stem) else None)
+    found = locating.at_prefix(stem) or locating.latest_served_by(path)
+    return GraphFile(path, found.prefix if found else stem if path.endswith(".meta") else None)
 
 
 def is_text_graph(path: str) -> bool:

@@ -17,7 +17,7 @@ from tf1_restore.graph.layers.structure import Structure
 from tf1_restore.graph.layers.tracing import read_structure
 from tf1_restore.graph.nodes import Node, node_name
 from tf1_restore.graph.protos import GraphDef, MetaGraphDef, VariableDef
-from tf1_restore.graph.savers import SaverKeys, saver_keys
+from tf1_restore.graph.savers import SaverKeys, saver_keys, swapped_keys
 from tf1_restore.graph.variables import GraphVariable, weights_of
 from tf1_restore.planning.roles.by_ops import GraphRoles
 from tf1_restore.storage.collector import collector_paused
@@ -113,6 +113,7 @@ class SavedGraph:
                 trainable=trainable if self.has_collections else None,
                 role=roles.role(name, trainable=trainable, scalar=shape == (), dtype=dtype),
                 partitioned=name in self._slices,
+                gated=roles.may_hold_gates(name, shape),
             )
             index[self.full_name(name)] = Entry(shape, dtype or "unknown_0", hints)
         return index
@@ -179,8 +180,10 @@ def with_graph_hints(source: Source) -> Index | None:
     if saved is None or not saved.has_collections:
         return None
     in_graph, index = saved.index(), dict(source.index)
-    for node, key in saved.keys().items():
-        entry = in_graph.get(saved.full_name(node))
+    keys = saved.keys()
+    swapped = swapped_keys(keys)  # their roles go by their names, as a restore has them
+    for node, key in keys.items():
+        entry = in_graph.get(swapped.get(saved.full_name(node)) or saved.full_name(node))
         if entry and key in index:
             index[key] = replace(index[key], hints=entry.hints)
     return index

@@ -46,6 +46,7 @@ class CheckInputs:
             for node in placeholders
             if node.name in model.switches
         }
+        self.switches = {tensor.node for tensor in switches}
         self._given = {**switches, **given}
         self._shapes = {
             tensor: given[tensor].shape if tensor in given else shape_for(model, tensor)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import copy
 import os
-from typing import TYPE_CHECKING, Container, Mapping
+from typing import TYPE_CHECKING, Container, Iterable, Mapping
 
 import numpy as np
 
 from tf1_restore.core.argument_types import Names, Tags
 from tf1_restore.core.errors import Error, UsageError
 from tf1_restore.core.index import ANY_SHAPE, Shape, shape_accepts
-from tf1_restore.core.wording import did_you_mean, shape_text
+from tf1_restore.core.wording import did_you_mean, first_few, shape_text
 from tf1_restore.graph import op_kinds
 from tf1_restore.graph.attributes import shape_of
 from tf1_restore.graph.graph import Graph
@@ -21,6 +21,7 @@ from tf1_restore.graph.passes.dead_branches import remove_dead_branches
 from tf1_restore.graph.passes.quantization import use_stored_ranges
 from tf1_restore.graph.passes.read_only_variables import remove_updates, turn_into_constants
 from tf1_restore.graph.passes.substitution import substitute
+from tf1_restore.graph.walking import walk
 from tf1_restore.operations.describe_graph import likely_outputs
 from tf1_restore.planning.filters.patterns import split_list
 from tf1_restore.session.compat import internals
@@ -30,6 +31,7 @@ from tf1_restore.session.importing.stored_state import saved_model_startup
 from tf1_restore.session.variables.reading import require_session
 from tf1_restore.storage.graphs.graph_files import GraphFile, find_graph
 from tf1_restore.storage.tensors.arrays import as_constant
+from tf1_restore.tools.export.inference import InferenceEdits, set_up_for_inference
 from tf1_restore.tools.sandbox.sandbox import (
     evaluate_conditions,
     runnable_graph,
@@ -52,6 +54,8 @@ class ExportGraph:
             runs this as the original.
         graph: The copy of that which is edited for inference, and then written.
         outputs: The tensors to keep.
+        kept_ops: The ops that were named among the outputs, and that give no tensor.
+        edits: What was changed for inference.
         inputs: Each tensor that was named as an input, with its placeholder's name.
         pins: The caller's constants, by node.
         constants: Their arrays and the paths of assets, without those for variables.
@@ -68,6 +72,7 @@ class ExportGraph:
         constants: Mapping[str, ArrayLike] | None,
         initializer_nodes: Names,
         tags: Tags,
+        training_mode: bool,
         clear_devices: bool = True,
     ) -> None:
         self.repaired, self.file = _read(source, tags, clear_devices)
@@ -79,7 +84,8 @@ class ExportGraph:
         for node in every_node_def(self.repaired.meta.graph_def):
             node.device = ""  # the imported graph has to run here
         self.imported = self.repaired.new_graph()
-        self.outputs = self._outputs(outputs)
+        self.kept_ops = [name for name in name_list(outputs) if self._only_acts(name)]
+        self.outputs = self._outputs([n for n in name_list(outputs) if n not in self.kept_ops])
         self.assets = saved_model_startup(self.repaired.meta, self.file)[1]
         self.pins = {node_name(name): value for name, value in constants.items()}
         self.constants: dict[str, np.ndarray] = {}
@@ -87,6 +93,13 @@ class ExportGraph:
         self.idle: list[str] = []
         self.updated: list[str] = []
         self.graph = self.whole.copy()
+        self.edits = InferenceEdits()
+        if not training_mode:
+            ends, starts = (each.node for each in self.outputs), map(node_name, name_list(inputs))
+            self.edits = set_up_for_inference(
+                self.graph, list(ends), set(starts), self.pins, self.known_shape
+            )
+            constants = {**self.edits.variables, **constants}
         self._substitute(name_list(inputs), constants)
         self.quantizers = use_stored_ranges(self.graph)
         self.prune()
@@ -96,8 +109,9 @@ class ExportGraph:
 
     def roots(self, graph: Graph) -> list[str]:
         """The nodes that users of the export run: the outputs, and what fills any tables."""
-        outputs = [tensor.node for tensor in self.outputs]
-        return [*outputs, TABLE_INITIALIZER] if TABLE_INITIALIZER in graph.nodes else outputs
+        return (
+            [*self._ends(), TABLE_INITIALIZER] if TABLE_INITIALIZER in graph.nodes else self._ends()
+        )
 
     def tensor(self, name: str) -> TensorId:
         """Checks a name that the caller gave."""
@@ -120,6 +134,10 @@ class ExportGraph:
         """As TensorFlow infers it."""
         return shape_of(self.imported.get_tensor_by_name(str(tensor)).shape.as_proto())
 
+    def known_shape(self, tensor: TensorId) -> Shape:
+        """The same for any tensor, also one that an edit has made."""
+        return self.shape(tensor) if tensor.node in self.whole.nodes else ANY_SHAPE
+
     def files_read(self) -> dict[str, str]:
         """The constants that hold the paths of files which the graph reads, each with its path."""
         listed = (each.name for each in self.imported.get_collection(tf.GraphKeys.ASSET_FILEPATHS))
@@ -131,7 +149,7 @@ class ExportGraph:
 
     def prune(self) -> None:
         """Keeps what the outputs need, with one node that fills the tables among that."""
-        outputs = [tensor.node for tensor in self.outputs]
+        outputs = self._ends()
         tables = table_initializers(self.graph, outputs)
         self.graph.prune([*outputs, *tables])
         if tables:
@@ -139,6 +157,13 @@ class ExportGraph:
 
     def finish(self, read_only: Container[str]) -> None:
         """Makes the last edits, after which those variables are never written."""
+        written = (self.graph.nodes[name] for name in self.graph.ancestors(self.kept_ops))
+        for name in self.variables_written_by(written):
+            if name in read_only:
+                raise UsageError(
+                    f"{first_few(self.kept_ops)} writes {name}, so that must stay a variable. Use "
+                    f"freeze with --keep_variables={name} (Python: keep_variables=)."
+                )
         self.updated, probed = remove_updates(self.graph, read_only)
         if probed:
             self._remove_dead_branches()
@@ -146,11 +171,26 @@ class ExportGraph:
         for node in self.graph:
             self._require_exportable(node)
 
-    def _outputs(self, outputs: Names) -> list[TensorId]:
+    def variables_written_by(self, nodes: Iterable[Node]) -> list[str]:
+        updates = (node for node in nodes if node.op in op_kinds.UPDATES)
+        firsts = (self.whole.nodes[node.inputs[0].node] for node in updates)
+        behind = walk(firsts, self.whole.operands_through(op_kinds.CONTROL_FLOW_V1))
+        return [node.name for node in behind if node.op in op_kinds.VARIABLES]
+
+    def _ends(self) -> list[str]:
+        return [*(tensor.node for tensor in self.outputs), *self.kept_ops]
+
+    def _only_acts(self, name: str) -> bool:
+        node = self.whole.nodes.get(name)
+        return node is not None and (
+            node.op in op_kinds.ASSIGNMENTS or not self.whole.output_types(node)
+        )
+
+    def _outputs(self, names: list[str]) -> list[TensorId]:
         try:
-            if not name_list(outputs):
+            if not names:
                 raise UsageError("No outputs were named.")
-            return [self.tensor(name) for name in name_list(outputs)]
+            return list(map(self.tensor, names))
         except UsageError as error:
             likely = likely_outputs(self.repaired.meta, self.repaired.label)
             raise UsageError(f"{error} The likely outputs are: {', '.join(likely)}") from None
@@ -179,12 +219,12 @@ class ExportGraph:
                 groups.append([tensor])
         if substitutes.keys() & set(self.outputs):
             raise UsageError("An output cannot be an input or a constant too.")
-        outputs = [tensor.node for tensor in self.outputs]
+        outputs = self._ends()
         names = substitute(graph, substitutes, [*outputs, *table_initializers(graph, outputs)])
         self.prune()
         self.inputs = {tensor: names[tensor] for tensor in fed}
         self.idle = [str(g[0]) for g in groups if not any(names[t] in graph.nodes for t in g)]
-        self.idle += [name for name in pinned_variables if name not in graph.nodes]
+        self.idle += [n for n in pinned_variables if n not in graph.nodes and n in self.pins]
         turn_into_constants(graph, pinned_variables)
 
     def _input_tensors(self, name: str) -> list[TensorId]:

@@ -46,8 +46,9 @@ from tf1_restore.storage.fs import limits
 from tf1_restore.storage.fs.inputs import job
 from tf1_restore.storage.opening import StoredSource
 from tf1_restore.storage.tensors.arrays import as_constant
-from tf1_restore.tools.export.check import ExportCheck, Runnable
+from tf1_restore.tools.export.check import judge, open_the_batch_size
 from tf1_restore.tools.export.export_graph import ExportGraph
+from tf1_restore.tools.export.original import Original, Runnable
 from tf1_restore.tools.export.review import log, review
 from tf1_restore.tools.export.weights import Weights, variables_of
 from tf1_restore.tools.sandbox.sandbox import runnable_graph
@@ -112,7 +113,7 @@ def freeze(
     sample: Sample | None = None,
     overwrite: bool = False,
 ) -> Frozen:
-    """Merges a graph and its weights, compares the result with the original, and gives a `Frozen`.
+    """Merges a graph and its weights for inference, checks the result, and gives a `Frozen`.
 
     The comparison runs no op that writes, saves, prints, enqueues or calls Python. If an output
     only waits for such an op, the op stays in the result, and a note names it. Tables are filled
@@ -123,13 +124,15 @@ def freeze(
     Args:
         source: A saved graph's path, a `GraphDef` or a session.
         output: The file to write, if any. One that ends in `.pbtxt` gets text.
-        outputs: The tensors to keep, or their names. Without them, the error lists likely ones.
+        outputs: The tensors to keep, or their names. Without them, the error lists likely ones. An
+            op that writes the variables in `keep_variables` may be among them.
         checkpoint: The weights, if they do not lie beside the graph.
         tags: Which graph of a SavedModel to take. By default it is the only one, or else `serve`.
         inputs: The tensors to turn into placeholders, which cuts queues and iterators off.
         constants: Tensors' names with the values to pin them to. Dead branches are removed.
         ema: Freeze the moving averages.
-        training_mode: Accept dropout and batch norm that stay in training mode.
+        training_mode: Keep the graph as it was built, with its dropout, its batch norm, its
+            switches' defaults and its batch size.
         keep_variables: Patterns for the variables that stay variables.
         convert_variables: Patterns for the only variables to convert.
         initializer_nodes: The ops to run before freezing.
@@ -145,7 +148,14 @@ def freeze(
     path = None if output is None else output_file(output, "model.pb")
     with collector_paused():
         export = ExportGraph(
-            source, outputs, inputs, constants, initializer_nodes, tags, clear_devices
+            source,
+            outputs,
+            inputs,
+            constants,
+            initializer_nodes,
+            tags,
+            training_mode,
+            clear_devices,
         )
         variables = variables_of(export)
         converted = _chosen(export, variables, convert_variables, keep_variables)
@@ -157,10 +167,11 @@ def freeze(
             check_new_file(path, overwrite)
         values = weights.load(ema)
         warnings, notes = review(export, values, training_mode, is_written=bool(path))
-        check = ExportCheck(export, values, sample)
+        original = Original(export, values, sample)
+        notes += () if training_mode else open_the_batch_size(original, values)
         graph_def = _frozen(export, {name: values.pop(name) for name in converted})
         frozen = Runnable.from_values("frozen graph", runnable_graph(graph_def), values)
-        compared, comparison = check.judge(frozen)
+        compared, comparison = judge(original, frozen)
 
     notes += tuple(weights.notes)
     log(warnings, [*notes, comparison])

@@ -12,8 +12,9 @@ from tf1_restore.storage.atomic.new_directory import NewDirectory
 from tf1_restore.storage.fs import files
 from tf1_restore.storage.fs.inputs import job
 from tf1_restore.storage.opening import StoredSource
-from tf1_restore.tools.export.check import ExportCheck
+from tf1_restore.tools.export.check import judge, open_the_batch_size
 from tf1_restore.tools.export.export_graph import ExportGraph
+from tf1_restore.tools.export.original import Original
 from tf1_restore.tools.export.review import log, review
 from tf1_restore.tools.export.servable import LAYOUT, Servable, as_stock_loads_it
 from tf1_restore.tools.export.weights import Weights, variables_of
@@ -84,7 +85,8 @@ def to_saved_model(
         inputs: The tensors to turn into placeholders, which cuts queues and iterators off.
         constants: Tensors' names with the values to pin them to. Dead branches are removed.
         ema: Take the moving averages.
-        training_mode: Accept dropout and batch norm that stay in training mode.
+        training_mode: Keep the graph as it was built, with its dropout, its batch norm, its
+            switches' defaults and its batch size.
         checkpoint: The weights, if they do not lie beside the graph.
         tags: Which graph of a SavedModel to take. By default it is the only one, or else `serve`.
         initializer_nodes: The ops to run before the variables are read.
@@ -102,18 +104,19 @@ def to_saved_model(
             f"TensorFlow would take {path} for a pattern, and could not load the variables there. "
             "Choose a path without [, * or ?."
         )
-    export = ExportGraph(source, outputs, inputs, constants, initializer_nodes, tags)
+    export = ExportGraph(source, outputs, inputs, constants, initializer_nodes, tags, training_mode)
     variables = variables_of(export)
     export.finish({node.name for node in export.graph.variable_nodes()})
     weights = Weights(export, variables, source, checkpoint)
     output = NewDirectory(path, LAYOUT, overwrite)
     values = weights.load(ema)
     warnings, notes = review(export, values, training_mode, is_written=True)
-    check = ExportCheck(export, values, sample)
+    original = Original(export, values, sample)
+    notes += () if training_mode else open_the_batch_size(original, values)
     servable = Servable(export, variables, values)
     with output.staged() as staged:
         servable.write(staged, values)
-        compared, comparison = check.judge(as_stock_loads_it(staged, servable.renamed))
+        compared, comparison = judge(original, as_stock_loads_it(staged, servable.renamed))
     notes += tuple(weights.notes)
     log(warnings, [*notes, comparison])
     repairs = tuple(export.repaired.repairs)

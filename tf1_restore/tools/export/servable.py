@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections import Counter
 from typing import Any, Mapping, Sequence
@@ -10,7 +11,9 @@ import numpy as np
 
 from tf1_restore.core.argument_types import Graph, Variable
 from tf1_restore.core.errors import CheckpointError, Error
+from tf1_restore.graph import op_kinds
 from tf1_restore.graph.graph_def import to_graph_def
+from tf1_restore.graph.inference.features import feature_name
 from tf1_restore.graph.nodes import TensorId, node_name
 from tf1_restore.graph.passes.read_only_variables import turn_into_resources
 from tf1_restore.graph.passes.substitution import feed_under_old_names
@@ -20,10 +23,10 @@ from tf1_restore.session.importing.stored_state import saved_model_startup
 from tf1_restore.session.variables.assigning import Assigner
 from tf1_restore.session.variables.replicas import copies
 from tf1_restore.storage.atomic.new_directory import Layout
-from tf1_restore.storage.fs import files, inputs
+from tf1_restore.storage.fs import files, inputs, limits
 from tf1_restore.storage.graphs.graph_files import find_graph, read_graph
-from tf1_restore.tools.export.check import Runnable
 from tf1_restore.tools.export.export_graph import TABLE_INITIALIZER, ExportGraph
+from tf1_restore.tools.export.original import Runnable
 from tf1_restore.tools.sandbox.sandbox import imported, runnable_graph
 
 LAYOUT = Layout(
@@ -66,7 +69,12 @@ class Servable:
         asked_for = {TensorId(name): tensor for tensor, name in export.inputs.items()}
         inputs = {str(asked_for.get(each, each)): str(self.renamed.get(each, each)) for each in fed}
         outputs = {str(each): str(self.renamed.get(each, each)) for each in export.outputs}
-        self.inputs = _keyed(inputs, declared.inputs if declared else {})
+        features = {
+            str(t): feature_name(export.whole, t)
+            for t in export.inputs
+            if _is_from_a_pipeline(export, t)
+        }
+        self.inputs = _keyed(inputs, declared.inputs if declared else {}, features)
         self.outputs = _keyed(outputs, declared.outputs if declared else {})
         keys = {*self.inputs, *self.outputs}
         self._method = _PREDICT
@@ -97,7 +105,7 @@ class Servable:
                     main_op=graph.get_operation_by_name(TABLE_INITIALIZER) if has_tables else None,
                     strip_default_attrs=True,  # so that an older TensorFlow can load it
                 )
-                builder.save()
+                _without_new_ops(os.fsdecode(builder.save()))
             except tf.errors.OpError as error:
                 raise CheckpointError(f"Cannot write the SavedModel: {gist(error)}") from error
 
@@ -150,9 +158,35 @@ def as_stock_loads_it(directory: str, renamed: Mapping[TensorId, TensorId]) -> R
     return Runnable("SavedModel", graph, {}, list(map(node_name, startup)), feeds, renamed)
 
 
-def _keyed(tensors: Mapping[str, str], declared: Mapping[str, Any]) -> dict[str, str]:
-    """By a key that can be a Python argument: the source's own, or else from the tensor's name."""
-    known = {str(TensorId.parse(info.name)): key for key, info in declared.items()}
+def _is_from_a_pipeline(export: ExportGraph, tensor: TensorId) -> bool:
+    op = export.whole.nodes[tensor.node].op
+    return op in op_kinds.PIPELINES or op.startswith("Parse")
+
+
+@inputs.job()  # what it reads is the output
+def _without_new_ops(path: str) -> None:
+    """TensorFlow 2 saves a partition through `DisableCopyOnRead`, which older servers lack."""
+    model = internals.new_message("SavedModel").FromString(
+        files.read_whole(path, limits.MAX_GRAPH_BYTES)
+    )
+    (meta,) = model.meta_graphs
+    hints = [node for node in meta.graph_def.node if node.op == "DisableCopyOnRead"]
+    for node in hints:
+        node.op = "NoOp"
+        del node.input[:]
+    if hints:
+        listed = meta.meta_info_def.stripped_op_list.op
+        del listed[[op.name for op in listed].index("DisableCopyOnRead")]
+        with tf.io.gfile.GFile(path, "wb") as file:
+            file.write(model.SerializeToString())
+
+
+def _keyed(
+    tensors: Mapping[str, str], declared: Mapping[str, Any], features: Mapping[str, str | None] = {}
+) -> dict[str, str]:
+    """By a key that can be a Python argument: the source's own, its feature's, or its tensor's."""
+    known = {name: _identifier(feature) for name, feature in features.items() if feature}
+    known.update({str(TensorId.parse(info.name)): key for key, info in declared.items()})
     short = {name: _identifier(name.rpartition("/")[2]) for name in tensors}
     counts, keyed = Counter(short.values()), {}
     for name, tensor in tensors.items():

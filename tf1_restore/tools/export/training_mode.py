@@ -11,9 +11,11 @@ from tf1_restore.core.errors import Error
 from tf1_restore.core.wording import first_few
 from tf1_restore.graph import op_kinds
 from tf1_restore.graph.forward_pass import ForwardPass
-from tf1_restore.graph.inference.randomness import dropout_steps, noisy_draws
-from tf1_restore.graph.inference.switches import Switches, find_switches
-from tf1_restore.graph.nodes import Node, TensorId
+from tf1_restore.graph.inference.randomness import disturbs_a_layer, dropout_steps, noisy_draws
+from tf1_restore.graph.inference.switches import Switches, training_switches
+from tf1_restore.graph.layers.grouping import group_into_layers
+from tf1_restore.graph.layers.uses import Use
+from tf1_restore.graph.nodes import Node
 from tf1_restore.graph.variables import weights_of
 from tf1_restore.graph.walking import walk
 from tf1_restore.tools.export.export_graph import ExportGraph
@@ -26,32 +28,38 @@ def check_mode(
     export: ExportGraph, forward: ForwardPass, values: Mapping[str, np.ndarray], training_mode: bool
 ) -> tuple[list[str], list[str]]:
     """Gives the warnings, for what the user asked to keep, and the notes, for an open switch."""
+    if export.edits.has_stored_norms:
+        _require_trained_statistics(export, values)
     remains = list(_in_training_mode(forward))
     if not remains:
         return [], []
     if training_mode or _is_pinned_to_training(export):
         return remains, []
-    fixed = next(_in_training_mode(_with_switches(export, {}), _always_runs), None)
+    fixed = next(_in_training_mode(_for_inference(export), _always_runs), None)
     if fixed:
         raise Error(
-            f"{fixed} No switch turns it off, so nothing is written. Take a graph that was built "
-            f"for inference. {_AS_BUILT}"
+            f"{fixed} No switch turns it off, and the graph does not show what inference does in "
+            "its place. So nothing is written. Take a graph that was built for inference. "
+            + _AS_BUILT
         )
-    switches = find_switches(forward)
-    on_by_default = {
-        name: switches[name]
-        for name, value in _defaults(forward, switches, values)
-        if value != switches[name]
-        and any(_in_training_mode(_with_switches(export, {TensorId(name): np.asarray(value)})))
-    }
-    if on_by_default:
-        raise Error(
-            f"{remains[0]} It is on unless a switch is set, so nothing is written. "
-            f"{_advice_to_pin(on_by_default)} {_AS_BUILT}"
-        )
+    switches = training_switches(forward)
     return [], [
         f"{remains[0]} It is behind a switch. {_advice_to_pin(switches)}"
     ] if switches else []
+
+
+def _require_trained_statistics(export: ExportGraph, values: Mapping[str, np.ndarray]) -> None:
+    """A trainer that never ran its update ops has left them as they were initialized."""
+    for layer in group_into_layers(_for_inference(export)):
+        names = {usage.use: usage.variable.name for usage in layer.usages}
+        mean, variance = (
+            values.get(names.get(use, ""), np.nan) for use in (Use.MEAN, Use.VARIANCE)
+        )
+        if np.all(mean == 0) and np.all(variance == 1):
+            raise Error(
+                f"{names[Use.MEAN]} and its variance are still exactly 0 and 1, so training never "
+                f"updated them, and inference would be wrong. Nothing is written. {_AS_BUILT}"
+            )
 
 
 def _advice_to_pin(switches: Switches) -> str:
@@ -60,26 +68,15 @@ def _advice_to_pin(switches: Switches) -> str:
 
 
 def _is_pinned_to_training(export: ExportGraph) -> bool:
-    switches = find_switches(ForwardPass(export.whole)) if export.pins else {}
+    switches = training_switches(ForwardPass(export.whole)) if export.pins else {}
     pinned = switches.keys() & export.pins.keys()
     return any(np.any(np.asarray(export.pins[name]) != switches[name]) for name in pinned)
 
 
-def _defaults(
-    forward: ForwardPass, switches: Switches, values: Mapping[str, np.ndarray]
-) -> Iterator[tuple[str, float]]:
-    """The switches that have a value when they are not fed: a variable's, or a default."""
-    for name in switches:
-        defaults = (each.numbers or () for each in forward.operands(forward.nodes[name]))
-        own = np.ravel(values[name] if name in values else next(defaults, ()))
-        if own.size:
-            yield name, own[0]
-
-
-def _with_switches(export: ExportGraph, given: Mapping[TensorId, np.ndarray]) -> ForwardPass:
-    """The forward pass under these switches, with all others set for inference."""
+def _for_inference(export: ExportGraph) -> ForwardPass:
+    """The forward pass with all switches set for inference."""
     graph = export.graph
-    return InferenceModel(graph, weights_of(graph), given, export.roots(graph), True).forward
+    return InferenceModel(graph, weights_of(graph), {}, export.roots(graph), True).forward
 
 
 def _always_runs(node: Node) -> bool:
@@ -88,11 +85,17 @@ def _always_runs(node: Node) -> bool:
 
 
 def _in_training_mode(forward: ForwardPass, counts: Callable[[Node], bool] = bool) -> Iterator[str]:
-    """A sentence on any dropout, and one on any batch norm that takes the batch's statistics."""
+    """A sentence each on any dropout, other noise, and norms with the batch's statistics."""
     draws = noisy_draws(forward)
     dropout = [n for n in draws if "dropout" in n.name.lower() or dropout_steps(forward, n)]
-    norms = [node for node in forward if _takes_batch_moments(forward, node)]
-    for noun, nodes in (("Dropout", dropout), ("Batch norm in training mode", norms)):
+    kinds = {
+        "Dropout": dropout,
+        "Noise for training": [
+            n for n in draws if n not in dropout and disturbs_a_layer(forward, n)
+        ],
+        "Batch norm in training mode": [n for n in forward if _takes_batch_moments(forward, n)],
+    }
+    for noun, nodes in kinds.items():
         names = [node.name for node in nodes if counts(node)]
         if names:
             yield f"{noun} remains, at {first_few(names, 2)}."
@@ -103,9 +106,11 @@ def _takes_batch_moments(forward: ForwardPass, node: Node) -> bool:
     if node.op in op_kinds.FUSED_NORMS:
         return node.attribute("is_training") is not False and not _norms_each_row(forward, node)
     operands = forward.operands(node)
-    if node.op != "Mean" or not any(each.op in op_kinds.SQUARES for each in operands):
+    if node.op != "Mean" or not any(each.op in op_kinds.SQUARES | {"Pow"} for each in operands):
         return False
-    later = walk([node], forward.users_through(op_kinds.SUMS | op_kinds.CHOICES | {"Mean"}), 4)
+    later = walk(
+        [node], forward.users_through(op_kinds.SUMS | op_kinds.CHOICES | {"Mean", "Maximum"}), 5
+    )
     is_rooted = any(each.op in op_kinds.ROOTS or each.op == "Pow" for each in later)
     return 0 in (operands[-1].numbers or ()) and is_rooted and node.name in forward.activations
 

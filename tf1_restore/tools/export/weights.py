@@ -12,6 +12,7 @@ from tf1_restore.core.names import bare
 from tf1_restore.core.plan.plan import PlanError, with_fix
 from tf1_restore.core.wording import counted, first_few
 from tf1_restore.graph.passes.side_effects import nodes_that_reach_out
+from tf1_restore.graph.savers import swapped_keys
 from tf1_restore.operations.arguments.keywords import parse_options
 from tf1_restore.planning.roles.classify import OTHER_SHADOWS, SHADOW
 from tf1_restore.session.compat import internals
@@ -93,11 +94,13 @@ class Weights:
         repaired, variables = self._export.repaired, self._variables
         # What the checkpoint lacks may come from an initializer. `load` reports what does not.
         on_missing = "skip" if has_initializers and not ema else "error"
+        keys = repaired.keys.variables
+        swapped = swapped_keys(keys)
+        if ema:  # the plan then finds the averages as it does for any model
+            keys.update({name: name for name in swapped})
         # A graph that was made for evaluation may have a saver that reads the averages already.
         weights = (v.op.name for v in variables if not SHADOW.search(full_name(v)))
-        reads_averages = any(
-            SHADOW.search(bare(repaired.keys.variables.get(w, ""))) for w in weights
-        )
+        reads_averages = any(SHADOW.search(bare(keys.get(name, ""))) for name in weights)
         options = parse_options(
             {"training_state": True, "ema": ema and not reads_averages, "on_missing": on_missing}
         )
@@ -117,11 +120,11 @@ class Weights:
                     f"--on_missing=skip`, without ema.\n{OTHER_SHADOWS}"
                 )
             raise PlanError(with_fix(error.plan, fix)) from None
-        keys = set(map(bare, loading.plan.origins.values()))
-        if ema and not any(map(SHADOW.search, keys)):
+        taken = set(map(bare, loading.plan.origins.values()))
+        if ema and not swapped and not any(map(SHADOW.search, taken)):
             raise UsageError(f"{source.label} has no moving averages of these variables.")
-        unused = (name for name in map(bare, source.index) if name not in keys)
-        averaged = {SHADOW.sub("", name) for name in unused if SHADOW.search(name)} & keys
+        unused = (name for name in map(bare, source.index) if name not in taken)
+        averaged = {SHADOW.sub("", name) for name in unused if SHADOW.search(name)} & taken
         trained = averaged.intersection(map(full_name, _trainable(self._export)))
         if trained and not ema:
             self.notes.append(

@@ -15,6 +15,7 @@ from tf1_restore.graph.attributes import Constant, TypeName
 from tf1_restore.graph.graph import Graph, without_ref
 from tf1_restore.graph.graph_def import from_graph_def, to_graph_def
 from tf1_restore.graph.nodes import Node, TensorId, const, identity_n, new_node, placeholder
+from tf1_restore.graph.passes.channels_last import move_channels_last
 from tf1_restore.graph.passes.side_effects import disarm, nodes_that_reach_out
 from tf1_restore.graph.protos import GraphDef
 from tf1_restore.session.compat import internals
@@ -79,6 +80,7 @@ class Sandbox:
         self._graph.prune(wanted)
         self.barred = nodes_that_reach_out(self._graph)
         self._bar(self.barred)
+        move_channels_last(self._graph)
         self._probes = self._add_probes()
         self.variables = self._graph.variable_nodes()
         self._loaders = {node.name: self._add_loader(node) for node in self.variables}

@@ -45,6 +45,7 @@ setup(
         ],
         "test": [
             "hypothesis",
+            "joblib",
             "packaging",
             "pytest>=7",
             "pytest-xdist>=3.2",

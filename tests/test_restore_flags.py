@@ -1,4 +1,5 @@
 import codecs
+import os
 import shutil
 
 import numpy as np
@@ -165,6 +166,23 @@ def test_flag_files_as_people_save_them(source, tmp_path, mark, line):
     path = tmp_path / "flags"
     path.write_bytes(mark + f"{line}\r\n\r\n# note\r\n{source} \r\n".encode())
     assert from_flags(f"--flagfile={path}", "--exclude=b").plan.restored == ("c/w",)
+
+
+def test_a_flag_file_is_read_once_as_absl_reads_it(source, tmp_path, monkeypatch):
+    text = codecs.BOM_UTF8 + f"--exclude=a\n{source}\n".encode()
+    (tmp_path / "flags").write_bytes(text)
+    reading, writing = os.pipe()
+    os.write(writing, text)
+    os.close(writing)
+    for path in ("flags", f"/dev/fd/{reading}"):
+        monkeypatch.chdir(tmp_path)
+        flag_values, argv = flags.FlagValues(), ["train.py", "--flagfile=", f"--flagfile={path}"]
+        restore_flags.define("", flag_values)
+        flag_values(argv, known_only=True)
+        os.chdir("/")
+        restorer = restore_flags.restorer(flag_values=flag_values, argv=argv)
+        assert restorer.plan.restored == ("b/w", "c/w")
+    os.close(reading)
 
 
 def legacy_flags(**values):

@@ -1,6 +1,7 @@
 """The ways to write a command line, and the errors for a wrong one."""
 
 import argparse
+import os
 import shlex
 import shutil
 import subprocess
@@ -130,3 +131,12 @@ def test_only_the_chosen_command_is_imported():
     )
     printed = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True)
     assert printed.split() == ["tf1_restore.cli.commands.ls"]
+
+
+def test_a_flag_file_may_be_a_pipe_or_have_no_name(cli, ckpt):
+    reading, writing = os.pipe()
+    os.write(writing, b"--include=logits\n")
+    os.close(writing)
+    outcome = cli("ls", ckpt, "--flagfile=", f"--flagfile=/dev/fd/{reading}")
+    os.close(reading)
+    assert [row[0] for row in outcome.rows] == ["net/logits/b"]

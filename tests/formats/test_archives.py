@@ -2,6 +2,9 @@ import gc
 import gzip
 import io
 import os
+import signal
+import subprocess
+import sys
 import tarfile
 import tempfile
 import zipfile
@@ -11,6 +14,7 @@ import pytest
 
 import tf1_restore as tr
 from tests.support import stock
+from tests.support.counting import bytes_read
 from tests.support.stock import floats, tf
 from tf1_restore.cli.main import main
 
@@ -182,3 +186,44 @@ def test_one_compressed_file_is_not_called_damaged(tmp_path):
         np.save(stream, np.ones(500))
     with pytest.raises(tr.CheckpointError, match="holds no tar archive. Unpack it"):
         tr.open_checkpoint(tmp_path / "w.npy.gz")
+
+
+@pytest.mark.parametrize("inner", ["a.ckpt", "a.ckpt.index", "a.ckpt.data-00000-of-00001"])
+def test_only_the_model_that_is_named_counts_against_the_limit(tmp_path, scratch, inner):
+    values = {"w": np.ones(1 << 20, "float32")}
+    tr.write_checkpoint(tmp_path / "made" / "a.ckpt", values)
+    with zipfile.ZipFile(tmp_path / "m.zip", "w", zipfile.ZIP_BZIP2) as archive:
+        for path in (tmp_path / "made").iterdir():
+            archive.write(path, f"run/{path.name}")
+        archive.writestr("run/b.ckpt.data-00000-of-00001", b"")
+        archive.filelist[-1].file_size = 1 << 30
+    stock.assert_same(read_all(tmp_path / "m.zip" / "run" / inner), values)
+    with pytest.raises(tr.CheckpointError, match="limit .* Unpack it yourself") as raised:
+        read_all(tmp_path / "m.zip")
+    assert "damaged" not in str(raised.value)
+
+
+def test_too_many_members_are_refused_before_one_is_written(tmp_path):
+    with zipfile.ZipFile(tmp_path / "m.zip", "w") as archive:
+        for number in range(100_001):
+            archive.writestr(str(number), b"")
+    with bytes_read() as read, pytest.raises(tr.CheckpointError, match="members is 100,001"):
+        read_all(tmp_path / "m.zip")
+    assert read() < 1 << 20
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_that_ends_the_process_leaves_nothing_unpacked(tmp_path, scratch, number):
+    code = (
+        f"import signal, sys, time, tf1_restore as tr; signal.signal({number:d}, signal.SIG_DFL);"
+        "held = tr.open_checkpoint(sys.argv[1]); print(flush=True);"
+        "[time.sleep(0.1) for _ in range(200)]"
+    )
+    path, env = pack(tmp_path / "m.zip", checkpoint_files(tmp_path)), {"TMPDIR": str(scratch)}
+    command = [sys.executable, "-c", code, str(path)]
+    with subprocess.Popen(command, env={**os.environ, **env}, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        assert list(scratch.iterdir())
+        process.send_signal(number)
+        assert process.wait() == -number
+    assert not list(scratch.iterdir())

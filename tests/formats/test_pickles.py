@@ -4,6 +4,7 @@ import os
 import pickle
 import sys
 
+import joblib
 import numpy as np
 import pytest
 
@@ -120,4 +121,64 @@ def doubling():
 def test_a_small_file_cannot_claim_much(tmp_path, data, message):
     (tmp_path / "w.pkl").write_bytes(data)
     with pytest.raises(tr.CheckpointError, match=message):
+        read_all(tmp_path / "w.pkl")
+
+
+@pytest.mark.parametrize("protocol", range(2, pickle.HIGHEST_PROTOCOL + 1))
+@pytest.mark.parametrize("rows", [2, 20_000])
+def test_an_array_in_any_order_of_its_axes(tmp_path, protocol, rows):
+    cube = np.arange(rows * 60, dtype="float32").reshape(rows, 3, 4, 5)
+    orders = [(0, 1, 2, 3), (3, 2, 1, 0), (1, 2, 0, 3), (2, 0, 3, 1)]
+    arrays = {f"w{number}": cube.transpose(axes) for number, axes in enumerate(orders)}
+    (tmp_path / "w.pkl").write_bytes(pickle.dumps(arrays, protocol))
+    assert_same(read_all(tmp_path / "w.pkl"), arrays)
+    assert not tr.diff(tmp_path / "w.pkl", arrays).changed
+
+
+@pytest.mark.parametrize(
+    ("name", "dump"), [("w.pkl", pickle.dump), ("w.npy", lambda value, file: np.save(file, value))]
+)
+def test_each_object_that_was_saved_into_one_file(tmp_path, name, dump):
+    for objects, expected in (
+        ([{"w": W}, {"w": -W}, W[0]], {"0/w": W, "1/w": -W, "2": W[0]}),
+        ([{"step": 3}, {"w": W}], {"w": W}),
+    ):
+        with open(tmp_path / name, "wb") as file:
+            for each in objects:
+                dump(each, file)
+        assert_same(read_all(tmp_path / name), expected)
+
+
+def test_a_list_of_arrays_in_an_npz_as_tensorlayer_saves_it(tmp_path):
+    params = np.empty(12, object)
+    params[:] = [W * number if number % 2 else W[0] for number in range(12)]
+    np.savez(tmp_path / "m.npz", params=params)
+    assert_same(read_all(tmp_path / "m.npz"), {f"params/{n}": w for n, w in enumerate(params)})
+
+
+@pytest.mark.parametrize("compress", [0, 3, ("gzip", 3), ("lzma", 3)])
+@pytest.mark.parametrize("name", ["m.pkl", "m.joblib"])
+def test_a_joblib_file_is_not_called_damaged(tmp_path, name, compress):
+    joblib.dump({"w": W}, str(tmp_path / name), compress)
+    with pytest.raises(tr.CheckpointError, match="joblib .*does not read|is compressed") as raised:
+        read_all(tmp_path / name)
+    assert "damaged" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("maker", "message"), [(b"dnnlib.tflib.network\nNetwork", "StyleGAN"), (b"a\nB", "a.B")]
+)
+def test_a_pickled_model_of_another_library_is_not_sent_to_pytorch(tmp_path, maker, message):
+    (tmp_path / "m.pkl").write_bytes(b"\x80\x03c" + maker + b"\n)\x81}b\x85.")
+    with pytest.raises(tr.CheckpointError, match=message) as raised:
+        read_all(tmp_path / "m.pkl")
+    assert "torch.save" not in str(raised.value) and "damaged" not in str(raised.value)
+
+
+def test_two_dumps_of_one_pickler_are_not_called_damaged(tmp_path):
+    with open(tmp_path / "w.pkl", "wb") as file:
+        pickler = pickle.Pickler(file)
+        pickler.dump({"w": W})
+        pickler.dump({"w": -W})
+    with pytest.raises(tr.CheckpointError, match="dumps twice"):
         read_all(tmp_path / "w.pkl")

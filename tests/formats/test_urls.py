@@ -1,5 +1,6 @@
 """Every format through `tf.io.gfile`, whose files can do less than Python's own."""
 
+import json
 import pickle
 import shutil
 
@@ -17,7 +18,7 @@ from tf1_restore.storage.formats.registry import FORMATS, format_of
 ARCHIVES = ["m.tar.gz", "m.tar", "m.zip", "m.tar.bz2", "m.tar.xz"]
 NAMES = [
     *("m.npz", "m.safetensors", "model.safetensors.index.json", "m.h5", "m.keras", "packed.keras"),
-    *("zip.pth", "old.pth", "tar.pth", "m.npy", "m.pkl", "m.pb", *ARCHIVES),
+    *("zip.pth", "old.pth", "tar.pth", "m.npy", "m.pkl", "m.pb", "m.weights.json", *ARCHIVES),
 ]
 
 
@@ -28,6 +29,9 @@ def path(request, tmp_path, session):
         shutil.copy(GOLDEN / path.name, path)
     elif path.name in ARCHIVES:
         pack(path, checkpoint_files(tmp_path))
+    elif path.name == "m.weights.json":
+        write(tmp_path / "m.h5")
+        path.write_text(json.dumps({"weight_map": {"/vars": "m.h5"}}))
     elif path.suffix == ".json":
         shard(tmp_path)
     elif path.suffix == ".safetensors":

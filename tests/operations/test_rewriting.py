@@ -259,3 +259,10 @@ def test_writing_to_a_url(tmp_path, scheme):
 def test_a_substring_can_remove_colon_zero_and_an_output_beside_its_input_is_noted(tmp_path):
     plan = tr.rename(save(tmp_path / "in", {"w:0": np.ones(1)}), tmp_path / "out", [":0"], [""])
     assert list(load(tmp_path / "out")) == ["w"] and "no state file is written" in plan.notes[0]
+
+
+@pytest.mark.skipif(np.__version__ < "2", reason="NumPy 1 has no array of this rank")
+def test_nothing_is_written_that_could_not_be_read_back(tmp_path):
+    with pytest.raises(tr.Error, match="the rank of w is 33"):
+        tr.write_checkpoint(tmp_path / "out" / "m", {"w": np.ones([1] * 33)})
+    assert not (tmp_path / "out").exists()

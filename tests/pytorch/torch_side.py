@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import json
 import pickle
 import struct
 import sys
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save_file, save_model
 from torch import nn
 
 
@@ -221,6 +222,28 @@ def save_large(directory):
     tensors["view"] = tensors["large"][5:9]
     torch.save(tensors, directory / "large.pth")
     torch.save(tensors, directory / "large-old.pth", _use_new_zipfile_serialization=False)
+
+
+def save_other_ways(directory):
+    """Each file holds `expected.npz`, except the exported program."""
+    model = torch.nn.Sequential(torch.nn.Embedding(5, 3), torch.nn.Linear(3, 5))
+    model[1].weight = model[0].weight
+    state = model.state_dict()
+    np.savez(directory / "expected.npz", **{name: each.numpy() for name, each in state.items()})
+    save_model(model, directory / "tied.safetensors")
+    torch.export.save(torch.export.export(model, (torch.ones(2).long(),)), directory / "m.pt2")
+    (directory / "shards").mkdir()
+    homes = {name: f"pytorch_model-0000{n + 1}-of-00003.bin" for n, name in enumerate(state)}
+    for name, home in homes.items():
+        torch.save({name: state[name]}, directory / "shards" / home)
+    (directory / "shards/pytorch_model.bin.index.json").write_text(
+        json.dumps({"weight_map": homes})
+    )
+    kinds = ("float8_e4m3fnuz", "float8_e5m2fnuz")
+    small = {kind: torch.tensor([0.5, -3]).to(getattr(torch, kind)) for kind in kinds}
+    save_file(small, directory / "float8.safetensors")
+    torch.serialization.set_crc32_options(False)
+    torch.save(state, directory / "no-crc.pth")
 
 
 if __name__ == "__main__":

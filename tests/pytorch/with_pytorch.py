@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 
 import tf1_restore as tr
+from tests.formats.test_archives import read_all
 from tests.formats.test_pytorch import assert_holds_the_golden_tensors
 from tests.meaning import cells
 from tests.pytorch import twins
 from tests.support import stock
-from tests.support.counting import bytes_read
+from tests.support.counting import bytes_read, peak_bytes
 from tests.support.models import keras
 from tests.support.places import ROOT
 from tests.support.stock import tf
@@ -162,3 +163,21 @@ def test_gpt2_with_renames_alone(session, tmp_path):
     assert tr.restore(session, source, layout="torch", rename=rename).coverage == 1
     result = tr.compare(source, session, tmp_path / "in.npz", expected=tmp_path / "out.npz")
     assert result.agrees and result.outputs["logits:0"] < 1e-5, str(result)
+
+
+def test_the_other_ways_in_which_pytorch_and_safetensors_save(tmp_path):
+    in_torch("save_other_ways", tmp_path)
+    for name in ("tied.safetensors", "shards", "no-crc.pth"):
+        stock.assert_same(read_all(tmp_path / name), dict(np.load(tmp_path / "expected.npz")))
+    small = read_all(tmp_path / "float8.safetensors")
+    assert {name: (each.dtype.name, each.tolist()) for name, each in small.items()} == {
+        kind: (kind, [0.5, -3]) for kind in ("float8_e4m3fnuz", "float8_e5m2fnuz")
+    }
+    with pytest.raises(tr.CheckpointError, match=r"torch\.export"):
+        read_all(tmp_path / "m.pt2")
+
+
+@pytest.mark.parametrize("name", ["large.pth", "large-old.pth"])
+def test_a_check_holds_no_whole_tensor(tmp_path, name):
+    in_torch("save_large", tmp_path)
+    assert peak_bytes(lambda: tr.check(tmp_path / name)) < 1 << 25

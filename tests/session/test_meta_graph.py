@@ -215,6 +215,18 @@ def test_what_depends_on_an_op_with_no_stand_in_is_cut_and_variables_stay(tmp_pa
                 model.tensor(name)
 
 
+@pytest.mark.parametrize(("op", "kept"), [("ReadVariableOp", "v w"), ("VarHandleOp", "v")])
+def test_a_misspelt_op_of_a_variable_is_cut_away_by_name(tmp_path, session, op, kept):
+    tf.Variable([1.0], name="w", use_resource=True)
+    tf.Variable([2.0], name="v", use_resource=False)
+    stored = save_graph(session, tmp_path / "m")
+    path = tmp_path / "m.meta"
+    path.write_bytes(path.read_bytes().replace(op.encode(), op[:-1].encode() + b"q"))
+    with tr.import_meta_graph(tmp_path) as model:
+        assert f"no op {op[:-1]}q" in "".join(model.repairs)
+        assert_same({n: model.value(n) for n in kept.split()}, {n: stored[n] for n in kept.split()})
+
+
 def has_graph(folder, _):
     return folder != "tf2_object_bert" and any(
         [*(CORPUS / folder).glob("*.meta"), *(CORPUS / folder).glob("saved_model.pb")]

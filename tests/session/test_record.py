@@ -202,3 +202,26 @@ def test_a_diff_goes_by_the_roles_in_the_record(source, session):
     run = {"net/b/scale": np.float32(2), "net/b/w": live(session)["net/b/w"]}
     for sides in [("r.json", "run/"), ("r.json", run), (run, "r.json")]:
         assert [c.name for c in tr.diff(*sides, roles="statistic").changed] == ["net/b/scale"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"key": "old/z/w"},
+        {"source": 3},
+        {"source_dtype": "float99"},
+        *(
+            {"steps": [{"kind": kind, "shape": [2, 3], "summary": "", "axes": [7], "runs": []}]}
+            for kind in ("later", "transpose")
+        ),
+    ],
+    ids=lambda change: next(iter(change)),
+)
+def test_a_row_that_cannot_be_repeated_is_refused(source, session, change):
+    tr.restore(session, source, record="run/restore.json", **OPTIONS)
+    train(session, "net/head")
+    record = recorded()
+    record["restored"][0].update(change)
+    Path("run/restore.json").write_text(json.dumps(record))
+    with pytest.raises(tr.CheckpointError, match="has been edited"):
+        tr.diff("run/restore.json", "run/")

@@ -1,7 +1,8 @@
-"""Counts what this process reads, as the kernel sees it."""
+"""Counts what this process reads, as the kernel sees it, and what it allocates."""
 
 import contextlib
 import re
+import tracemalloc
 from pathlib import Path
 
 from tests.support.places import unavailable
@@ -21,3 +22,12 @@ def bytes_read():
     marks = [_so_far()]
     yield lambda: marks[1] - marks[0]
     marks.append(_so_far())
+
+
+def peak_bytes(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()

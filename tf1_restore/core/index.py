@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Mapping, Tuple
+from typing import Mapping, NamedTuple, Tuple
 
 from tf1_restore.core.roles import Role
 
@@ -14,6 +14,13 @@ ANY_SHAPE: Shape = (-2,)
 
 OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 OBJECT_VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
+
+
+class Position(NamedTuple):
+    """A layer's or a weight's place in a list. Places in two lists have no order between them."""
+
+    among: str
+    number: int
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,8 @@ class Hints:
     partitioned: bool = False
     layer_class: str = ""  # of a Keras layer, in lower case and without underscores
     made_up: bool = False  # the layer's name is a guess, as the file does not record it
+    positions: tuple[Position, ...] = ()  # for Keras: of each layer around it, then its own
+    tied: bool = False  # it is a further name for another tensor of the file
     slices: int = 0  # how many a checkpoint stores it in
     gated: bool = False  # its product may be cut into the gates of a recurrent cell
     flipped: bool = False  # it is a convolution's kernel as Theano stores it

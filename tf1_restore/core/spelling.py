@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Iterator
 
 from tf1_restore.core.options import OPTIONS, Form
+from tf1_restore.core.wording import printable
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Spelling:
     def __call__(self, option: str, *values: str) -> str:
         """Gives the text that sets an option to the values, or switches it on if there are none."""
         flag = "--" + self.flag_name(option)
-        flags = " ".join(f"{flag}={shlex.quote(value)}" for value in values) or flag
+        flags = " ".join(f"{flag}={_shell_word(value)}" for value in values) or flag
         if not self.python:
             return flags
         return f"{flags}  (Python: {option}={_python_value(option, values)})"
@@ -45,7 +46,19 @@ def _python_value(option: str, values: tuple[str, ...]) -> str:
     if OPTIONS[option].form is Form.SHARE:
         return values[0]
     single = OPTIONS[option].form in (Form.CHOICE, Form.PATH)
-    return json.dumps(values[0] if single else values, ensure_ascii=False)
+    return printable(json.dumps(values[0] if single else values, ensure_ascii=False))
+
+
+def _shell_word(value: str) -> str:
+    """Quotes a value. One with a line break or a tab gets the escapes of bash and zsh."""
+    if value.isprintable():
+        return shlex.quote(value)
+    plain = (c if c.isprintable() and c not in "\\'" else _in_bytes(c) for c in value)
+    return f"$'{''.join(plain)}'"
+
+
+def _in_bytes(character: str) -> str:
+    return "".join(f"\\x{byte:02x}" for byte in character.encode("utf-8", "surrogateescape"))
 
 
 PYTHON = Spelling(python=True)

@@ -74,7 +74,7 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 
 def fold(names: Iterable[str], limit: int) -> list[str]:
     """Sums names up in about `limit` lines, with the names of a scope as `scope/* (count)`."""
-    ordered = sorted(names, key=natural_key)
+    ordered = sorted(map(printable, names), key=natural_key)
     if len(ordered) <= limit:
         return ordered
     paths = [name.split("/") for name in ordered]

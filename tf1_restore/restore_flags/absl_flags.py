@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import types
 from typing import Sequence
 
 from absl import flags
@@ -26,6 +27,8 @@ class FlagSet:
     def __init__(self, spell: Spelling, flag_values: flags.FlagValues) -> None:
         self.spell, self._flag_values = spell, flag_values
         self.was_read = False
+        self._expanded: list[str] = []  # the words that absl parsed last, if it read a flag file
+        self._file_lines: set[str] = set()
 
     @staticmethod
     def all_in(flag_values: flags.FlagValues) -> list[FlagSet]:
@@ -47,11 +50,28 @@ class FlagSet:
                 flags.DEFINE_flag(_SourceFlag(self), self._flag_values)
             else:
                 _define(option, self.spell.flag_name(option.name), self._flag_values)
+        self._watch_flag_files()
+
+    def _watch_flag_files(self) -> None:
+        """Keeps what absl reads from flag files. A pipe or a relative path gives it only once."""
+        read = self._flag_values.read_flags_from_files
+
+        def read_and_keep(_: object, argv: Sequence[str], force_gnu: bool = True) -> list[str]:
+            expanded = read(argv, force_gnu)
+            self._file_lines = set(expanded).difference(argv)
+            self._expanded = list(expanded) if list(argv) != expanded else []
+            return expanded
+
+        # `FlagValues` takes any attribute that is set for a flag, and TensorFlow wraps it.
+        unwrapped = read.__self__  # type: ignore[attr-defined]
+        vars(unwrapped)["read_flags_from_files"] = types.MethodType(read_and_keep, unwrapped)
 
     def read(self, argv: Sequence[str] | None) -> GivenFlags:
         """Gives what the user set, after a search of `argv` for what absl passed over."""
-        words = list(sys.argv if argv is None else argv)[1:]
-        loose_words = check_command_line(words, self._names(), self.spell, self._flag_values)
+        words = self._expanded or list(sys.argv if argv is None else argv)[1:]
+        loose_words = check_command_line(
+            words, self._file_lines, self._names(), self.spell, self._flag_values
+        )
         ours = {name: self._flag_values[self.spell.flag_name(name)] for name in OPTIONS}
         source = (ours.pop("source").value or "").strip()
         given = {name: f.value for name, f in ours.items() if f.present or f.value != f.default}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
-from typing import Iterator, NamedTuple, Sequence
+from typing import Container, Iterator, NamedTuple, Sequence
 
 from absl import flags
 
@@ -14,7 +14,7 @@ from tf1_restore.core.options import OPTIONS
 from tf1_restore.core.plan.coverage import counting
 from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.spelling import Spelling
-from tf1_restore.operations.arguments.flag_files import expand_flag_files
+from tf1_restore.operations.arguments.flag_files import as_a_word, expand_flag_files
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.filters.patterns import Pattern, split_list
 
@@ -53,28 +53,34 @@ class LooseWord(NamedTuple):
 
 
 def check_command_line(
-    argv: list[str], ours: list[str], spell: Spelling, flag_values: flags.FlagValues
+    argv: list[str],
+    file_lines: Container[str],
+    ours: list[str],
+    spell: Spelling,
+    flag_values: flags.FlagValues,
 ) -> list[LooseWord]:
     """Refuses what is plainly a mistake, and gives the words that `check_loose_words` must judge.
 
     It also sets those of our flags whose lines in a flag file absl could not read.
 
     Args:
-        argv: The command line, without the program's name.
+        argv: The words that absl parsed, with the lines of each flag file in its place.
+        file_lines: Those of the words that are such lines.
         ours: The names of our flags.
         spell: Says which of them stands for an option.
         flag_values: All the binary's flags, parsed.
     """
-    words = expand_flag_files(argv)
+    words: list[str] = []
+    for word in argv:
+        tidy = as_a_word(word, f"The flag file's line {word!r}") if word in file_lines else word
+        words += [word] if tidy == word else expand_flag_files([tidy] if tidy else [])
     words = words[: words.index("--")] if "--" in words else words
     refuse_misspelt_flags(words, spell, {*flag_values, *(f"no{name}" for name in flag_values)})
     loose_words = list(_loose_words(words, ours, flag_values))
-    if words != argv:
-        as_absl_read = flag_values.read_flags_from_files(argv)
-        misread = {_flag_name(word) for word in words if word not in as_absl_read}
-        for name in ours:
-            if name in misread or f"no{name}" in misread:
-                _parse_again(flag_values[name], words)
+    misread = {_flag_name(word) for word in words if word not in argv}
+    for name in ours:
+        if name in misread or f"no{name}" in misread:
+            _parse_again(flag_values[name], words)
     return loose_words
 
 

@@ -33,7 +33,7 @@ def through_archives(path: str) -> tuple[str, Unpacked | None]:
         return path, None
     from tf1_restore.storage.formats.archive import unpack
 
-    unpacked = unpack(archive)
+    unpacked = unpack(archive, inner)
     return unpacked.model(inner), unpacked
 
 

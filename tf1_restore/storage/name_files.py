@@ -10,6 +10,7 @@ from typing import Iterator, Sequence
 from tf1_restore.core.argument_types import Path
 from tf1_restore.core.errors import CheckpointError
 from tf1_restore.core.names import bare
+from tf1_restore.core.plan.stored import FORMULA
 from tf1_restore.core.wording import shortened
 from tf1_restore.planning.renames.rules import Table
 from tf1_restore.storage.fs import files
@@ -49,7 +50,7 @@ def read_mapping(given: Path) -> Table:
                 f"in {lines[number - 1][:200]!r}. Mend the line, or start it with # to make it a "
                 "comment. Further columns need a heading, such as old,new,remarks."
             )
-        old, new = map(bare, cells)
+        old, new = (bare(re.sub(f"^'(?={FORMULA})", "", cell)) for cell in cells)
         earlier, earlier_number = rows.setdefault(old, (new, number))
         if earlier != new:
             raise CheckpointError(
@@ -99,7 +100,8 @@ def _cells(line: str, path: str, number: int) -> list[str]:
     """Splits a line into names. A blank line or a comment has none."""
     if line.lstrip('"').startswith("#") or re.fullmatch(r"sep=.", line):
         return []
-    if '"' not in line and not (re.search(r"\w +\w", line) and re.search(r"[,;\t]", line)):
+    has_odd_names = re.search(rf"\w +\w|(^|[,;\t])'{FORMULA}", line)
+    if '"' not in line and not (has_odd_names and re.search(r"[,;\t]", line)):
         line = _COMMENT.sub("", line)
         return [cell.strip("'") for cell in _SEPARATORS.split(line) if cell]
     # Quotes or inner spaces: the line has one real delimiter, as a spreadsheet writes it.

@@ -30,6 +30,8 @@ from tf1_restore.core.wording import printable
 _FORMAT_VERSIONS = (1, 2)
 _SINCE_FORMAT_2 = (StepKind.TAKE, StepKind.JOIN, StepKind.ADD)
 _EXCLUDED_BY = f"{Reason.EXCLUDED} by "  # in a stored reason, the pattern follows this
+# A spreadsheet runs a cell that begins so, unless one more apostrophe stands in front.
+FORMULA = r"'*[=+@-]"
 
 _T = TypeVar("_T")
 _Enum = TypeVar("_Enum", bound=StringEnum)
@@ -193,15 +195,16 @@ def to_mapping(plan: PlanRows, source: int | None) -> str:
         if row.source == (source or 0) and not row.seeded_from and not is_a_further_part:
             listed.add(row.key)
             if row.why:
-                lines.append(f"# {printable(row.why)}")
+                lines.append(re.sub(f"(?<=[,;]) *(?={FORMULA})", " '", f"# {printable(row.why)}"))
             lines.append(f"{_cell(bare(row.key))},{_cell(bare(row.name))}")
     return "\n".join(lines) + "\n"
 
 
 def _cell(name: str) -> str:
     """Quotes a name. `csv` would leave bare the `=`, `;` and spaces at which a mapping splits."""
-    if re.fullmatch(r"[\w./-]+", name):
+    if re.fullmatch(r"[\w./][\w./-]*", name):
         return name
     if re.search(r'^["#]|\s#|^\s|\s$|[“”]', name) or not name.isprintable():
         raise UsageError(f"A mapping file cannot hold the name {name!r}. Rename that tensor first.")
-    return '"' + name.replace('"', '""') + '"'
+    text = f"'{name}" if re.match(FORMULA, name) else name
+    return '"' + text.replace('"', '""') + '"'

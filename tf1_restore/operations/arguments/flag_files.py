@@ -28,20 +28,22 @@ def expand_flag_files(arguments: Sequence[str], within: tuple[str, ...] = ()) ->
         elif not found:
             expanded.append(argument)
         else:
-            path = files.absolute(next(rest, "") if found.group(1) is None else found.group(1))
-            if path not in within:
-                lines = (_argument(line, path, n) for n, line in enumerate(read_lines(path), 1))
-                expanded += expand_flag_files([line for line in lines if line], (*within, path))
+            given = next(rest, " ") if found.group(1) is None else found.group(1)
+            path = given and files.absolute(given)  # absl takes an empty name for no file
+            if path and path not in within:
+                lines = enumerate(read_lines(path), 1)
+                words = (as_a_word(line, f"{path}, line {number}") for number, line in lines)
+                expanded += expand_flag_files([word for word in words if word], (*within, path))
     return expanded
 
 
-def _argument(line: str, path: str, number: int) -> str:
+def as_a_word(line: str, place: str) -> str:
     """Gives a line as one word of a command line, or "" for a comment."""
-    line = line.strip()
+    line = line.lstrip("\ufeff").strip()
     if line.startswith(("#", "//")):
         return ""
     if line.startswith(("\u2013", "\u2014")):
-        raise UsageError(f"{path}, line {number} begins with a dash character. Write -- instead.")
+        raise UsageError(f"{place} begins with a dash character. Write -- instead.")
     setting = _SETTING.fullmatch(line)
     if not setting:
         return line

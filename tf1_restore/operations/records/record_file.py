@@ -50,6 +50,10 @@ def read_record(path: str) -> Record:
             f"{path} is a plan without its sources' fingerprints. A record is what "
             '--restore_record=PATH writes (Python: record="PATH").'
         )
+    if any(row.source not in range(len(plan.sources)) for row in plan.assignments):
+        raise CheckpointError(
+            f"{path} has been edited: a variable's source is not among its sources."
+        )
     return Record(plan, fingerprints)
 
 
@@ -60,8 +64,9 @@ def fingerprint(source: Source) -> str:
     """
     digest = hashlib.sha256()
     for name, entry in sorted(source.index.items()):
-        checksums = source.held_checksums(name) or _computed(source, name)
-        digest.update(json.dumps([name, entry.dtype, entry.shape, checksums]).encode())
+        if not entry.hints.tied:
+            checksums = source.held_checksums(name) or _computed(source, name)
+            digest.update(json.dumps([name, entry.dtype, entry.shape, checksums]).encode())
     return f"sha256:{digest.hexdigest()}"
 
 

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from typing import Iterator, Mapping
 
 import numpy as np
 
-from tf1_restore.core.errors import CheckpointError, NoCheckpointError
+from tf1_restore.core.dtypes import DTYPES
+from tf1_restore.core.errors import CheckpointError, Error, NoCheckpointError
 from tf1_restore.core.index import Entry, Hints, element_count
 from tf1_restore.core.plan.coverage import filled
-from tf1_restore.core.plan.rows import Assignment
+from tf1_restore.core.plan.rows import Assignment, StepKind
 from tf1_restore.core.wording import first_few, printable
 from tf1_restore.operations.records.record_file import begins_as_json, fingerprint, read_record
 from tf1_restore.operations.streaming.casting import cast
@@ -95,10 +97,37 @@ class Recorded(Source):
                 'records. Put the path of the original under "sources" in the record, or compare '
                 "with the run's first checkpoint."
             )
+        unfit = [row.name for row in rows if not _can_be_repeated(row, source)]
+        if unfit:
+            raise CheckpointError(
+                f"{self.prefix} has been edited, or is from a later release. It names a tensor "
+                f"that {source.label} lacks, or an unknown step or dtype, for {first_few(unfit)}."
+            )
         return source
 
     def read(self, name: str) -> np.ndarray:
-        return self._source_of[name].read(name)
+        with self._repeating(name):
+            return self._source_of[name].read(name)
 
     def chunks(self, name: str, part: Box | None = None) -> Iterator[np.ndarray]:
-        return self._source_of[name].chunks(name, part)
+        with self._repeating(name):
+            yield from self._source_of[name].chunks(name, part)
+
+    @contextlib.contextmanager
+    def _repeating(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except Error:
+            raise
+        except (ValueError, IndexError) as error:
+            raise CheckpointError(
+                f"{self.prefix} has been edited: the steps of {printable(name)} do not fit its "
+                f"tensor: {error}."
+            ) from None
+
+
+def _can_be_repeated(row: Assignment, source: Source) -> bool:
+    steps_are_known = all(isinstance(step.kind, StepKind) for step in row.steps)
+    if not (steps_are_known and row.dtype in DTYPES and all(k in source.index for k in row.keys)):
+        return False
+    return source.index[row.key].dtype == row.source_dtype

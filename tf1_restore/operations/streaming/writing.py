@@ -16,18 +16,24 @@ from tf1_restore.storage.atomic.modes import would_open_up
 from tf1_restore.storage.checkpoint.bundle_writer import DataWriter, IndexWriter, stored_key
 from tf1_restore.storage.checkpoint.new_checkpoint import NewCheckpoint
 from tf1_restore.storage.checkpoint.replacing import data_suffixes, suffixes_at
-from tf1_restore.storage.fs import files
+from tf1_restore.storage.fs import files, limits
 from tf1_restore.storage.source import Piece, Source
 from tf1_restore.storage.tensors.slices import Box, resolved, whole
 
 if TYPE_CHECKING:
     import numpy as np
 
+_UNREADABLE = "The output could not be read back"
+
 
 def check_writable(plan: Plan, sources: Sequence[Source], link: bool) -> None:
     """Raises what can be known before a byte is written."""
     for assignment in require_sound(plan).assignments:
         stored_key(assignment.name)
+        limits.checked_shape(assignment.shape, assignment.name, _UNREADABLE)
+    limits.check(
+        "the number of entries", len(plan.assignments) + 1, limits.MAX_ENTRIES, _UNREADABLE
+    )
     for number, source in enumerate(sources):
         taken = [item for item in plan.assignments if item.source == number]
         source.require_data([piece for item in taken for piece in source.pieces(item.key)])

@@ -9,7 +9,7 @@ from typing import Callable, Mapping, NamedTuple
 from tf1_restore.core.names import natural_key
 from tf1_restore.core.plan.rows import Problem, ProblemKind, Reason
 from tf1_restore.core.roles import TRAINING_STATE, Role
-from tf1_restore.core.wording import counted, first_few, fold
+from tf1_restore.core.wording import counted, first_few, fold, printable
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.filters.patterns import Found, Pattern, exact_pattern
 from tf1_restore.planning.findings import Findings
@@ -221,7 +221,7 @@ def _offer(pattern: Pattern, catalog: Catalog) -> str:
         near = pattern.near_miss(catalog.leaders)
         choices = [near] if near else []
     if choices:
-        return f"Did you mean {' or '.join(choices)}?"
+        return f"Did you mean {printable(' or '.join(choices))}?"
     if not catalog.entries:
         return "There are no variables to match."
     return f"The names are: {', '.join(fold(catalog.leaders, 6))}"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Callable, Hashable, Mapping, NamedTuple, Sequence
 
-from tf1_restore.core.index import is_float
+from tf1_restore.core.index import Position, Shape, is_float
 from tf1_restore.core.names import natural_key
 from tf1_restore.core.roles import TRAINING_STATE
 from tf1_restore.graph.layers.cells import Cell
@@ -63,15 +63,21 @@ def pair_by_order(request: Request) -> Pairs:
     groups = _by_shape(rest, request)
     groups = [part for group in groups for part in _by_kind(group, translated, request)]
     groups = [part for group in groups for part in _by_sublayer(group, translated)]
+    groups = _by_layer(groups, request)
     ties = []
     for tensors, variables in groups:
         if len(tensors) != len(variables):  # a variable that is left out may be a new one
             variables = [name for name in variables if name in request.wanted]
         # Keras numbers a layer when it is made, which need not be when its variables are.
-        numbered = all(len(set(map(automatic.unnumbered, e))) == 1 for e in (tensors, variables))
-        if numbered and not source.entries[tensors[0]].hints.made_up:
+        numbered = [len(set(map(automatic.unnumbered, e))) == 1 for e in (tensors, variables)]
+        by_number = numbered[0] and not any(source.entries[t].hints.made_up for t in tensors)
+        is_ordered = _has_an_order(_Group(tensors, variables), request)
+        if by_number and numbered[1]:
             tensors, variables = (sorted(each, key=_by_number) for each in (tensors, variables))
-        if len(tensors) == len(variables):
+            is_ordered = True
+        elif by_number and not is_ordered and _is_ordered(request.target, variables):
+            tensors, is_ordered = sorted(tensors, key=_by_number), True
+        if is_ordered and len(tensors) == len(variables):
             for number, (variable, tensor) in enumerate(zip(variables, tensors), 1):
                 chosen[variable] = Choice(tensor, f"number {number} of {len(tensors)} like tensors")
         elif tensors and variables:
@@ -99,7 +105,29 @@ def _cells_in_order(rest: _Group, request: Request) -> list[tuple[Cell, Cell]]:
             for side in (olds, news)
         )
         pairs += alike_in_order(sources, targets, source, target)
-    return pairs
+    # The tensors of cells that have no order are left to be paired one by one.
+    alike: dict[Hashable, _Group] = {}
+    for old, new in pairs:
+        group = alike.setdefault(old.size, _Group([], []))
+        group.tensors.append(old.variables[0])
+        group.variables.append(new.variables[0])
+    return [(old, new) for old, new in pairs if _has_an_order(alike[old.size], request)]
+
+
+def _has_an_order(group: _Group, request: Request) -> bool:
+    return _is_ordered(request.source, group.tensors) and _is_ordered(
+        request.target, group.variables
+    )
+
+
+def _is_ordered(catalog: Catalog, names: Sequence[str]) -> bool:
+    """Tells whether one side records an order of these names. A Keras file or model may not."""
+    lists: dict[tuple[Position, ...], str] = {}
+    return all(
+        lists.setdefault(path[:depth], position.among) == position.among
+        for path in (catalog.entries[name].hints.positions for name in names)
+        for depth, position in enumerate(path)
+    )
 
 
 def _by_number(name: str) -> list[int]:
@@ -161,8 +189,31 @@ def _by_sublayer(group: _Group, translated: Mapping[str, str]) -> list[_Group]:
     return parts if all(len(each.tensors) == len(each.variables) for each in parts) else [group]
 
 
+def _by_layer(groups: list[_Group], request: Request) -> list[_Group]:
+    """Splits the groups that have no order by the shapes in each member's scope.
+
+    So a convolution's bias is told from a dense layer's by the kernel beside it.
+    """
+
+    def shapes_beside(catalog: Catalog) -> Callable[[str], Hashable]:
+        shapes: dict[str, list[Shape]] = {}
+        for name in _in_order(catalog):
+            shapes.setdefault(name.rpartition("/")[0], []).append(catalog.shape(name))
+        return lambda name: tuple(sorted(shapes[name.rpartition("/")[0]]))
+
+    keys = shapes_beside(request.source), shapes_beside(request.target)
+    split: list[_Group] = []
+    for group in groups:
+        parts = [] if _has_an_order(group, request) else _split(group, *keys)
+        is_even = parts and all(len(each.tensors) == len(each.variables) for each in parts)
+        split += parts if is_even else [group]
+    return split
+
+
 def keeps_its_order(catalog: Catalog) -> bool:
     """Tells whether the names are in the order of creation. A checkpoint has them sorted."""
+    if any(entry.hints.positions for entry in catalog.entries.values()):
+        return True
     by_dtype: dict[str, list[str]] = {}
     for name, key in catalog.keys.items():
         by_dtype.setdefault(catalog.entries[name].dtype, []).append(key)

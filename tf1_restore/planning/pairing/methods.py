@@ -8,7 +8,7 @@ from typing import Iterator, Mapping
 
 from tf1_restore.core.plan.rows import Problem, ProblemKind
 from tf1_restore.core.roles import TRAINING_STATE
-from tf1_restore.core.wording import counted, first_few
+from tf1_restore.core.wording import counted, first_few, printable
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.filters.include_exclude import Selection
 from tf1_restore.planning.findings import Findings
@@ -170,10 +170,12 @@ def _tie_problem(pairs: Pairs, by_rules: Mapping[str, str], options: Options) ->
         for tensor in ties[0].tensors[:_MAX_CANDIDATES]
     )
     settles = "which anchors the layers around it" if method == "structure" else "and so on"
+    has_no_order = method == "order" and len(ties[0].variables) == len(ties[0].tensors)
+    cause = ", as Keras does not record their order" if has_no_order else ""
     return Problem(
         ProblemKind.AMBIGUOUS,
-        f"Pairing by {method} cannot tell which tensors are meant:",
-        "\n".join([f"Say which one {variable} takes, {settles}:", *choices]),
+        f"Pairing by {method} cannot tell which tensors are meant{cause}:",
+        "\n".join([f"Say which one {printable(variable)} takes, {settles}:", *choices]),
         tuple(sorted(pairs.undecided)),
         tuple(details),
     )

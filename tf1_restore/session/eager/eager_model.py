@@ -7,7 +7,7 @@ from typing import Mapping
 import numpy as np
 
 from tf1_restore.core.errors import UsageError
-from tf1_restore.core.index import Entry, Hints
+from tf1_restore.core.index import Entry, Hints, Position
 from tf1_restore.graph.layers.structure import Structure
 from tf1_restore.graph.nodes import TensorId
 from tf1_restore.session.compat import internals
@@ -19,6 +19,7 @@ from tf1_restore.session.eager.naming import (
     layers_of,
     name_of,
     named_variables,
+    out_of_order,
 )
 from tf1_restore.session.eager.tracing import Trace, trace
 from tf1_restore.session.variables.assigning import feedable
@@ -45,10 +46,12 @@ class EagerModel(Source):
                 "call must be called once."
             )
         self._variables = {name: _eager(name, each) for name, each in given.items()}
-        self.index = {
-            name: Entry(static_shape(each), dtype_of(each), Hints(trainable=given[name].trainable))
-            for name, each in self._variables.items()
-        }
+        index, moved = {}, out_of_order(model)
+        for name, each in self._variables.items():
+            positions = (Position(moved.get(id(each), ""), 0),) if moved else ()
+            hints = Hints(trainable=given[name].trainable, positions=positions)
+            index[name] = Entry(static_shape(each), dtype_of(each), hints)
+        self.index = index
 
     def read(self, name: str) -> np.ndarray:
         with internals.eagerly():

@@ -72,6 +72,24 @@ def layers_of(model: object, internal_too: bool) -> list[KerasLayer]:
     return [p.item for p in places if is_layer(p.item) and (internal_too or not p.is_internal)]
 
 
+def out_of_order(model: object) -> dict[int, str]:
+    """Gives the id of each weight that Keras 2 does not list where it was made, with its layer.
+
+    It sorts the layers in a dict by their keys, and lists a layer's frozen sublayers last.
+    """
+    moved: list[KerasLayer] = []
+    for owner in layers_of(model, internal_too=False):
+        for key, value in vars(owner).items():
+            members = () if key.startswith("_") else _members(key, value, set())
+            inner: list[KerasLayer] = [item for _, item in members if is_layer(item)]
+            if inner and isinstance(value, dict) and all(isinstance(k, str) for k in value):
+                moved += inner if list(value) != sorted(value) else []
+            if owner.trainable and not hasattr(type(owner), "layers"):
+                moved += [layer for layer in inner if not layer.trainable]
+    built = (layer for layer in moved if layer.built)
+    return {id(each): layer.name for layer in built for each in layer.weights if is_variable(each)}
+
+
 def _of_a_model(model: KerasLayer) -> list[tuple[str, Weight]]:
     """A weight goes by its own name. If that is not enough, it goes by the way to it."""
     places = list(_places_below(_Place(model, (), ()), {id(model)}))
@@ -133,8 +151,10 @@ def _members(label: str, value: object, entered: set[int]) -> Iterator[tuple[str
         yield from [(label, value)] if is_model(value) or _is_a_weight(value) else []
     elif id(value) not in entered:
         entered.add(id(value))
-        for key, item in enumerate(value) if isinstance(value, (list, tuple)) else value.items():
-            yield from _members(f"{label}/{key}", item, entered)
+        pairs = enumerate(value) if isinstance(value, (list, tuple)) else value.items()
+        for number, (key, item) in enumerate(pairs):
+            own = key if isinstance(key, (str, int)) else number  # Keras has tensors as keys
+            yield from _members(f"{label}/{own}", item, entered)
 
 
 def _label(item: KerasLayer | Weight, attribute: str) -> str:

@@ -8,6 +8,7 @@ from tf1_restore.core.argument_types import Graph, Tags, TensorLike
 from tf1_restore.core.errors import CheckpointError
 from tf1_restore.core.wording import counted, first_few
 from tf1_restore.graph.graph_def import every_node_def, from_graph_def, to_graph_def
+from tf1_restore.graph.nodes import node_name
 from tf1_restore.graph.passes.missing_ops import remove_missing_ops
 from tf1_restore.graph.protos import MetaGraphDef
 from tf1_restore.session.compat import internals
@@ -51,6 +52,7 @@ class RepairedGraph:
             names = sorted(name for name, blamed in self.lost.items() if blamed == op)
             self.repairs.append(f"Cut away {first_few(names, 3)}: this TensorFlow has no op {op}.")
         self.repairs += mend_collections(meta, self.keys.variables)
+        self._drop_loaders_of_lost_state()
 
     @classmethod
     def read(cls, file: GraphFile, tags: Tags, clear_devices: bool = True) -> RepairedGraph:
@@ -119,6 +121,12 @@ class RepairedGraph:
         )
         graph_def.CopyFrom(to_graph_def(graph))
         return lost
+
+    def _drop_loaders_of_lost_state(self) -> None:
+        """A table or a variable whose op is missing has nothing to load its values into."""
+        nodes = self.meta.graph_def.node if self.lost else ()
+        idle = {n.name for n in nodes if n.input and node_name(n.input[0]) in self.lost}
+        self.keys.loaders[:] = [each for each in self.keys.loaders if each.op not in idle]
 
     def _mend_nodes(self, clear_devices: bool) -> Iterator[str]:
         nodes = every_node_def(self.meta.graph_def)

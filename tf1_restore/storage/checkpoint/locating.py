@@ -13,7 +13,7 @@ from tf1_restore.core.names import natural_key
 from tf1_restore.core.wording import first_few
 from tf1_restore.storage.checkpoint.state_file import STATE_FILE, StateFileError, named_checkpoints
 from tf1_restore.storage.encoding.table import is_table
-from tf1_restore.storage.formats.registry import is_readable, models_among
+from tf1_restore.storage.formats.registry import is_readable, models_in
 from tf1_restore.storage.fs import files, inputs
 
 SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
@@ -63,7 +63,7 @@ def locate(path: str) -> Location:
 def lone_model_in(directory: str) -> str | None:
     """Finds the model of a folder without a checkpoint: a frozen graph, or one file of weights."""
     names = files.list_dir(directory)
-    models = models_among(names)
+    models = models_in(directory)
     models = [name for name in models if name.endswith(".pb")] or models
     if len(models) != 1 or models[0] in SAVED_MODEL_FILES or any(map(_COMPANION.search, names)):
         return None
@@ -320,12 +320,14 @@ def _nothing_in(directory: str, names: list[str], trouble: str) -> CheckpointErr
         if _COMPANION.search(name):
             path = files.join(directory, name)
             return _nothing_at(path, _COMPANION.sub("", path))
+    models = models_in(directory)
     leads = [
         name
         for name in names[:1000]
         if is_readable(name)
+        or name in models
         or any(
-            inner == STATE_FILE or inner.endswith(".index") or inner in SAVED_MODEL_FILES
+            inner == STATE_FILE or inner.endswith(".index") or is_readable(inner)
             for inner in _peek(files.join(directory, name))
         )
     ]

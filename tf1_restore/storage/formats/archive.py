@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import lzma
 import os
+import posixpath
 import re
 import shutil
 import stat
@@ -13,16 +14,22 @@ import tempfile
 import weakref
 import zipfile
 import zlib
-from typing import IO, Callable, Iterator, NamedTuple
+from typing import IO, Iterator, NamedTuple
 
 from tf1_restore.core.errors import CheckpointError, Error, NoCheckpointError
 from tf1_restore.core.wording import first_few, printable, size_text
 from tf1_restore.storage.checkpoint import locating
-from tf1_restore.storage.formats.registry import format_of, models_among
-from tf1_restore.storage.fs import files, limits
+from tf1_restore.storage.formats.registry import ARCHIVE, format_of, models_in
+from tf1_restore.storage.fs import files, limits, zip_members
 from tf1_restore.storage.fs.impostors import reject_impostor
+from tf1_restore.storage.fs.temporary import temporary_folder
 
 _ESCAPING_NAME = re.compile(r"^/|^[A-Za-z]:|(^|/)\.\.(/|$)|\0")
+# The end of a path to one file of a model that has several.
+_SEVERAL_FILES = re.compile(
+    r"(\.index|\.data[^/]*|-[^/]{5}-of-\d{5}|\*|[^/]*(\.meta|\.pb|\.pbtxt|\.json|checkpoint))$"
+)
+_LARGE_BYTES = 1 << 20
 _MALFORMED = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 _in_use: weakref.WeakValueDictionary[object, Unpacked] = weakref.WeakValueDictionary()
 
@@ -46,22 +53,15 @@ class _StrictHeader(tarfile.TarInfo):
             raise tarfile.ReadError(str(error)) from None
 
 
-_removers: list[Callable[[], object]] = []
-
-
-def remove_all_unpacked() -> None:
-    """For a process that is about to end without Python's own clean-up."""
-    for remove in _removers:
-        remove()
-
-
 class Unpacked:
-    """An archive in a temporary folder, which goes when nothing refers to this, or on exit."""
+    """An archive in a temporary folder, which goes when nothing refers to this, or on exit.
 
-    def __init__(self, file: files.File) -> None:
-        self.archive, top = file.path, tempfile.mkdtemp(prefix="tf1-restore-")
-        remove = weakref.finalize(self, _remove, top, os.getpid())
-        _removers.append(remove)
+    Of the large members, it holds only those whose names begin with `stem`.
+    """
+
+    def __init__(self, file: files.File, stem: str) -> None:
+        self.archive, self._stem = file.path, stem
+        top, remove = temporary_folder(owner=self)
         self.folder = os.path.join(top, files.split(file.path)[1])
         try:
             os.mkdir(self.folder)
@@ -93,10 +93,9 @@ class Unpacked:
             found = [folder for folder in level if locating.holds_a_checkpoint(folder)]
             if found:
                 return self._only(found)
-            names = {folder: files.list_dir(folder) for folder in level}
-            single += [os.path.join(f, name) for f in level for name in models_among(names[f])]
-            below = (os.path.join(f, n) for f in level for n in names[f] if n != "__MACOSX")
-            level = list(filter(os.path.isdir, below))
+            single += [os.path.join(f, name) for f in level for name in models_in(f)]
+            below = (os.path.join(f, n) for f in level for n in os.listdir(f) if n != "__MACOSX")
+            level = sorted(filter(os.path.isdir, below))
         return self._only(single)
 
     def _only(self, models: list[str]) -> str:
@@ -111,15 +110,21 @@ class Unpacked:
         limit, total = limits.unpacked(file.size), 0
         try:
             for count, (name, size, stream) in enumerate(_members(file), 1):
-                name, total = name.replace("\\", "/"), total + size
+                name = name.replace("\\", "/")
+                is_wanted = size < _LARGE_BYTES or self._may_belong(posixpath.normpath(name))
+                total += size if is_wanted else 0
                 limits.check("the number of its members", count, limits.MAX_MEMBERS, file.path)
-                limits.check("its unpacked size in bytes", total, limit, file.path)
+                if total > limit:
+                    raise CheckpointError(
+                        f"{file.path}: its unpacked size is over the limit of "
+                        f"{size_text(limit)} for an archive of this size. Unpack it yourself."
+                    )
                 if _ESCAPING_NAME.search(name):
                     raise CheckpointError(
                         f"{file.path} has the member {name!r:.100}, which would land outside the "
                         "folder that it is unpacked in. Do not trust this archive."
                     )
-                if stream:
+                if stream and is_wanted:
                     self._write(name, size, stream)
         except Error:
             raise
@@ -127,7 +132,7 @@ class Unpacked:
             if isinstance(error, OSError) and error.errno:
                 raise CheckpointError(f"Cannot unpack {file.path}: {error}.") from error
             reject_impostor(file)
-            if not (total or format_of(file.path) or file.head().startswith(b"PK")):
+            if not (total or format_of(file.path) is ARCHIVE or file.head().startswith(b"PK")):
                 raise CheckpointError(
                     f"{file.path} is compressed, and holds no tar archive. Unpack it first."
                 ) from None
@@ -135,6 +140,10 @@ class Unpacked:
                 f"{file.path} is truncated or damaged, or is no tar or zip archive: "
                 f"{str(error).partition(chr(10))[0]:.200}. Copy or download it again."
             ) from None
+
+    def _may_belong(self, name: str) -> bool:
+        """A model's graph may have another name, or lie in a folder above."""
+        return name.startswith(self._stem) or name.endswith((".meta", ".pb", ".pbtxt"))
 
     def _write(self, name: str, size: int, stream: IO[bytes]) -> None:
         if size > shutil.disk_usage(self.folder).free:
@@ -148,11 +157,12 @@ class Unpacked:
             shutil.copyfileobj(stream, output, 1 << 20)
 
 
-def unpack(path: str) -> Unpacked:
-    """Unpacks an archive, unless the same file is unpacked already."""
+def unpack(path: str, inner: str) -> Unpacked:
+    """Unpacks what the path `inner` in an archive may need, unless that is unpacked already."""
+    stem = _SEVERAL_FILES.sub("", posixpath.normpath(f"/{inner}")[1:])
     with files.File(path) as file:
-        unpacked = _in_use.get((path, file.identity)) or Unpacked(file)
-        _in_use[path, file.identity] = unpacked
+        key = path, file.identity, stem
+        _in_use[key] = unpacked = _in_use.get(key) or Unpacked(file, stem)
     return unpacked
 
 
@@ -161,17 +171,12 @@ def holder_of(path: str) -> Unpacked | None:
     return next((each for each in _in_use.values() if path.startswith(each.folder)), None)
 
 
-def _remove(folder: str, owner: int) -> None:
-    if os.getpid() == owner:  # a forked child must not take it from its parent
-        shutil.rmtree(folder, ignore_errors=True)
-
-
 def _members(file: files.File) -> Iterator[_Member]:
     """Lists the members. Only a plain file gets a stream, so no link is ever made or followed."""
     is_zip = file.head().startswith(b"PK")
     file.handle.seek(0)
     if is_zip:
-        with zipfile.ZipFile(file.handle) as zipped:
+        with zip_members.open_zip(file, limits.MAX_MEMBERS) as zipped:
             for info in zipped.infolist():
                 is_file = not info.is_dir() and not stat.S_ISLNK(info.external_attr >> 16)
                 yield _Member(info.filename, info.file_size, zipped.open(info) if is_file else None)

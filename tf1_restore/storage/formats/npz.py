@@ -1,132 +1,115 @@
-"""Reads and writes a NumPy `.npz` file. Pickled arrays are listed, and never loaded."""
+"""Reads and writes a NumPy `.npz` file."""
 
 from __future__ import annotations
 
 import contextlib
 import errno
+import io
 import re
-import tokenize
 import zipfile
 import zlib
-from typing import IO, Callable, Iterator, NamedTuple, Sequence
+from typing import IO, Callable, Iterator, Sequence
 
 import numpy as np
 
 from tf1_restore.core.dtypes import needs_ml_dtypes, raw_code
 from tf1_restore.core.errors import CheckpointError, Error
-from tf1_restore.core.index import Entry, element_count
+from tf1_restore.core.index import Entry
 from tf1_restore.core.names import is_utf8
 from tf1_restore.core.wording import printable
+from tf1_restore.storage.formats.pickled.arrays import read_header
+from tf1_restore.storage.formats.pickled.contents import contents_of, note_left_out
+from tf1_restore.storage.formats.pickled.unpickling import MALFORMED, Unpickler
+from tf1_restore.storage.formats.stored_arrays import SequentialSource, StoredArray
 from tf1_restore.storage.fs import files, limits, read_ahead, zip_members
 from tf1_restore.storage.fs.impostors import reject_impostor
+from tf1_restore.storage.fs.window import skip
 from tf1_restore.storage.source import Source
-from tf1_restore.storage.tensors.arrays import as_bytes, dtype_of, from_caller, owned_copy
-from tf1_restore.storage.tensors.slices import Box, box_shape, chunk_boxes, whole
+from tf1_restore.storage.tensors.arrays import as_bytes
 
 _MAX_DEFLATE_RATIO = 1100
-_MALFORMED = (
-    *(zipfile.BadZipFile, zlib.error, tokenize.TokenError, EOFError, OSError, OverflowError),
-    *(ValueError, TypeError, SyntaxError, RuntimeError, IndexError, MemoryError),
-)
+_MALFORMED = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, *MALFORMED)
 
 
-class _StoredArray(NamedTuple):
-    info: zipfile.ZipInfo
-    header_bytes: int
-    dtype: np.dtype
-    column_major: bool
-
-
-class NpzFile(Source):
-    """Reads the arrays of an `.npz`. Opening reads only their headers."""
+class NpzFile(SequentialSource):
+    """Reads the arrays of an `.npz`. Opening reads only their headers, and any pickles."""
 
     def __init__(self, path: str) -> None:
         self.prefix, self.paths = path, [path]
-        self._members: dict[str, _StoredArray] = {}
-        index = {}
-        with files.File(path) as file, self._explained(file), zipfile.ZipFile(
-            file.handle
-        ) as archive:
+        self._arrays: dict[str, StoredArray] = {}
+        self._members: dict[str, zipfile.ZipInfo] = {}  # an array from a pickle has none
+        with files.File(path) as file, self._explained(file), zip_members.open_zip(file) as archive:
             self._identity = file.identity
-            limits.check("the number of entries", len(archive.filelist), limits.MAX_ENTRIES, path)
-            for info in archive.infolist():
-                if not info.filename.endswith(".npy"):
-                    raise ValueError(f"its member {info.filename!r} is no array")
-                name = info.filename[:-4]
-                if name in index or info.file_size > _MAX_DEFLATE_RATIO * file.size:
-                    raise ValueError(f"{name!r} is there twice, or has an impossible size")
-                with archive.open(info) as stream:
-                    index[name] = self._describe(name, info, stream)
-        self.index = index
+            for member in archive.infolist():
+                if not member.filename.endswith(".npy"):
+                    raise ValueError(f"its member {member.filename!r} is no array")
+                if member.file_size > _MAX_DEFLATE_RATIO * file.size:
+                    raise ValueError(f"{member.filename!r} has an impossible size")
+                with archive.open(member) as stream:
+                    arrays = self._arrays_in(member, stream, limits.unpacked(file.size))
+                if not self._arrays.keys().isdisjoint(arrays):
+                    raise ValueError(f"{member.filename!r} is there twice")
+                self._arrays.update(arrays)
+        self.index = {
+            name: Entry(array.shape, "pickle") if array.dtype.hasobject else array.entry
+            for name, array in self._arrays.items()
+        }
 
-    def _describe(self, name: str, info: zipfile.ZipInfo, stream: IO[bytes]) -> Entry:
-        sizes, column_major, dtype = read_header(stream)
-        shape = limits.checked_shape(sizes, name, self.prefix)
-        self._members[name] = _StoredArray(info, stream.tell(), dtype, column_major)
-        if dtype.hasobject:
-            return Entry(shape, "pickle")
-        expected = stream.tell() + element_count(shape) * dtype.itemsize
-        if expected != info.file_size or not dtype.itemsize:
+    def _arrays_in(
+        self, member: zipfile.ZipInfo, stream: IO[bytes], max_bytes: int
+    ) -> dict[str, StoredArray]:
+        """Gives a member's array, or the arrays in its pickled list or dict."""
+        name = member.filename[: -len(".npy")]
+        array = read_header(stream, name, self.prefix)
+        if array.dtype.hasobject:
+            limits.check(f"the size of {name}", member.file_size, max_bytes, self.prefix)
+            data = stream.read()
+            root = Unpickler(io.BytesIO(data), len(data), self.prefix).load()
+            found, left_out = contents_of({name: root}, self.prefix)
+            if found:
+                note_left_out(self.prefix, left_out)
+                return {key: each.tensor for key, each in found.items()}
+        elif stream.tell() + array.size != member.file_size or not array.dtype.itemsize:
             raise ValueError(f"the size of {name!r} does not match its shape")
-        return Entry(shape, dtype_of(dtype))
+        self._members[name] = member
+        return {name: array}
 
-    def read(self, name: str) -> np.ndarray:
-        entry = self.decodable(name)
-        (flat,) = self._runs(name, [element_count(entry.shape)])
-        order = "F" if self._members[name].column_major else "C"
-        return owned_copy(flat.reshape(entry.shape, order=order), entry.dtype)  # type: ignore[call-overload]
-
-    def chunks(self, name: str, part: Box | None = None) -> Iterator[np.ndarray]:
-        if self._members[name].column_major:
-            return super().chunks(name, part)
-        boxes = chunk_boxes(whole(self.decodable(name).shape))
-        return self._runs(name, [element_count(box_shape(box)) for box in boxes])
+    def runs(self, name: str, counts: Sequence[int]) -> Iterator[np.ndarray]:
+        array, member = self._arrays[name], self._members.get(name)
+        with read_ahead.reopened(self.prefix, self._identity) as file:
+            if not member:
+                yield from array.runs_in(file, counts)
+                return
+            with zip_members.reading(file, member, name) as stream:
+                skip(stream, member.file_size - array.size)
+                yield from array.runs_from(stream, counts)
 
     def extents(self, name: str) -> list[read_ahead.Extent]:
-        return [zip_members.extent_of(self.prefix, self._members[name].info)]
+        member = self._members.get(name)
+        return [zip_members.extent_of(self.prefix, member)] if member else []
 
     def held_checksums(self, name: str) -> list[int]:
-        return [self._members[name].info.CRC]
-
-    def _runs(self, name: str, counts: list[int]) -> Iterator[np.ndarray]:
-        """Reads an array from its start, as flat arrays with these numbers of elements."""
-        info, header_bytes, dtype, _ = self._members[name]
-        with read_ahead.reopened(self.prefix, self._identity) as file, self._explained(file, name):
-            stream = zip_members.stream_of(file, info)
-            stream.read(header_bytes)
-            for count in counts:
-                data = stream.read(count * dtype.itemsize)
-                yield from_caller(np.frombuffer(data, dtype).reshape(count), name)[0]
+        return [self._members[name].CRC] if name in self._members else []
 
     @contextlib.contextmanager
-    def _explained(self, file: files.File, name: str = "") -> Iterator[None]:
+    def _explained(self, file: files.File) -> Iterator[None]:
         try:
             yield
         except Error:
             raise
         except _MALFORMED as error:
-            # A damaged offset gives EINVAL, and a damaged header can exhaust Python's parser.
+            # A damaged offset gives EINVAL.
             if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
                 with files.explained("read", self.prefix):
                     raise
-            if isinstance(error, MemoryError) and name:
-                raise
             if not file.head().startswith(b"PK"):
                 reject_impostor(file)
-            where = f" at {printable(name)}" if name else ""
             raise CheckpointError(
-                f"{self.prefix} is truncated or damaged{where}, or is no .npz file: {error}."
+                f"{self.prefix} is truncated or damaged, or is no .npz file: {error}."
             ) from None
 
 
 open_file = NpzFile
-
-
-def read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
-    """Reads an `.npy` header, and gives the shape, whether it is column-major, and the dtype."""
-    formats = np.lib.format
-    first = formats.read_magic(stream) == (1, 0)
-    return (formats.read_array_header_1_0 if first else formats.read_array_header_2_0)(stream)
 
 
 # Unpacked by another tool, a member with such a name would land outside the folder.

@@ -9,13 +9,13 @@ import numpy as np
 
 from tf1_restore.core.dtypes import byte_size, item_size
 from tf1_restore.core.errors import CheckpointError
-from tf1_restore.core.index import Entry, element_count
+from tf1_restore.core.index import Entry, Hints
 from tf1_restore.core.names import is_utf8
+from tf1_restore.storage.formats.stored_arrays import SequentialSource
 from tf1_restore.storage.fs import files, limits, read_ahead
 from tf1_restore.storage.fs.impostors import reject_impostor
 from tf1_restore.storage.source import Source
 from tf1_restore.storage.tensors.arrays import allocate, as_bytes
-from tf1_restore.storage.tensors.slices import Box, box_shape, chunk_boxes, whole
 
 METADATA_KEY = "__metadata__"
 DTYPE_CODES = {
@@ -27,11 +27,13 @@ DTYPE_CODES = {
     "complex64": "C64",
     "float8_e5m2": "F8_E5M2",
     "float8_e4m3fn": "F8_E4M3",
+    "float8_e5m2fnuz": "F8_E5M2FNUZ",
+    "float8_e4m3fnuz": "F8_E4M3FNUZ",
 }
 _DTYPES = {code: dtype for dtype, code in DTYPE_CODES.items()}
 
 
-class SafetensorsFile(Source):
+class SafetensorsFile(SequentialSource):
     """Reads the tensors of one `.safetensors` file. Opening reads only its header."""
 
     def __init__(self, path: str) -> None:
@@ -61,7 +63,7 @@ class SafetensorsFile(Source):
 
     def _describe(self, header: dict[str, Any], start: int) -> int:
         """Builds the index, given where the data starts, and gives where the data must end."""
-        header.pop(METADATA_KEY, None)
+        metadata = header.pop(METADATA_KEY, None) or {}
         limits.check("the number of entries", len(header), limits.MAX_ENTRIES, self.prefix)
         index, position = {}, 0
         for name, row in sorted(header.items(), key=lambda item: item[1]["data_offsets"]):
@@ -76,23 +78,18 @@ class SafetensorsFile(Source):
             ):
                 raise ValueError(f"the bytes of {name} do not match its shape and its neighbours")
             self._offsets[name], position = start + begin, end
+        # `save_model` stores tied weights once, and notes each other name with the one it kept.
+        for name, kept in metadata.items():
+            if name not in index and name != "format" and kept in header:
+                index[name] = Entry(index[kept].shape, index[kept].dtype, Hints(tied=True))
+                self._offsets[name] = self._offsets[kept]
         self.index = index
         return start + position
-
-    def read(self, name: str) -> np.ndarray:
-        shape = self.decodable(name).shape
-        (flat,) = self._runs(name, [element_count(shape)])
-        return flat.reshape(shape)
-
-    def chunks(self, name: str, part: Box | None = None) -> Iterator[np.ndarray]:
-        boxes = chunk_boxes(whole(self.decodable(name).shape))
-        return self._runs(name, [element_count(box_shape(box)) for box in boxes])
 
     def extents(self, name: str) -> list[read_ahead.Extent]:
         return [read_ahead.Extent(self.prefix, self._offsets[name], self.byte_size(name))]
 
-    def _runs(self, name: str, counts: list[int]) -> Iterator[np.ndarray]:
-        """Reads a tensor from its start, as flat arrays with these numbers of elements."""
+    def runs(self, name: str, counts: Sequence[int]) -> Iterator[np.ndarray]:
         offset = self._offsets[name]
         with read_ahead.reopened(self.prefix, self._identity) as file:
             for count in counts:

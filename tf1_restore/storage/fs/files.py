@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import io
 import os
 import re
 import shutil
@@ -227,4 +228,11 @@ class File:
 def read_whole(path: str, limit: int) -> bytes:
     with File(path) as file:
         limits.check("its size in bytes", file.size, limit, path)
-        return file.read(0, file.size)
+        if file.size or is_url(path):
+            return file.read(0, file.size)
+        with explained("read", path):  # a pipe has no size
+            stream = io.BufferedReader(file.handle)
+            data = stream.read(limit + 1)
+            stream.detach()
+        limits.check("its size in bytes", len(data), limit, path)
+        return data

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Sequence
 
 from tf1_restore.core.errors import CheckpointError
+from tf1_restore.core.wording import printable
 
 MAX_ENTRIES = 500_000
 MAX_RANK = 32
@@ -30,8 +31,7 @@ def check(what: str, found: int, limit: int, path: str) -> None:
     """Raises if something that the file at `path` declares is over its limit."""
     if found > limit:
         raise CheckpointError(
-            f"{path}: {what} is {found:,}, over the limit of {limit:,}. "
-            "The file is damaged, or is not what its name says."
+            f"{path}: {printable(what)} is {found:,}, over the limit of {limit:,}."
         )
 
 
@@ -42,7 +42,8 @@ def checked_shape(sizes: Sequence[int], name: str, path: str) -> tuple[int, ...]
     count = 1
     for size in sizes:
         if type(size) is not int or size < 0:
-            raise CheckpointError(f"{path} is damaged: {name} has an axis of size {size!r:.20}.")
+            cause = f"{printable(name)} has an axis of size {size!r:.20}"
+            raise CheckpointError(f"{path} is damaged: {cause}.")
         count *= size or 1
     if count > MAX_ELEMENTS:
         check(f"the element count of {name}", count, MAX_ELEMENTS, path)

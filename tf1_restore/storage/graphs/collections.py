@@ -140,6 +140,9 @@ def _complete(
             value = add("no_initial_value", "Placeholder")
             own = add("Assign", "AssignVariableOp" if resource else "Assign", node.name, value.name)
         variable.initializer_name = own.name
-    if node_name(variable.snapshot_name) not in nodes:
+    snapshot = nodes.get(node_name(variable.snapshot_name))
+    if resource and snapshot and snapshot.op == "Identity" and snapshot.input:  # a cached read
+        snapshot = nodes.get(node_name(snapshot.input[0]))
+    if not snapshot or (resource and snapshot.op != "ReadVariableOp"):
         read = add("read", "ReadVariableOp" if resource else "Identity", node.name)
         variable.snapshot_name = f"{read.name}:0"

@@ -7,6 +7,7 @@ from typing import Callable, Mapping
 
 from tf1_restore.core.errors import Error
 from tf1_restore.core.names import bare, primary_of
+from tf1_restore.core.wording import printable
 from tf1_restore.graph import op_kinds
 from tf1_restore.graph.nodes import Node, node_name
 from tf1_restore.graph.protos import MetaGraphDef, NodeDef
@@ -115,7 +116,7 @@ def _new_node_names(saved: SavedGraph, full_names: Mapping[str, str]) -> dict[st
     taken = set(staying)
     for new in names.values():
         if new in taken:
-            raise Error(f"its graph has another node called {new}")
+            raise Error(f"its graph has another node called {printable(new)}")
         taken.add(new)
     return names
 

@@ -9,12 +9,15 @@ import numpy as np
 from tf1_restore.core.dtypes import DTYPES, needs_ml_dtypes, raw_code
 from tf1_restore.core.errors import MissingDependencyError, UsageError
 from tf1_restore.core.index import Shape, element_count
+from tf1_restore.core.wording import printable
 from tf1_restore.graph.attributes import Constant, is_read_as_numbers
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 _ALIGNMENT = 64
+# From 4 MiB on, NumPy asks Linux for huge pages. They fill faster, but only whole ones can be had.
+_HUGE_PAGE = 2 << 20
 
 
 def allocate(shape: Shape, dtype: str) -> np.ndarray:
@@ -23,8 +26,9 @@ def allocate(shape: Shape, dtype: str) -> np.ndarray:
     size = element_count(shape) * raw.itemsize
     if dtype == "string" or size < 4096:
         return np.empty(shape, raw)
-    padded = np.empty(size + _ALIGNMENT, np.uint8)
-    start = -padded.ctypes.data % _ALIGNMENT
+    alignment = _HUGE_PAGE if size >= 2 * _HUGE_PAGE else _ALIGNMENT
+    padded = np.empty(size + alignment, np.uint8)
+    start = -padded.ctypes.data % alignment
     return padded[start : start + size].view(raw).reshape(shape)
 
 
@@ -103,12 +107,14 @@ def from_caller(value: ArrayLike, name: str) -> tuple[np.ndarray, str]:
         if array.dtype.kind in "SU" and not isinstance(value, (np.ndarray, np.generic)):
             array = np.array(value, dtype=object)  # fixed-width text would lose trailing NULs
     except (ValueError, TypeError, NotImplementedError, RuntimeError) as error:
-        raise UsageError(f"The value of {name} is not an array: {error}") from None
+        raise UsageError(f"The value of {printable(name)} is not an array: {error}") from None
     if array.dtype.kind in "SUOT":
         return _strings(array, name), "string"
     dtype = dtype_of(array.dtype)
     if not raw_code(dtype):
-        raise UsageError(f"{name} has the dtype {array.dtype}, which TensorFlow cannot store.")
+        raise UsageError(
+            f"{printable(name)} has the dtype {array.dtype}, which TensorFlow cannot store."
+        )
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
     return array.view(raw_code(dtype)), dtype
@@ -128,7 +134,8 @@ def _strings(array: np.ndarray, name: str) -> np.ndarray:
     for position, item in enumerate(array.reshape(-1).tolist()):
         if not isinstance(item, (str, bytes)):
             raise UsageError(
-                f"{name} holds a {type(item).__name__}. Give an array of numbers or of strings."
+                f"{printable(name)} holds a {type(item).__name__}. Give an array of numbers or of "
+                "strings."
             )
         strings[position] = item.encode("utf-8", "surrogatepass") if isinstance(item, str) else item
     return strings.reshape(array.shape)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Iterator, Sequence, Tuple
 
 from tf1_restore.core.errors import CheckpointError
 from tf1_restore.core.index import Shape, element_count
+from tf1_restore.core.wording import printable
 from tf1_restore.storage.fs import limits
 
 if TYPE_CHECKING:
@@ -80,12 +81,14 @@ def require_tiling(stored: Sequence[Box], shape: Shape, name: str, path: str) ->
         for (start, length), size in zip(box, shape)
     )
     if not inside or _overlap(boxes):
-        raise CheckpointError(f"{path} is damaged: the slices of {name} do not fit together.")
+        raise CheckpointError(
+            f"{path} is damaged: the slices of {printable(name)} do not fit together."
+        )
     covered = sum(element_count(box_shape(box)) for box in boxes)
     if covered != element_count(shape):
         raise CheckpointError(
-            f"{path} holds only {covered:,} of the {element_count(shape):,} elements of {name}: "
-            "some of its partitions were not saved."
+            f"{path} holds only {covered:,} of the {element_count(shape):,} elements of "
+            f"{printable(name)}: some of its partitions were not saved."
         )
 
 

@@ -16,7 +16,7 @@ from types import ModuleType
 from typing import Callable, Iterable, NamedTuple, NoReturn, Sequence
 
 from tf1_restore.core.errors import UsageError
-from tf1_restore.storage.formats.archive import remove_all_unpacked
+from tf1_restore.storage.fs.temporary import remove_temporary_folders
 
 # A line in these is never the trainer's own.
 _LIBRARIES = (
@@ -124,7 +124,7 @@ def end_process(status: int) -> NoReturn:
     """Ends it at once. An exception would not do: the trainer may catch it, and go on or save."""
     for child in multiprocessing.active_children():
         child.terminate()
-    remove_all_unpacked()
+    remove_temporary_folders()
     for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
         if stream and not stream.closed:
             stream.flush()

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import zipfile
-from typing import Iterator, Mapping
+from dataclasses import replace
+from typing import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from tf1_restore.core.dtypes import DTYPES, byte_size, item_size, raw_code
 from tf1_restore.core.errors import CheckpointError
 from tf1_restore.core.index import Entry, Hints, element_count
 from tf1_restore.core.roles import Role
+from tf1_restore.core.wording import printable
 from tf1_restore.storage.formats.pickled.contents import PickledTensor, explained, tensors_in
 from tf1_restore.storage.formats.pickled.torch_containers import (
     View,
@@ -18,9 +20,10 @@ from tf1_restore.storage.formats.pickled.torch_containers import (
     storage_dtype,
 )
 from tf1_restore.storage.formats.pickled.unpickling import PERSISTENT, Object, key_of
+from tf1_restore.storage.formats.stored_arrays import SequentialSource, StoredArray, cut
 from tf1_restore.storage.fs import files, limits, read_ahead, zip_members
-from tf1_restore.storage.source import Source
-from tf1_restore.storage.tensors.arrays import allocate, as_bytes, from_caller, owned_copy
+from tf1_restore.storage.fs.window import skip
+from tf1_restore.storage.tensors.arrays import allocate, owned_copy
 from tf1_restore.storage.tensors.slices import Box
 
 _WRAPPERS = (
@@ -29,13 +32,14 @@ _WRAPPERS = (
     "torch.nn.parameter.Parameter",
 )
 _TENSORS = tuple(f"torch._utils._rebuild_tensor{version}" for version in ("", "_v2", "_v3"))
+_ADVICE = "save a dict of tensors, as with torch.save(model.state_dict(), path)"
 _MODEL_KEYS = ("state_dict", "model_state_dict", "model")
 # A checksum covers a whole storage. One that is far larger than the tensor is not read for it.
 _VERIFIED_BYTES, _VERIFIED_TIMES = 16 << 20, 4
 _MAX_REPEATED_BYTES = 256 << 20  # with a stride of 0, one stored value fills any shape
 
 
-class TorchFile(Source):
+class TorchFile(SequentialSource):
     """Reads the tensors of a PyTorch file, each of which is a strided view of a storage."""
 
     def __init__(self, path: str) -> None:
@@ -43,7 +47,7 @@ class TorchFile(Source):
         self._verified: set[object] = set()
         with files.File(path) as file, explained(file, "PyTorch file"):
             self._identity, self._container = file.identity, read_container(file)
-            found = tensors_in(self._container.root, path, self._view)
+            found = tensors_in(self._container.root, path, self._view, _ADVICE)
             self._container = self._container._replace(root=None)
             self._tensors = {name or "tensor": each.tensor for name, each in found.items()}
             model = _model_key(found)
@@ -52,33 +56,29 @@ class TorchFile(Source):
                 for name, each in found.items()
             }
 
-    def read(self, name: str) -> np.ndarray:
-        entry, view = self.decodable(name), self._tensors[name]
-        if not isinstance(view, View):
-            return owned_copy(*from_caller(view, name))
-        if not element_count(entry.shape):
-            return allocate(entry.shape, entry.dtype)
-        span, width = allocate((_span(view),), entry.dtype), item_size(entry.dtype)
-        storage = self._container.storages[view.storage]
+    def runs(self, name: str, counts: Sequence[int]) -> Iterator[np.ndarray]:
+        view = self._tensors[name]
         with read_ahead.reopened(self.prefix, self._identity) as file:
-            if self._takes_its_storage(view):
-                self._read_verified(file, name, as_bytes(span))
+            if not isinstance(view, View):
+                yield from view.runs_in(file, counts)
+            elif not element_count(view.shape):
+                yield allocate((0,), view.dtype)
+            elif _is_row_major(view):
+                yield from self._stored_runs(file, name, counts, self._takes_its_storage(view))
             else:
-                file.read_into(storage.start(file) + view.offset * width, as_bytes(span).data)
-        if self._container.byte_order == ">":
-            span = span.view(np.dtype(raw_code(entry.dtype)).newbyteorder(">"))
-        strides = [stride * width * (size > 1) for size, stride in zip(view.shape, view.strides)]
-        array = np.lib.stride_tricks.as_strided(span, view.shape, strides)
-        if array.flags.c_contiguous and array.dtype.isnative:
-            return span.reshape(view.shape)
-        return owned_copy(array, entry.dtype)
+                (span,) = self._stored_runs(
+                    file, name, [_span(view)], self._takes_its_storage(view)
+                )
+                strides = [s * span.itemsize * (n > 1) for n, s in zip(view.shape, view.strides)]
+                array = np.lib.stride_tricks.as_strided(span, view.shape, strides)
+                yield from cut(owned_copy(array, view.dtype), counts)
 
     def chunks(self, name: str, part: Box | None = None) -> Iterator[np.ndarray]:
         yield from super().chunks(name, part)
         view = self._tensors[name]
         if isinstance(view, View) and view.storage not in self._verified:
             with read_ahead.reopened(self.prefix, self._identity) as file:
-                self._read_verified(file, name, np.empty(0, np.uint8))
+                yield from self._stored_runs(file, name, [], whole_storage=True)
 
     def extents(self, name: str) -> list[read_ahead.Extent]:
         view = self._tensors[name]
@@ -101,18 +101,25 @@ class TorchFile(Source):
         is_packed = storage.member and storage.member.compress_type != zipfile.ZIP_STORED
         return bool(is_packed) or storage.size <= max(_VERIFIED_BYTES, _VERIFIED_TIMES * size)
 
-    def _read_verified(self, file: files.File, name: str, into: np.ndarray) -> None:
-        """Reads a view's bytes, and verifies its storage if that has not been done yet."""
+    def _stored_runs(
+        self, file: files.File, name: str, counts: Sequence[int], whole_storage: bool
+    ) -> Iterator[np.ndarray]:
+        """Reads a storage from a view's first element on. `whole_storage` verifies it too, once."""
         view = self._tensors[name]
-        storage, start = self._container.storages[view.storage], view.offset * item_size(view.dtype)
-        member = storage.member
-        # PyTorch can be told to leave the checksums at 0.
+        storage, width = self._container.storages[view.storage], item_size(view.dtype)
+        dtype = np.dtype(self._container.byte_order + raw_code(view.dtype))
+        member, start = storage.member, min(view.offset * width, storage.size)
+        array = StoredArray((sum(counts),), dtype)
         is_unverified = member and member.CRC and view.storage not in self._verified
-        if member and (is_unverified or member.compress_type != zipfile.ZIP_STORED):
-            zip_members.read_verified(file, member, name, start, into.data)
-        else:
-            file.read_into(storage.start(file) + start, into.data)
-        self._verified.add(view.storage)
+        if member and whole_storage and (is_unverified or member.compress_type):
+            with zip_members.reading(file, member, name) as stream:
+                skip(stream, start)
+                yield from array.runs_from(stream, counts)
+                skip(stream, storage.size - start - array.size)
+        elif counts:
+            yield from replace(array, place=storage.start(file) + start).runs_in(file, counts)
+        if whole_storage:
+            self._verified.add(view.storage)
 
     def _view(self, made: Object) -> View | None:
         """Gives the tensor that a pickled object would have made, or None if it is none."""
@@ -131,10 +138,10 @@ class TorchFile(Source):
             return None
         return View(key_of(key), dtype, offset, _sizes(shape), _sizes(strides))
 
-    def _described(self, name: str, view: View | np.ndarray) -> tuple[tuple[int, ...], str]:
+    def _described(self, name: str, view: View | StoredArray) -> tuple[tuple[int, ...], str]:
         """Gives a tensor's shape and dtype, once it has proved to lie within its storage."""
         if not isinstance(view, View):
-            return view.shape, from_caller(view, name)[1]
+            return view.shape, view.entry.dtype
         entry = Entry(limits.checked_shape(view.shape, name, self.prefix), view.dtype or "torch")
         steps = (view.offset, *view.strides)
         if len(view.strides) != len(view.shape) or not all(
@@ -146,7 +153,7 @@ class TorchFile(Source):
             raise ValueError(f"{name} reaches past its storage")
         if byte_size(entry) > max(size, _MAX_REPEATED_BYTES):
             raise CheckpointError(
-                f"{self.prefix}: {name} is far larger than what is stored for it."
+                f"{self.prefix}: {printable(name)} is far larger than what is stored for it."
             )
         return entry.shape, entry.dtype
 
@@ -162,6 +169,13 @@ def _sizes(value: tuple[int, ...] | Object) -> tuple[int, ...]:
 def _span(view: View) -> int:
     """Counts the storage's elements from the view's first to its last."""
     return 1 + sum((size - 1) * stride for size, stride in zip(view.shape, view.strides))
+
+
+def _is_row_major(view: View) -> bool:
+    return all(
+        size == 1 or stride == element_count(view.shape[axis + 1 :])
+        for axis, (size, stride) in enumerate(zip(view.shape, view.strides))
+    )
 
 
 def _model_key(found: Mapping[str, PickledTensor]) -> str | None:

@@ -10,9 +10,11 @@ import zlib
 from typing import IO, Any, NamedTuple
 
 from tf1_restore.core.dtypes import item_size
+from tf1_restore.core.errors import CheckpointError
+from tf1_restore.storage.formats.pickled.contents import has_more
 from tf1_restore.storage.formats.pickled.unpickling import Object, Unpickler, key_of
 from tf1_restore.storage.fs import files, limits
-from tf1_restore.storage.fs.zip_members import start_of
+from tf1_restore.storage.fs.zip_members import open_zip, start_of
 
 _MAGIC_NUMBER = 0x1950A86A20F9469CFC6C
 _STORAGE_DTYPES = {
@@ -68,11 +70,7 @@ def read_container(file: files.File) -> Container:
         stream.seek(0)
         if head.startswith(b"PK"):
             return _zipped(file)
-        return (
-            _in_a_tar(stream, file.size)
-            if head[257:262] == b"ustar"
-            else _concatenated(stream, file.size)
-        )
+        return (_in_a_tar if head[257:262] == b"ustar" else _concatenated)(file, stream)
     except (zipfile.BadZipFile, tarfile.TarError, zlib.error, RuntimeError) as error:
         if "not a zip file" in str(error):  # its directory comes last
             raise EOFError from error
@@ -89,7 +87,7 @@ def storage_dtype(kind: Object) -> str:
 
 def _zipped(file: files.File) -> Container:
     """Reads the container of PyTorch 1.6 and later: a zip with a member for each storage."""
-    with zipfile.ZipFile(file.handle) as archive:
+    with open_zip(file) as archive:
         members = {info.filename.partition("/")[2]: info for info in archive.infolist()}
         if "data.pkl" not in members:
             raise ValueError("it is a zip archive with no data.pkl")
@@ -97,6 +95,9 @@ def _zipped(file: files.File) -> Container:
             limits.check(
                 "the size of a member", info.file_size, limits.unpacked(file.size), file.path
             )
+        if not any(info.CRC for info in members.values()):  # as after set_crc32_options(False)
+            for info in members.values():
+                info.CRC = None  # type: ignore[assignment]
         data = archive.read(members["data.pkl"])
         is_big = "byteorder" in members and archive.read(members["byteorder"]) == b"big"
     storages: dict[object, Storage] = {
@@ -104,20 +105,25 @@ def _zipped(file: files.File) -> Container:
         for name, info in members.items()
         if name.startswith("data/")
     }
-    root = Unpickler(io.BytesIO(data), len(data)).load()
+    root = Unpickler(io.BytesIO(data), len(data), file.path).load()
     return Container(root, storages, {}, ">" if is_big else "<")
 
 
-def _concatenated(stream: IO[bytes], size: int) -> Container:
+def _concatenated(file: files.File, stream: IO[bytes]) -> Container:
     """Reads the container until PyTorch 1.5: five pickles, then each storage after its length."""
-    reader = Unpickler(stream, size)
+    reader = Unpickler(stream, file.size, file.path)
     if reader.load() != _MAGIC_NUMBER:
         raise ValueError("it lacks PyTorch's magic number")
     _version, _system, root, keys = (reader.load() for _ in range(4))
     kinds = {key_of(each[2]): each[1] for each in reader.persistent if key_of(each[0]) == "storage"}
     storages = {key: _next_storage(reader, stream, kinds[key]) for key in map(key_of, keys)}
-    if stream.tell() > size:
+    if stream.tell() > file.size:
         raise EOFError
+    if has_more(file, stream.tell()):
+        raise CheckpointError(
+            f"{file.path} goes on after its tensors, as after two saves into one open file. Save "
+            "each into a file of its own."
+        )
     return Container(root, storages, {})
 
 
@@ -129,14 +135,15 @@ def _next_storage(reader: Unpickler, stream: IO[bytes], kind: Object) -> Storage
     return storage
 
 
-def _in_a_tar(stream: IO[bytes], size: int) -> Container:
+def _in_a_tar(file: files.File, stream: IO[bytes]) -> Container:
     """Reads the first container, in which torchvision's classic models were published."""
     with tarfile.open(fileobj=stream, mode="r:") as archive:
         members = {each.name: each for each, _ in zip(archive, range(8))}
 
     def reader_of(name: str) -> Unpickler:
         stream.seek(members[name].offset_data)
-        return Unpickler(stream, min(members[name].offset_data + members[name].size, size))
+        end = min(members[name].offset_data + members[name].size, file.size)
+        return Unpickler(stream, end, file.path)
 
     reader, storages, parts = reader_of("storages"), {}, {}
     for _ in range(reader.load()):

@@ -8,12 +8,14 @@ claims, and a deeply nested key crashes the interpreter when it is hashed. Nor w
 from __future__ import annotations
 
 import codecs
+import io
 import pickle
 import struct
 from dataclasses import dataclass, field
 from typing import IO, Any, Callable
 
 from tf1_restore.storage.fs import limits
+from tf1_restore.storage.fs.impostors import foreign
 
 PERSISTENT = "a persistent id"
 # What a damaged pickle makes this module and its callers raise.
@@ -28,6 +30,14 @@ class Object:
     args: tuple[Any, ...] | None = None  # None for the global itself
     state: Any = None
     items: dict[object, Any] = field(default_factory=dict)
+
+
+@dataclass
+class LeftInFile:
+    """Stands for a long run of bytes that was not read."""
+
+    offset: int
+    size: int
 
 
 def _text(data: bytes) -> str:
@@ -72,14 +82,17 @@ _GETS = {pickle.GET: "", pickle.BINGET: "B", pickle.LONG_BINGET: "<I"}
 _TUPLES = {pickle.TUPLE1: 1, pickle.TUPLE2: 2, pickle.TUPLE3: 3}
 _SKIPPED = {pickle.PROTO: 1, pickle.FRAME: 8, b"\x98": 0}  # the last is READONLY_BUFFER
 _MAX_STEPS = 100 * limits.MAX_ENTRIES
+_LARGE_BYTES = 1 << 20
+# joblib puts each array's bytes between the instructions, where they would look like damage.
+_JOBLIB = ("joblib.numpy_pickle.", "sklearn.externals.joblib.numpy_pickle.")
 
 
 class Unpickler:
     """Runs a pickle's instructions, with an `Object` in place of each import and call."""
 
-    def __init__(self, stream: IO[bytes], end: int) -> None:
-        """Nothing is read at or past the position `end`."""
-        self._stream, self._end = stream, end
+    def __init__(self, stream: IO[bytes], end: int, path: str, leave_large: bool = False) -> None:
+        """Nothing is read at or past `end`. With `leave_large`, long bytes become `LeftInFile`."""
+        self._stream, self._end, self._path, self._leave_large = stream, end, path, leave_large
         self.persistent: list[Any] = []  # every such id, also inside objects that are left out
         self._stack: list[Any] = []
         self._marks: list[int] = []
@@ -88,13 +101,11 @@ class Unpickler:
     def load(self) -> Any:
         """Reads the next pickle of the stream."""
         self._stack, self._marks, self._memo = [], [], {}
-        for _ in range(_MAX_STEPS):
-            code = self.take(1)
-            if code == pickle.STOP:
-                return self._stack.pop()
+        for steps, code in enumerate(iter(lambda: self.take(1), pickle.STOP)):
+            limits.check("the number of its instructions", steps, _MAX_STEPS, self._path)
             if not self._push_a_value(code):
                 self._edit_the_stack(code)
-        raise ValueError("it has too many parts")
+        return self._stack.pop()
 
     def take(self, size: int) -> bytes:
         data = self._stream.read(size) if size <= self._end - self._stream.tell() else b""
@@ -121,8 +132,7 @@ class Unpickler:
         elif code in _NUMBERS:
             value = self.number(_NUMBERS[code])
         elif code in _COUNTED:
-            layout, make = _COUNTED[code]
-            value = make(self.take(self.number(layout)))
+            value = self._counted(*_COUNTED[code])
         elif code in _LINES:
             value = _LINES[code](self._line())
         elif code in _GETS:
@@ -149,8 +159,17 @@ class Unpickler:
             value = Object(PERSISTENT, (self.persistent[-1],))
         else:
             return False
+        if isinstance(value, Object) and value.maker.startswith(_JOBLIB):
+            raise foreign(self._path, "a joblib file")
         self._stack.append(value)
         return True
+
+    def _counted(self, layout: str, make: Callable[[bytes], object]) -> object:
+        size = self.number(layout)
+        is_large = _LARGE_BYTES <= size <= self._end - self._stream.tell()
+        if is_large and make is bytes and self._leave_large:
+            return LeftInFile(self._stream.seek(size, io.SEEK_CUR) - size, size)
+        return make(self.take(size))
 
     def _edit_the_stack(self, code: bytes) -> None:
         stack = self._stack
@@ -175,6 +194,8 @@ class Unpickler:
             stack.pop()
         elif code == pickle.DUP:
             stack.append(stack[-1])
+        elif code == b"\x97":  # NEXT_BUFFER
+            raise foreign(self._path, "a pickle whose arrays were saved apart from it")
         else:
             raise ValueError(f"{code!r} is no instruction of a pickle")
 

@@ -145,6 +145,15 @@ def _saved_layers(count, directory):
     return str(directory / "m")
 
 
+def compare_parallel_layers(count, directory):
+    x = tf.placeholder(tf.float32, [None, 8])
+    ends = [tf.nn.relu(x @ tf.get_variable(f"l{n}/w", [8, 8])) for n in range(count)]
+    tf.concat(ends, 1, name="y")
+    with tf.Session() as session:
+        stock.save_graph(session, directory / "m")
+    return lambda: tr.compare(directory, directory)
+
+
 def on_layers(job):
     def prepare(count, directory):
         prefix = _saved_layers(count, directory)
@@ -172,6 +181,7 @@ DIMENSIONS = [
     Dimension("layers: `import_meta_graph`", on_layers(tr.import_meta_graph), 50),
     Dimension("layers: `freeze`", on_layers(lambda path: tr.freeze(path, outputs="y")), 50),
     Dimension("layers: `compare`", on_layers(lambda path: tr.compare(path, path)), 50),
+    Dimension("parallel layers: `compare`", compare_parallel_layers, 100, 20),
     Dimension(
         "layers: pair by structure",
         on_layers(lambda path: tr.plan_restore(path, f"{path}.meta", pair_by="structure")),

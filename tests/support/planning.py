@@ -3,7 +3,7 @@
 from tf1_restore.core.index import Entry
 from tf1_restore.operations.arguments.keywords import parse_options
 from tf1_restore.planning.catalog import Catalog
-from tf1_restore.planning.matching import IndexedSource
+from tf1_restore.planning.indexed_source import IndexedSource
 from tf1_restore.planning.restore_planner import plan_restore
 from tf1_restore.planning.rewrite_planner import Edits, plan_rewrite
 

@@ -25,7 +25,7 @@ from tf1_restore.operations.streaming.scheduling import reading
 from tf1_restore.operations.streaming.writing import check_writable, new_pieces, write_assignment
 from tf1_restore.planning.filters.include_exclude import left_out
 from tf1_restore.planning.findings import Findings
-from tf1_restore.planning.matching import IndexedSource
+from tf1_restore.planning.indexed_source import IndexedSource
 from tf1_restore.planning.options import Options
 from tf1_restore.planning.rewrite_planner import Edits, plan_rewrite
 from tf1_restore.storage.checkpoint import locating

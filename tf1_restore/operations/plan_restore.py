@@ -18,6 +18,7 @@ from tf1_restore.operations.arguments.parts import (
     open_parts,
 )
 from tf1_restore.planning import restore_planner as planner
+from tf1_restore.storage.collector import collector_paused
 from tf1_restore.storage.fs import files
 from tf1_restore.storage.graphs.graph_files import GraphFile, find_graph, is_graph_file, read_graph
 from tf1_restore.storage.graphs.saved_graph import SavedGraph, with_graph_hints
@@ -43,9 +44,10 @@ def plan_restore(
         >>> tr.plan_restore("run/", "run/model.ckpt.meta", exclude="head").restored
         ('body/w',)
     """
-    indexed_sources = [index_source(*part) for part in open_parts(source, options, open_source)]
-    index, structure = _target(target)
-    return planner.plan_restore(index, indexed_sources, structure=structure)
+    with collector_paused():
+        indexed = [index_source(*part) for part in open_parts(source, options, open_source)]
+        index, structure = _target(target)
+        return planner.plan_restore(index, indexed, structure=structure)
 
 
 def _target(target: StoredSource) -> tuple[Index, Callable[[], Structure]]:
@@ -61,7 +63,7 @@ def _target(target: StoredSource) -> tuple[Index, Callable[[], Structure]]:
         return _graph_target(cast("Path", target))  # only a path can lead nowhere
     catalog = catalog_of(opened, with_graph_hints(opened))
     return {
-        name: replace(entry, hints=replace(entry.hints, alias=None))
+        name: replace(entry, hints=replace(entry.hints, alias=None)) if entry.hints.alias else entry
         for name, entry in catalog.entries.items()
         if name != OBJECT_GRAPH_KEY
     }, catalog.structure

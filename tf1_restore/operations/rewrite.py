@@ -18,7 +18,7 @@ from tf1_restore.operations.streaming.new_meta import meta_for
 from tf1_restore.operations.streaming.progress import Progress
 from tf1_restore.operations.streaming.writing import check_writable, why_not_link, write_plan
 from tf1_restore.planning.catalog import Catalog
-from tf1_restore.planning.matching import IndexedSource
+from tf1_restore.planning.indexed_source import IndexedSource
 from tf1_restore.planning.renames.rules import Substring
 from tf1_restore.planning.rewrite_planner import Edits, plan_rewrite
 from tf1_restore.storage.checkpoint.new_checkpoint import NewCheckpoint, output_prefix

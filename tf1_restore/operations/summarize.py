@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Callable, Iterator, Mapping
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
     from tf1_restore.core.options import FilterKeywords
 
+_BLOCK = 1 << 16
 _BINS = 10
 _HELD_ELEMENTS = 4 * CHUNK_ELEMENTS
 _AXIS = re.compile(r"(-?\d+)?(?::(-?\d+)?(?::(-?\d+)?)?)?")
@@ -174,30 +176,48 @@ def _statistics(runs: Callable[[], Iterator[np.ndarray]]) -> Statistics:
     """Computes the statistics of the chunks, in two passes since the histogram needs the range."""
     zeros = nan = total = count = 0
     ends = []
-    for run in runs():
+    for run in _blocks(runs()):
         finite = _finite(run)
-        zeros, total, count = zeros + int((run == 0).sum()), total + run.size, count + finite.size
+        zeros, total = zeros + int(np.count_nonzero(run == 0)), total + run.size
+        count += finite.size
         nan += int(np.isnan(run).sum()) if finite.size < run.size else 0
         ends += [finite.min().item() + 0, finite.max().item() + 0] if finite.size else []
     if not count:
         return Statistics(None, None, None, None, (), zeros, nan, total - nan)
     low, high = min(ends), max(ends)
-    # Scaled into [-1, 1], so that neither squares nor the range can overflow.
-    scale = float(max(abs(low), abs(high))) or 1.0
-    start, width = low / scale, high / scale - low / scale
-    moments, histogram = [], np.zeros(_BINS, np.int64)
+    # Scaled to about 1, so that neither squares nor the range can overflow.
+    scale = 2.0 ** min(max(math.frexp(max(abs(low), abs(high)))[1], -1000), 1000)
+    edges = np.linspace(low / scale, high / scale, _BINS + 1)[1:-1] * scale
+    moments, above = [], np.zeros(_BINS - 1, np.int64)
     with np.errstate(all="ignore"):
-        for run in (each.astype(np.float64) / scale for each in map(_finite, runs()) if each.size):
-            moments.append((run.size, float(run.mean()), float(run.var())))
-            if width > 0:
-                bins = np.clip((run - start) / width * _BINS, 0, _BINS - 1)
-                histogram += np.bincount(bins.astype(int), minlength=_BINS)
-    mean = sum(size / count * own for size, own, _ in moments)
-    variance = sum(size / count * (spread + (own - mean) ** 2) for size, own, spread in moments)
-    bars = tuple(histogram.tolist()) if width > 0 else (count,)
+        narrow_edges = _rounded_up(edges)
+        for block in (each for each in map(_finite, _blocks(runs())) if each.size):
+            wide = block.astype(np.float64)
+            values, own = (block, narrow_edges) if block.dtype == np.float32 else (wide, edges)
+            above += [np.count_nonzero(values >= edge) for edge in own]
+            wide *= 1 / scale
+            centre = float(wide.sum()) / wide.size
+            wide -= centre
+            moments.append((wide.size, centre, float(np.einsum("i,i", wide, wide))))
+    mean = sum(size / count * centre for size, centre, _ in moments)
+    variance = (
+        sum(squares + size * (centre - mean) ** 2 for size, centre, squares in moments) / count
+    )
+    bars = tuple((-np.diff([count, *above, 0])).tolist()) if float(low) < float(high) else (count,)
     return Statistics(
         low, high, mean * scale, variance**0.5 * scale, bars, zeros, nan, total - count - nan
     )
+
+
+def _rounded_up(edges: np.ndarray) -> np.ndarray:
+    """Gives float32 edges that split float32 values as these do, at half the cost."""
+    narrow = edges.astype(np.float32)
+    return np.where(narrow < edges, np.nextafter(narrow, np.float32("inf")), narrow)
+
+
+def _blocks(runs: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+    """Cuts runs so small that each pass over one finds it in the processor's cache."""
+    return (run[at : at + _BLOCK] for run in runs for at in range(0, run.size, _BLOCK))
 
 
 def _finite(run: np.ndarray) -> np.ndarray:

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections import Counter
 from functools import lru_cache
-from typing import Callable, Mapping, NamedTuple
+from typing import TYPE_CHECKING, Callable, Mapping, NamedTuple
 
 from tf1_restore.core.errors import Error
 from tf1_restore.core.index import Entry, Index, Shape
 from tf1_restore.core.names import bare
 from tf1_restore.core.roles import Role
-from tf1_restore.graph.layers.images import ImageAxes
-from tf1_restore.graph.layers.structure import Layer, Member, Structure
-from tf1_restore.graph.savers import swapped_keys
 from tf1_restore.planning.roles.classify import classify
+
+# A listing needs no graph, and starts sooner without these modules.
+if TYPE_CHECKING:
+    from tf1_restore.graph.layers.images import ImageAxes
+    from tf1_restore.graph.layers.structure import Layer, Member, Structure
 
 
 class Place(NamedTuple):
@@ -91,6 +93,8 @@ class Catalog:
 
     def swapped_averages(self) -> Mapping[str, str]:
         """Gives each weight and average that a `swapping_saver` stored under the other's name."""
+        from tf1_restore.graph.savers import swapped_keys
+
         if self._swapped is None:
             has_averages = any(self.role(name) == Role.MOVING_AVERAGE for name in self.followers)
             has_a_graph = has_averages and not self.why_no_graph()
@@ -118,6 +122,8 @@ class Catalog:
         return self._why_no_graph
 
     def image_axes(self) -> ImageAxes:
+        from tf1_restore.graph.layers.images import ImageAxes
+
         if self._image_axes is None:
             self._image_axes = ImageAxes(self.structure().forward)
         return self._image_axes

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Container, Iterable, Mapping, NamedTuple, TypeVar
+from typing import Container, Iterable, Mapping, TypeVar
 
 from tf1_restore.core.index import Shape
 from tf1_restore.core.names import bare
@@ -12,6 +12,7 @@ from tf1_restore.core.roles import Role
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.filters.include_exclude import Why, report_selection, select
 from tf1_restore.planning.findings import Findings
+from tf1_restore.planning.indexed_source import IndexedSource
 from tf1_restore.planning.meaning.derived import AxesBy
 from tf1_restore.planning.meaning.rules import derive
 from tf1_restore.planning.options import Options
@@ -28,15 +29,6 @@ from tf1_restore.planning.shapes.conversions import (
 )
 
 _T = TypeVar("_T")
-
-
-class IndexedSource(NamedTuple):
-    """One source of a plan: its name for messages, what it holds, and its options."""
-
-    label: str
-    catalog: Catalog
-    options: Options
-    is_target: bool = False  # the source is the target's own session
 
 
 @dataclass(frozen=True)

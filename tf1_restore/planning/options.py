@@ -19,6 +19,16 @@ def settings_from(keywords: Mapping[str, object]) -> RestoreKeywords:
     return cast(RestoreKeywords, checked)
 
 
+# The changes that a `ShapeRule` can ask for, in the order in which they are made.
+RULE_KINDS = (
+    StepKind.TRANSPOSE,
+    StepKind.RESHAPE,
+    StepKind.INPUT_CHANNELS,
+    StepKind.VOCABULARY,
+    StepKind.OVERLAP,
+)
+
+
 @dataclass(frozen=True, eq=False)  # hashing a vocabulary on every look-up would be slow
 class ShapeRule:
     """The user's permission to change the shape of the tensors that a pattern names.

@@ -45,9 +45,10 @@ from tf1_restore.planning.checks.coverage import too_little_filled
 from tf1_restore.planning.checks.evidence import evidence_against
 from tf1_restore.planning.filters.include_exclude import NOT_INCLUDED, Why
 from tf1_restore.planning.fixes import advice
+from tf1_restore.planning.indexed_source import IndexedSource
 from tf1_restore.planning.layouts.names import is_counter
 from tf1_restore.planning.leaves import layer_scope
-from tf1_restore.planning.matching import IndexedSource, Matching, leave_fresh, match
+from tf1_restore.planning.matching import Matching, leave_fresh, match
 from tf1_restore.planning.several_sources import double_claims, numbered, unused_once
 
 # Each variable that gets a value, with a row from each source that would give it one.

@@ -34,7 +34,7 @@ from tf1_restore.core.wording import counted, first_few, fold
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.filters.include_exclude import Why, left_out
 from tf1_restore.planning.findings import Findings
-from tf1_restore.planning.matching import IndexedSource
+from tf1_restore.planning.indexed_source import IndexedSource
 from tf1_restore.planning.meaning.plain_form import into_plain_form
 from tf1_restore.planning.renames.new_names import rename
 from tf1_restore.planning.roles.classify import OTHER_SHADOWS, SHADOW, is_global_step

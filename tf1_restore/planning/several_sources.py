@@ -6,7 +6,7 @@ from typing import Iterable, Iterator, Mapping, Sequence
 
 from tf1_restore.core.plan.rows import Assignment, Leftover, Problem, ProblemKind, Reason
 from tf1_restore.core.wording import counted
-from tf1_restore.planning.matching import IndexedSource
+from tf1_restore.planning.indexed_source import IndexedSource
 
 
 def numbered(lines_by_source: Sequence[Sequence[str]]) -> tuple[str, ...]:

@@ -26,6 +26,7 @@ from tf1_restore.graph.nodes import Node, TensorId
 from tf1_restore.graph.walking import walk
 
 _RESHAPES = ("Reshape", "Squeeze", "ExpandDims")
+_SHOW_THEIR_AXES = {*op_kinds.CONVOLUTIONS, "SpaceToDepth", "DepthToSpace", "ExtractImagePatches"}
 _MAX_RANK = 8
 
 
@@ -41,7 +42,7 @@ class ImageAxes:
     """The labels of the axes of a forward pass's tensors, as far as they can be followed."""
 
     def __init__(self, forward: ForwardPass) -> None:
-        self._forward, self._flat = forward, forward.flat
+        self._forward, self._flat, self._inputs = forward, forward.flat, set(forward.inputs)
         nodes = [
             node
             for node in forward.flat
@@ -50,6 +51,9 @@ class ImageAxes:
         ]
         self._before: dict[TensorId, Layout] = {}  # by the images that a tensor comes from
         self._after: dict[TensorId, Layout] = {}  # by the images that it becomes
+        self._outputs = {node.name: {node.tensor} for node in nodes}  # with all that are read
+        for tensor in (each for node in forward.flat for each in node.inputs if each.output):
+            self._outputs.get(tensor.node, set()).add(tensor)
         for node in nodes:
             self._label_outputs(node)
         kernels = (node for node in nodes if node.op in op_kinds.KERNELS)
@@ -116,13 +120,14 @@ class ImageAxes:
             passed = enumerate(node.inputs)
             before.update({TensorId(node.name, n): before[t] for n, t in passed if t in before})
             return
-        read = (t for user in self._flat.users(node) for t in user.inputs if t.node == node.name)
         known = [each for each in self._data(node) if each in before]
-        for tensor in {node.tensor, *read}:
+        if not (known or node.op in _SHOW_THEIR_AXES or node.name in self._inputs):
+            return
+        for tensor in self._outputs[node.name]:
             shape, layout = self._shape(tensor), None
             if node.op in op_kinds.CONVOLUTIONS and not (known and _is_depthwise(node)):
                 layout = _convolved(node, shape)
-            elif node.name in self._forward.inputs:
+            elif node.name in self._inputs:
                 layout = layouts.guessed_image(shape)
             elif node.op in ("SpaceToDepth", "ExtractImagePatches"):
                 layout = _deep_side(node, shape, before[known[0]] if known else None)
@@ -171,7 +176,7 @@ class ImageAxes:
             own = self._before.get(node.tensor)  # what is added to a flattened image has its order
         if not own and node.op == "Reshape" and node not in self._before_a_kernel:
             own = layouts.guessed_image(self._shape(node.tensor))
-        for tensor in self._data(node):
+        for tensor in self._data(node) if own or node.op in _SHOW_THEIR_AXES else ():
             shape, layout = self._shape(tensor), None
             if node.op in op_kinds.CONVOLUTIONS and not (own and _is_depthwise(node)):
                 layout = _convolved(node, shape)

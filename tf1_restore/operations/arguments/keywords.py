@@ -10,9 +10,8 @@ from tf1_restore.core.plan.rows import StepKind
 from tf1_restore.core.roles import Role
 from tf1_restore.core.wording import did_you_mean
 from tf1_restore.planning.filters.patterns import Pattern, split_list
-from tf1_restore.planning.options import Options, ShapeRule, settings_from
+from tf1_restore.planning.options import RULE_KINDS, Options, ShapeRule, settings_from
 from tf1_restore.planning.renames.rules import Preset, Replace, Rule, Substring, parse_rule
-from tf1_restore.planning.shapes.steps import KINDS
 
 
 def parse_options(
@@ -116,7 +115,7 @@ def _shape_rules(
     given: Mapping[str, object], patterns: Mapping[str, Sequence[Pattern]], slim: bool
 ) -> Iterator[ShapeRule]:
     """Each kind of change has the option of the same name."""
-    for kind in KINDS:
+    for kind in RULE_KINDS:
         if kind in patterns:
             yield from (ShapeRule(kind, pattern) for pattern in patterns[kind])
         elif kind in given:

@@ -11,10 +11,9 @@ from tf1_restore.core.argument_types import Session
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.index import Index
 from tf1_restore.core.options import RESTORE_OPTIONS
-from tf1_restore.graph.layers.structure import Structure
 from tf1_restore.operations.arguments.keywords import parse_options, parse_patterns, require_known
 from tf1_restore.planning.catalog import Catalog
-from tf1_restore.planning.matching import IndexedSource
+from tf1_restore.planning.indexed_source import IndexedSource
 from tf1_restore.planning.options import Options
 from tf1_restore.storage.opening import StoredSource
 from tf1_restore.storage.source import Source
@@ -23,6 +22,7 @@ if TYPE_CHECKING:
     from typing_extensions import TypeAlias, Unpack
 
     from tf1_restore.core.options import RestoreKeywords
+    from tf1_restore.graph.layers.structure import Structure
 
 
 class Part:

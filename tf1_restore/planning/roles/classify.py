@@ -40,11 +40,14 @@ class Classification(NamedTuple):
     suffix: str = ""
 
 
+_ALONE = {role: Classification(role) for role in Role}
+
+
 def classify(index: Index) -> dict[str, Classification]:
     """Gives each tensor its role, and each slot or shadow the weight that it belongs to."""
     state = OptimizerState(index)
     classified = {
-        name: _follower(name, index, state) or Classification(_own_role(name, entry, state))
+        name: _follower(name, index, state) or _ALONE[_own_role(name, entry, state)]
         for name, entry in index.items()
     }
     # An owner's name is shorter than its follower's, so this meets each owner first.
@@ -86,7 +89,7 @@ def _follower(name: str, index: Index, state: OptimizerState) -> Classification 
 
 
 def is_global_step(name: str, entry: Entry) -> bool:
-    return bool(_GLOBAL_STEP.fullmatch(name.rpartition("/")[2])) and entry.shape in ((), (1,))
+    return entry.shape in ((), (1,)) and bool(_GLOBAL_STEP.fullmatch(name.rpartition("/")[2]))
 
 
 def _own_role(name: str, entry: Entry, state: OptimizerState) -> Role:

@@ -8,7 +8,7 @@ from tf1_restore.core.index import Entry, Shape, element_count, is_float
 from tf1_restore.core.plan.rows import Step, StepKind
 from tf1_restore.core.wording import shape_text
 from tf1_restore.planning.layouts.axes import MATRIX_TRANSPOSE, Axes, reshape_step, transpose_step
-from tf1_restore.planning.options import ShapeRule
+from tf1_restore.planning.options import RULE_KINDS, ShapeRule
 
 
 class UnfitError(Exception):
@@ -16,9 +16,9 @@ class UnfitError(Exception):
 
 
 def steps_for(rules: Iterable[ShapeRule], shape: Shape, target: Entry) -> dict[ShapeRule, Step]:
-    """Gives the step of each rule that has something to do here, in the order of `KINDS`."""
+    """Gives the step of each rule that has something to do here, in the order of `RULE_KINDS`."""
     steps: dict[ShapeRule, Step] = {}
-    for rule in sorted(rules, key=lambda rule: KINDS.index(rule.kind)):
+    for rule in sorted(rules, key=lambda rule: RULE_KINDS.index(rule.kind)):
         if min(target.shape, default=0) < 0:
             raise UnfitError(f"{rule.kind} needs a variable whose shape is known")
         step = _PLANNERS[rule.kind](rule, shape, target)
@@ -122,4 +122,3 @@ _PLANNERS: dict[StepKind, Callable[[ShapeRule, Shape, Entry], Step | None]] = {
     StepKind.VOCABULARY: _vocabulary,
     StepKind.OVERLAP: _overlap,
 }
-KINDS = tuple(_PLANNERS)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import weakref
-from typing import Any, Callable, ContextManager, Mapping, Sequence, cast
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Callable, ContextManager, Iterator, Mapping, Sequence, cast
 
 from tf1_restore.core.argument_types import Named, Operation, Session, Tensor, TensorLike
 from tf1_restore.session.compat.tensorflow_v1 import BaseVariable, tf
@@ -99,6 +101,18 @@ def server_address(session: Any) -> str:
 
 def is_closed(session: Any) -> bool:
     return bool(session._closed)
+
+
+@contextlib.contextmanager
+def taking_in_the_graph(session: Any) -> Iterator[None]:
+    """Lets the session take in the graph's new ops while the block runs.
+
+    Its next run would do so first, and for a training graph that takes longer than planning.
+    """
+    with ThreadPoolExecutor(1) as background:
+        if not server_address(session):  # an error in the block must not wait for a cluster
+            background.submit(session._extend_graph)  # its own error comes again with the next run
+        yield
 
 
 def before_each_run(

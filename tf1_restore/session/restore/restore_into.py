@@ -21,7 +21,7 @@ from tf1_restore.operations.records.recording import Recorder
 from tf1_restore.operations.streaming.loading import grouped, keeping_some, loaded
 from tf1_restore.planning.filters.include_exclude import left_out
 from tf1_restore.planning.findings import Findings
-from tf1_restore.planning.matching import IndexedSource
+from tf1_restore.planning.indexed_source import IndexedSource
 from tf1_restore.planning.renames.new_names import rename
 from tf1_restore.planning.restore_planner import plan_restore
 from tf1_restore.session.compat.tensorflow_v1 import tf

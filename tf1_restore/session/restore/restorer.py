@@ -27,6 +27,7 @@ from tf1_restore.core.plan.plan import Plan
 from tf1_restore.core.wording import first_few
 from tf1_restore.operations.arguments.parts import Sources
 from tf1_restore.operations.records.recording import Recorder
+from tf1_restore.session.compat import internals
 from tf1_restore.session.compat.tensorflow_v1 import tf
 from tf1_restore.session.restore.from_sources import FromSources
 from tf1_restore.session.restore.job import Job
@@ -384,7 +385,9 @@ def restore(
         if name in options:
             raise UsageError(f"Only Restorer takes {name}.")
     request = Request.of(source, session.graph, variables, None, initialize_rest, **options)
-    return restorer_for(replace(request, target_session=session)).restore(session)
+    with internals.taking_in_the_graph(session):
+        restorer = restorer_for(replace(request, target_session=session))
+    return restorer.restore(session)
 
 
 def copy_variables(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Iterable, Iterator, NamedTuple
+from typing import Iterable, Iterator, NamedTuple, Sequence
 
 import numpy as np
 
@@ -82,6 +82,29 @@ def match(expected: np.ndarray, actual: np.ndarray, limit: float) -> Match:
             return found
         likeliest = likeliest or found
     return likeliest or Match(math.inf, None)
+
+
+class Samples:
+    """A few elements of each of many arrays of one size, to search them all at once."""
+
+    def __init__(self, arrays: Sequence[np.ndarray]) -> None:
+        self._places = np.linspace(0, arrays[0].size - 1, 16).astype(np.int64)
+        self._elements = np.array([computable(each.flat[self._places]) for each in arrays])
+        self._peaks = np.array([peak(np.abs(computable(each))) for each in arrays])
+        self._shapes: dict[Shape, int] = {}
+        self._kinds = np.array(
+            [self._shapes.setdefault(a.shape, len(self._shapes)) for a in arrays]
+        )
+
+    def close_to(self, array: np.ndarray) -> list[int]:
+        """The positions of the arrays that may lie within `COARSEST` of this one."""
+        own = computable(array)
+        with np.errstate(all="ignore"):
+            limits = COARSEST * np.maximum(self._peaks, peak(np.abs(own)))
+            is_far = np.abs(self._elements - own.flat[self._places]) > limits[:, None]
+        # In any other arrangement, only the first and the last element keep their places.
+        is_far[self._kinds != self._shapes.get(array.shape, -1), 1:-1] = False
+        return np.flatnonzero(~is_far.any(axis=1)).tolist()
 
 
 def is_reordering(expected: np.ndarray, actual: np.ndarray, limit: float) -> bool:

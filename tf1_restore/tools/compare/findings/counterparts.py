@@ -44,6 +44,7 @@ class Counterparts:
         self._experiment, self._both = experiment, experiment.both
         self.runs, self.random = (experiment.source, target), experiment.random
         self._found: dict[tuple[int, TensorId], TensorId | None] = {}
+        self._samples: dict[tuple[int, int], closeness.Samples] = {}
         self._by_size: list[dict[int, list[TensorId]]] = [{}, {}]
         for side in SIDES:
             for tensor, value in self.runs[side].values.items():
@@ -65,12 +66,22 @@ class Counterparts:
     def find(self, side: int, tensor: TensorId) -> TensorId | None:
         """The other model's last tensor that has this one's value."""
         if (side, tensor) not in self._found:
-            others = reversed(self._by_size[1 - side].get(self.value(side, tensor).size, []))
+            others = reversed(self._candidates(1 - side, self.value(side, tensor)))
             self._found[side, tensor] = next(
                 (o for o in others if self.agree((tensor, o) if side == SOURCE else (o, tensor))),
                 None,
             )
         return self._found[side, tensor]
+
+    def _candidates(self, side: int, value: np.ndarray) -> list[TensorId]:
+        """A model's tensors that may have this value. A few elements rule most of them out."""
+        tensors = self._by_size[side].get(value.size, [])
+        if len(tensors) < 2 or not value.size:
+            return tensors
+        if (side, value.size) not in self._samples:
+            arrays = [self.value(side, each) for each in tensors]
+            self._samples[side, value.size] = closeness.Samples(arrays)
+        return [tensors[number] for number in self._samples[side, value.size].close_to(value)]
 
     def has_a_counterpart(
         self, side: int, tensor: TensorId, through: Container[str] = READ_OUTS

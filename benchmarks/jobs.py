@@ -9,6 +9,7 @@ import os
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -45,7 +46,38 @@ def restore(way, model, prefix):
         "init_from_checkpoint": warm_start,
         "slim": lambda: tf_slim.assign_from_checkpoint_fn(prefix, variables)(session),
     }[way]
-    return work, lambda: holds_stored_value(session, variables[0], prefix)
+
+    def restored():
+        work()
+        return session
+
+    return restored, lambda: holds_stored_value(session, variables[0], prefix)
+
+
+def restore_and_train(way, model, prefix):
+    """Until the end of the first training step, so that no cost can have been put off."""
+    tf, (restore_them, _) = tensorflow(), restore(way, model, prefix)
+    graph, losses = tf.get_default_graph(), []
+    slots = tf.variables_initializer(tf.global_variables(".*Momentum"))
+    feeds = {"Placeholder:0": np.ones([2, 64, 64, 3]), "Placeholder_1:0": [0, 1]}
+    step = [tf.losses.get_losses(), graph.get_operation_by_name("Momentum")]
+
+    def work():
+        session = restore_them()
+        session.run(slots)
+        losses.extend(session.run(step, feeds)[0])
+
+    return work, lambda: np.isfinite(losses).all()
+
+
+def restore_a_file(extension, model, prefix):
+    import tf1_restore
+
+    ours, variables, session = tf1_restore.restore, declare(model), tensorflow().Session()
+    return (
+        lambda: ours(session, prefix + extension),
+        lambda: holds_stored_value(session, variables[0], prefix),
+    )
 
 
 def copy(way, model, prefix):
@@ -221,6 +253,23 @@ def read(way, model, prefix):
     return work, lambda: sum(sizes) >= len(prefixes) * models.byte_size(model)
 
 
+def load(way, model, prefix):
+    """The least that a restore does: two threads read the data file into fresh memory."""
+    path, halves = prefix + ".data-00000-of-00001", []
+    half = os.path.getsize(path) // 2 + 1
+
+    def read_half(start):
+        with open(path, "rb", buffering=0) as file:
+            file.seek(start)
+            return np.fromfile(file, np.uint8, half)
+
+    def work():
+        with ThreadPoolExecutor(2) as pool:
+            halves.extend(pool.map(read_half, (0, half)))
+
+    return work, lambda: sum(map(len, halves)) == os.path.getsize(path)
+
+
 def suggest(way, model, prefix):
     from tests.support import planning
 
@@ -251,7 +300,8 @@ def compare(way, model, prefix):
     import tf1_restore
 
     tf, ours, results = tensorflow(), tf1_restore.compare, []
-    images = np.random.RandomState(0).uniform(size=[2, 224, 224, 3])
+    shape = [2, 8] if model.startswith("wide") else [2, 224, 224, 3]
+    images = np.random.RandomState(0).uniform(size=shape)
     if way == "ours":
         return lambda: results.append(ours(prefix, prefix, images)), lambda: results[0].agrees
 
@@ -285,7 +335,7 @@ def main(job, way, model, prefix):
     if job == "refuse":
         print(json.dumps([slowest_refusal(), 0]))
         return
-    if job not in ("check", "diff", "read", "suggest", "pair"):
+    if job not in ("check", "diff", "read", "load", "suggest", "pair"):
         tensorflow().disable_eager_execution()
     work, is_right = globals()[job](way, model, prefix)
     warm_memory(model)

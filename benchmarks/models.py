@@ -2,14 +2,17 @@
 
 import functools
 import os
+import pickle
+import zipfile
+from pathlib import Path
 
 import numpy as np
 
 from tests.support import shapes
 
 
-def _deep_shapes(layers):
-    leaves = {"w": (8, 8), "b": (8,)}
+def _deep_shapes(layers, width=8):
+    leaves = {"w": (width, width), "b": (width,)}
     return {f"layer_{n}/{leaf}": shape for n in range(layers) for leaf, shape in leaves.items()}
 
 
@@ -24,10 +27,13 @@ SHAPES = {
     "many": lambda: shapes.many_small(50_000),
     "towers": lambda: {f"t{n}/{name}": s for n in range(10) for name, s in shapes.bert().items()},
     "huge": lambda: {"embedding": (600_000, 1000)},
+    "table": lambda: {"embedding": (50_000, 1000)},
     **{f"deep_{n}": functools.partial(_deep_shapes, n) for n in (300, 3000)},
+    **{f"wide_{n}": functools.partial(_deep_shapes, n) for n in (100, 1000)},
+    "dense": functools.partial(_deep_shapes, 100, 512),
 }
 _WITH_A_TWIN = ("bert", "small", "many", "towers")  # for `diff` and `plan`
-_WITHOUT_A_GRAPH = ("many", "towers", "huge")
+_WITHOUT_A_GRAPH = ("many", "towers", "huge", "table")
 
 
 def tensorflow():
@@ -61,6 +67,15 @@ def declare(model):
         x = tf.placeholder(tf.float32, [None, 8])
         for kernel, bias in zip(variables[::2], variables[1::2]):
             x += tf.nn.relu(tf.matmul(x, kernel) + bias)
+    if model.startswith("wide"):  # equal layers side by side
+        x = tf.placeholder(tf.float32, [None, 8])
+        pairs = zip(variables[::2], variables[1::2])
+        tf.concat([tf.nn.relu(tf.matmul(x, w) + b) for w, b in pairs], 1, name="output")
+    if model == "dense":
+        x = tf.placeholder(tf.float32, [None, 512])
+        for kernel, bias in zip(variables[::2], variables[1::2]):
+            x = tf.tanh(tf.matmul(x, kernel) + bias)
+        tf.identity(x, "output")
     return variables
 
 
@@ -89,12 +104,14 @@ def write(model, prefix):
     """The checkpoint, and a fine-tuned twin in which the last quarter of the tensors has moved."""
     os.makedirs(os.path.dirname(prefix), exist_ok=True)
     if model in _WITHOUT_A_GRAPH:
-        _write_constants(SHAPES[model](), prefix, model in _WITH_A_TWIN)
+        _write_ramps(SHAPES[model](), prefix, model in _WITH_A_TWIN)
+        if model == "table":
+            _write_other_formats(SHAPES[model](), prefix)
         return
     tf = tensorflow()
     with tf.Graph().as_default(), tf.Session() as session:
         variables = declare(model)
-        if not model.startswith(("resnet_", "deep")):
+        if not model.startswith(("resnet_", "deep", "wide", "dense")):
             tf.add_n([tf.reduce_sum(variable) for variable in variables], name="output")
         session.run(tf.global_variables_initializer())
         saver = tf.train.Saver(save_relative_paths=True)
@@ -104,12 +121,30 @@ def write(model, prefix):
             saver.save(session, prefix + "-tuned", write_meta_graph=False, write_state=False)
 
 
-def _write_constants(model, prefix, with_twin):
+def _ramp(shape, top):
+    """One row stands for all, so that it takes no memory."""
+    return np.broadcast_to(np.linspace(top, 0, shape[-1], dtype="float32"), shape)
+
+
+def _write_other_formats(model, prefix):
+    import h5py
+
+    values = {name: _ramp(shape, 1).copy() for name, shape in model.items()}
+    np.savez(prefix + ".npz", **values)
+    Path(prefix + ".pkl").write_bytes(pickle.dumps(values, 4))
+    with h5py.File(prefix + ".h5", "w") as file:
+        file.update(values)
+    with zipfile.ZipFile(prefix + ".zip", "w") as archive:
+        for number in range(100_001):
+            archive.writestr(str(number), b"")
+
+
+def _write_ramps(model, prefix, with_twin):
     import tf1_restore
 
     for suffix, moved in [("", 1), ("-tuned", 1.01)][: 1 + with_twin]:
         values = {
-            name: np.broadcast_to(np.float32(moved if n >= len(model) * 3 // 4 else 1), shape)
+            name: _ramp(shape, moved if n >= len(model) * 3 // 4 else 1)
             for n, (name, shape) in enumerate(model.items())
         }
         tf1_restore.write_checkpoint(prefix + suffix, values, overwrite=True)

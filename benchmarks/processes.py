@@ -11,12 +11,13 @@ from benchmarks.models import byte_size
 
 _ENVIRONMENT = {**os.environ, "TF_CPP_MIN_LOG_LEVEL": "3"}
 _ENVIRONMENT.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
+_ENVIRONMENT.pop("PYTHONUNBUFFERED", None)
 _MAX_WARMED_BYTES = 8 << 30
 
 
-def _run(command):
+def _run(command, status=0):
     done = subprocess.run(command, env=_ENVIRONMENT, capture_output=True, text=True)
-    if done.returncode:
+    if done.returncode != status:
         raise SystemExit(f"{' '.join(command)} failed:\n{done.stderr[-2000:]}")
     return done
 
@@ -27,14 +28,14 @@ def inside(job, way, model, prefix, python=sys.executable):
     return lambda: json.loads(_run(command).stdout.splitlines()[-1])
 
 
-def whole(*command, warm=None):
+def whole(*command, warm=None, status=0):
     """Times a whole process."""
 
     def measure():
         if warm:
             warm_memory(warm)
         start = time.perf_counter()
-        done = _run(["/usr/bin/time", "-f", "%M", *command])
+        done = _run(["/usr/bin/time", "-f", "%M", *command], status)
         return time.perf_counter() - start, int(done.stderr.split()[-1]) * 1024 / 1e6
 
     return measure

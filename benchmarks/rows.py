@@ -38,6 +38,8 @@ class Rows:
         for suffix, python in self._pythons.items():
             for model in ("resnet_training", "bert"):
                 yield self._restore(model, suffix, python)
+            title = f"restore ResNet-50 and train one step{suffix}"
+            yield self._job(title, "restore_and_train", "resnet_training", "Saver", python=python)
             if suffix:
                 title = f"restore one tensor of 2.4 GB{suffix}"
                 yield self._job(title, "restore", "huge", "Saver", python=python)
@@ -53,7 +55,12 @@ class Rows:
             yield self._job(
                 f"import {training}{suffix}", job, "resnet_training", "import_meta_graph"
             )
-        for model, size in (("resnet_training", training), ("bert_8", "535 MB")):
+        sizes = {
+            "resnet_training": training,
+            "bert_8": "535 MB",
+            "dense": "100 dense layers of 512",
+        }
+        for model, size in sizes.items():
             yield self._job(f"freeze {size}", "freeze", model, "freeze_graph")
         yield self._ls("50,000 variables", "many")
         prefix = self._prefix("huge")
@@ -79,8 +86,10 @@ class Rows:
         yield self._rename("rename --link BERT-large", "bert", "--link")
         yield from self._pairings()
         sizes = {"resnet_layers": "ResNet-50", "resnet_training": _SIZES["resnet_training"]}
+        sizes.update({f"wide_{n}": f"{n:,} parallel layers" for n in (100, 1000)})
         for model, size in sizes.items():
             yield self._job(f"compare {size}", "compare", model, "import and run")
+        yield from self._other_formats()
 
     def at_scale(self):
         """Each size beside a tenth of it. 13 GB and its twin fit no page cache, so neither may."""
@@ -109,6 +118,17 @@ class Rows:
             prefix = self._prefix("resnet")
             yield Row(title, "resnet", prefix, {"ours": inside(job, "ours", "resnet", prefix)})
 
+    def _other_formats(self):
+        prefix = self._prefix("table")
+        for extension in (".npz", ".pkl"):
+            row = self._job(f"restore 200 MB from {extension}", "restore", "table", "Saver")
+            row.ways["ours"] = inside("restore_a_file", extension, "table", prefix)
+            yield row
+        ways = {"ours": whole(*_COMMAND, "check", prefix + ".h5")}
+        yield Row("check 200 MB in .h5", "table", prefix, ways)
+        ways = {"ours": whole(*_COMMAND, "ls", prefix + ".zip", status=2)}
+        yield Row("refuse a zip of 100,001 files", "table", prefix, ways)
+
     def _pairings(self):
         sizes = {"resnet_training": _SIZES["resnet_training"]}
         sizes.update({f"deep_{n}": f"{n:,} equal layers" for n in (300, 3000)})
@@ -132,7 +152,8 @@ class Rows:
     def _job(self, title, job, model, *stock, python=sys.executable):
         prefix = self._prefix(model)
         ways = {way: inside(job, way, model, prefix, python) for way in ("ours", *stock)}
-        floor = inside("read", "both" if job == "diff" else "one", model, prefix)
+        least = "load" if job.startswith(("restore", "import", "freeze", "copy")) else "read"
+        floor = inside(least, "both" if job == "diff" else "one", model, prefix)
         return Row(title, model, prefix, {**ways, "floor": floor})
 
     def _ls(self, size, model):

@@ -18,6 +18,7 @@ _TURNS, _STEPS = 400, 100
 
 def train():
     tf = tensorflow()
+    tf.disable_eager_execution()
     from tensorflow.python.client.session import BaseSession
 
     loss = tf.add_n([tf.nn.l2_loss(variable) for variable in declare("agent")])

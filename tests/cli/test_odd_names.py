@@ -42,3 +42,16 @@ def test_an_offer_with_such_a_name_can_be_pasted(cli, tmp_path, scope):
     offer = re.findall(r"--rename=.*", outcome.out + outcome.err)[0]
     command = f"{sys.executable} -m tf1_restore plan {source} {target} {offer}"
     assert subprocess.run(["bash", "-c", command]).returncode == 0
+
+
+def test_a_renamed_average_of_such_a_name_still_follows_its_weight():
+    average = "ema/a\tb/w/ExponentialMovingAverage"
+    plan = tr.plan_restore({"a\tb/w": W, average: W}, {"a\tb/w": W}, rename="ema=", ema=True)
+    assert plan.origins == {"a\tb/w": average} and not plan.problems
+
+
+def test_towers_of_such_names_are_offered_a_part_each():
+    source = {"w": W, "b": W[0]}
+    target = {f"t{n}a\tb/{name}": value for n in (0, 1) for name, value in source.items()}
+    (problem,) = tr.plan_restore(source, target).problems
+    assert problem.fix.count("Part") == 2

@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import NamedTuple, Sequence
 
 from tf1_restore.core.names import scope_of
-from tf1_restore.core.wording import printable
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.filters.patterns import exact_pattern
 from tf1_restore.planning.fixes.renames import only_renames
@@ -85,7 +84,7 @@ def _part_for(matching: Matching, tower: str, towers: Sequence[str]) -> _Part | 
     option, scopes = (
         ("include", [tower]) if tower else ("exclude", [each for each in towers if each])
     )
-    prefixes = tuple(f"{printable(scope)}/" for scope in scopes)
+    prefixes = tuple(f"{scope}/" for scope in scopes)
     copy = {
         name: entry
         for name, entry in matching.target.entries.items()

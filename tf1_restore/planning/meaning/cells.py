@@ -7,7 +7,7 @@ from typing import Iterator, Sequence
 
 from tf1_restore.core.index import element_count
 from tf1_restore.core.plan.rows import Problem, ProblemKind
-from tf1_restore.core.wording import first_few, printable
+from tf1_restore.core.wording import first_few
 from tf1_restore.graph.layers.cells import Block, Cell, CellKind, Storage, Term
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.layouts.axes import MATRIX_TRANSPOSE
@@ -91,7 +91,7 @@ def _other_reset(old: Cell, new: Cell, names: Sequence[str]) -> Problem:
             f"source's {there} it (reset_after={old.resets_after}). No weights make one compute "
             "the other."
         )
-        fix = f"Build it as {printable(layer)}. To train it afresh, exclude it."
+        fix = f"Build it as {layer}. To train it afresh, exclude it."
     return Problem(ProblemKind.LAYOUT, message, fix, tuple(names))
 
 

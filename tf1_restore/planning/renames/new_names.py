@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Container, Iterable, Mapping, NamedTuple, Sequence
 
 from tf1_restore.core.plan.rows import Problem, ProblemKind
-from tf1_restore.core.wording import counted, did_you_mean, first_few, printable
+from tf1_restore.core.wording import counted, did_you_mean, first_few
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.planning.filters.patterns import Pattern
 from tf1_restore.planning.findings import Findings
@@ -221,7 +221,7 @@ def _changed_by(rule: Rule, names: Mapping[str, NewName]) -> dict[str, NewName]:
 
 def _renamed_itself(before: NewName, name: str, owner: str) -> NewName:
     """Names a follower that a rule changed apart from its weight, which it may no longer follow."""
-    _, found, suffix = f"/{printable(name)}".rpartition(f"/{owner}")
+    _, found, suffix = f"/{name}".rpartition(f"/{owner}")
     if found and (suffix == before.suffix or suffix.startswith("/")):
         return NewName(name, owner, suffix)
     # Without its suffix it stands in for the weight, whatever scope was in front of it.

@@ -25,7 +25,7 @@ class ForwardPass(Graph):
         flat: The flattened graph that it was made from.
         labels: What each node of `flat` is for.
         variables: The variables, by node.
-        inputs: The nodes at which the data comes in.
+        inputs: The nodes at which the data comes in, as an ordered set.
         activations: The nodes that depend on the data.
         weights: The variables, and the nodes that are made from them and constants alone.
         assignments: Each assigned node, with the tensor that it is given.
@@ -38,7 +38,7 @@ class ForwardPass(Graph):
         self.flat = flatten(graph)
         self.labels = label_nodes(self.flat)
         self.variables: dict[str, GraphVariable] = {}
-        self.inputs: list[str] = []
+        self.inputs: dict[str, None] = {}
         self.activations: set[str] = set()
         self.weights: set[str] = set()
         self.assignments: list[tuple[str, TensorId]] = []
@@ -101,7 +101,7 @@ class ForwardPass(Graph):
         elif has_weights:
             self.weights.add(node.name)
         elif node.op in op_kinds.INPUTS and not _is_a_setting(node):
-            self.inputs.append(node.name)
+            self.inputs[node.name] = None
             self.activations.add(node.name)
 
     def _applies_a_kernel(self, node: Node) -> bool:

@@ -165,8 +165,7 @@ def _summary(
     values = pick.values(kept)
 
     def held_runs() -> Iterator[np.ndarray]:
-        flat = values.reshape(-1)
-        return (flat[at : at + CHUNK_ELEMENTS] for at in range(0, flat.size, CHUNK_ELEMENTS))
+        yield values.reshape(-1)
 
     statistics = None if entry.dtype == "string" else _statistics(pick.runs if kept else held_runs)
     return Summary(key, entry.shape, entry.dtype, values, statistics), bool(kept)

@@ -93,9 +93,9 @@ class Catalog:
 
     def swapped_averages(self) -> Mapping[str, str]:
         """Gives each weight and average that a `swapping_saver` stored under the other's name."""
-        from tf1_restore.graph.savers import swapped_keys
-
         if self._swapped is None:
+            from tf1_restore.graph.savers import swapped_keys
+
             has_averages = any(self.role(name) == Role.MOVING_AVERAGE for name in self.followers)
             has_a_graph = has_averages and not self.why_no_graph()
             variables = self.structure().forward.variables if has_a_graph else {}
@@ -122,9 +122,9 @@ class Catalog:
         return self._why_no_graph
 
     def image_axes(self) -> ImageAxes:
-        from tf1_restore.graph.layers.images import ImageAxes
-
         if self._image_axes is None:
+            from tf1_restore.graph.layers.images import ImageAxes
+
             self._image_axes = ImageAxes(self.structure().forward)
         return self._image_axes
 

@@ -42,7 +42,7 @@ class ImageAxes:
     """The labels of the axes of a forward pass's tensors, as far as they can be followed."""
 
     def __init__(self, forward: ForwardPass) -> None:
-        self._forward, self._flat, self._inputs = forward, forward.flat, set(forward.inputs)
+        self._forward, self._flat = forward, forward.flat
         nodes = [
             node
             for node in forward.flat
@@ -121,13 +121,13 @@ class ImageAxes:
             before.update({TensorId(node.name, n): before[t] for n, t in passed if t in before})
             return
         known = [each for each in self._data(node) if each in before]
-        if not (known or node.op in _SHOW_THEIR_AXES or node.name in self._inputs):
+        if not (known or node.op in _SHOW_THEIR_AXES or node.name in self._forward.inputs):
             return
         for tensor in self._outputs[node.name]:
             shape, layout = self._shape(tensor), None
             if node.op in op_kinds.CONVOLUTIONS and not (known and _is_depthwise(node)):
                 layout = _convolved(node, shape)
-            elif node.name in self._inputs:
+            elif node.name in self._forward.inputs:
                 layout = layouts.guessed_image(shape)
             elif node.op in ("SpaceToDepth", "ExtractImagePatches"):
                 layout = _deep_side(node, shape, before[known[0]] if known else None)

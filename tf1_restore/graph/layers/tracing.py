@@ -74,7 +74,7 @@ class _Tracer:
         self, forward: ForwardPass, layers: Iterable[Layer], inner: Container[str]
     ) -> None:
         """The `inner` nodes of cells leave no mark on a link, as each library has other ones."""
-        self._forward, self._inputs, self._inner = forward, set(forward.inputs), inner
+        self._forward, self._inner = forward, inner
         self._layers_at: dict[str, list[Layer]] = {}
         for layer in layers:
             for name in layer.nodes:
@@ -89,7 +89,7 @@ class _Tracer:
         """Fills in the layers' links, and gives them in the order in which data reaches them."""
         forward = self._forward
         for name, node in forward.nodes.items():
-            if name in forward.activations and name not in self._inputs:
+            if name in forward.activations and name not in self._forward.inputs:
                 operands = list(map(self._flow, node.inputs))
                 self._record_paths(self._prediction(node, operands))
                 flow = self._through(node, operands)
@@ -130,7 +130,7 @@ class _Tracer:
 
     def _flow(self, tensor: TensorId) -> _Flow:
         node = self._forward.nodes[tensor.node]
-        if node.name in self._inputs:
+        if node.name in self._forward.inputs:
             if tensor not in self._input_flows:
                 shape = None if node.shape == ANY_SHAPE else node.shape
                 number = self._new_source(DataInput(str(tensor), node.dtype or None, shape), 0)

@@ -195,6 +195,9 @@ def _by_layer(groups: list[_Group], request: Request) -> list[_Group]:
     So a convolution's bias is told from a dense layer's by the kernel beside it.
     """
 
+    if all(_has_an_order(group, request) for group in groups):
+        return groups
+
     def shapes_beside(catalog: Catalog) -> Callable[[str], Hashable]:
         shapes: dict[str, list[Shape]] = {}
         for name in _in_order(catalog):

@@ -65,12 +65,12 @@ def set_up_for_inference(
     shape_of: Callable[[TensorId], Shape],
 ) -> InferenceEdits:
     """Edits the graph between these nodes. What a switch or a pinned node controls stays."""
-    if not any(graph.nodes[name].op in _MAY_TRAIN for name in _leading_to(graph, outputs, inputs)):
+    if not any(graph.nodes[name].op in _MAY_TRAIN for name in leading_to(graph, outputs, inputs)):
         return InferenceEdits()
     while any(_averages_a_batch(each.nodes) for each in graph.functions.values()):
         if not inline_calls(graph):
             break
-    forward, used = ForwardPass(graph), _leading_to(graph, outputs, inputs)
+    forward, used = ForwardPass(graph), leading_to(graph, outputs, inputs)
     switches = {n: v for n, v in training_switches(forward).items() if n in used}
     controlled = controlled_by(forward, [*switches, *pinned])
     edits = InferenceEdits()
@@ -97,7 +97,7 @@ def set_up_for_inference(
     return edits
 
 
-def _leading_to(graph: Graph, outputs: Collection[str], inputs: Collection[str]) -> set[str]:
+def leading_to(graph: Graph, outputs: Collection[str], inputs: Collection[str]) -> set[str]:
     """The nodes whose values go into the outputs. An update that they only wait for is none."""
 
     def earlier(name: str) -> list[str]:

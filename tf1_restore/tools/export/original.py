@@ -15,12 +15,12 @@ from tf1_restore.graph import op_kinds
 from tf1_restore.graph.forward_pass import ForwardPass
 from tf1_restore.graph.graph import Graph
 from tf1_restore.graph.nodes import TensorId
-from tf1_restore.graph.walking import walk
 from tf1_restore.session.compat.tensorflow_v1 import tf
 from tf1_restore.storage.tensors.arrays import from_caller, numbers
 from tf1_restore.tools.export.batches import Batch, Feeds
 from tf1_restore.tools.export.check_inputs import CheckInputs
 from tf1_restore.tools.export.export_graph import TABLE_INITIALIZER, ExportGraph, table_files
+from tf1_restore.tools.export.inference import leading_to
 from tf1_restore.tools.sandbox import closeness
 from tf1_restore.tools.sandbox.sandbox import RunError, Sandbox
 from tf1_restore.tools.sandbox.sizes import SizeSearch
@@ -156,12 +156,7 @@ class Original:
         export = self.export
         if not (export.updated and (self.why_not or (self.has_state and any(self.noise.values())))):
             return
-        read = set(
-            walk(
-                (t.node for t in export.outputs),
-                lambda n: (t.node for t in export.graph.nodes[n].inputs),
-            )
-        )
+        read = leading_to(export.graph, [tensor.node for tensor in export.outputs], ())
         if read.intersection(export.updated):
             raise Error(
                 f"The updates of {first_few(export.updated, 3)} would be removed, and nothing "

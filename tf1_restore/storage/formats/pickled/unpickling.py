@@ -102,7 +102,8 @@ class Unpickler:
         """Reads the next pickle of the stream."""
         self._stack, self._marks, self._memo = [], [], {}
         for steps, code in enumerate(iter(lambda: self.take(1), pickle.STOP)):
-            limits.check("the number of its instructions", steps, _MAX_STEPS, self._path)
+            if steps > _MAX_STEPS:
+                limits.check("the number of its instructions", steps, _MAX_STEPS, self._path)
             if not self._push_a_value(code):
                 self._edit_the_stack(code)
         return self._stack.pop()

@@ -89,6 +89,10 @@ class NewCheckpoint:
             try:
                 os.link(os.path.realpath(original), link)
                 doubtful |= may_be_of_a_later_save(link, bundle.prefix + ".index")
+            except FileNotFoundError:  # a Saver replaces its data a moment before its index
+                raise files.UnavailableError(
+                    f"{original} was replaced or deleted after it was opened. Try again."
+                ) from None
             except OSError as error:
                 bundle.require_unchanged()
                 raise CheckpointError(

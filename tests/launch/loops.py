@@ -45,11 +45,22 @@ with supervisor.managed_session() as session:
     supervisor.saver.save(session, "run/model.ckpt", tf.train.get_global_step())
 """,
     "slim": """
-import tf_slim as slim
+import threading, tf_slim as slim
 loss = tf.reduce_mean(tf.square(network()))
 train = slim.learning.create_train_op(loss, tf.train.MomentumOptimizer(0.0, 0.9))
 done = int((tf.train.latest_checkpoint("run") or "-0").rpartition("-")[2])
-slim.learning.train(train, "run", number_of_steps=done + 2)
+
+# A thread of slim's saves at once. If it ended after the last save, its step would count as newest.
+has_saved = threading.Event()
+class Saver(tf.train.Saver):
+    def save(self, *args, **keywords):
+        super().save(*args, **keywords)
+        has_saved.set()
+def step(*args):
+    result = slim.learning.train_step(*args)
+    has_saved.wait()
+    return result
+slim.learning.train(train, "run", step, number_of_steps=done + 2, saver=Saver())
 """,
     "estimator": """
 def model_fn(features, mode):

@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+from tensorflow.python.training import moving_averages
 
 import tf1_restore as tr
 from tests.export import trainers
@@ -79,6 +80,47 @@ def in_a_branch(x, training):
     return (x - mean) / tf.sqrt(tf.abs(variance))
 
 
+def debiased(keeps_the_quotient):
+    """Its averages start at 0, and a count makes up for that. Sonnet stores the quotient."""
+
+    def average(name, now, training):
+        hidden, count, quotient = (
+            tf.get_variable(f"{name}/{leaf}", shape, trainable=False, use_resource=True)
+            for leaf, shape in (("hidden", [2]), ("count", []), ("quotient", [2]))
+        )
+        if not training:
+            return quotient if keeps_the_quotient else hidden / (1 - 0.9**count)
+        with tf.control_dependencies(
+            [hidden.assign_sub(0.1 * (hidden - now)), count.assign_add(1)]
+        ):
+            if keeps_the_quotient:
+                quotient.assign(hidden / (1 - 0.9**count))
+        return now
+
+    def norm(x, training):
+        moments = zip(("mean", "variance"), tf.nn.moments(x, [0]))
+        mean, variance = (average(*each, training) for each in moments)
+        return (x - mean) / tf.sqrt(tf.abs(variance))
+
+    return norm
+
+
+def by_moving_averages(zero_debias):
+    """The stored statistics have moving averages of their own, which are not the model's."""
+
+    def norm(x, training):
+        stored = [tf.get_variable(name, [2], trainable=False) for name in ("mean", "variance")]
+        moments = tf.nn.moments(x, [0]) if training else stored
+        for average, now in zip(stored, moments) if training else ():
+            moving_averages.assign_moving_average(average, now, 0.9, zero_debias)
+        if training:
+            step = tf.train.get_or_create_global_step()
+            tf.train.ExponentialMovingAverage(0.9, step).apply(stored), step.assign_add(1)
+        return (x - moments[0]) / tf.sqrt(tf.abs(moments[1]))
+
+    return norm
+
+
 def in_keras(**settings):
     def norm(x, training):
         layer = keras.layers.BatchNormalization(name="bn", **settings)
@@ -97,6 +139,9 @@ NORMS = {
     "by hand": by_hand,
     "with a deviation": with_a_deviation,
     **({"in a branch": in_a_branch} if TF1 else {}),
+    "debiased into a variable": debiased(True),
+    "debiased by TensorFlow": by_moving_averages(True),
+    "with averages of averages": by_moving_averages(False),
     "fused": in_keras(fused=True),
     "from moments": in_keras(fused=False),
     "in a function": in_a_function,
@@ -442,6 +487,40 @@ def test_statistics_that_are_stored_as_sums_are_refused(session, convert):
     randomize(session)
     with pytest.raises(tr.Error, match="Batch norm in training mode"):
         convert(session)
+
+
+def centred_with_a_weight(x, training):
+    total, weight = (tf.get_variable(n, s, trainable=False) for n, s in (("t", [2]), ("n", [])))
+    mean = tf.reduce_mean(x, 0)
+    total.assign(0.9 * total + 0.1 * mean), weight.assign(0.9 * weight + 0.1)
+    return x - mean
+
+
+def centred_with_a_sum(x, training):
+    mean = tf.reduce_mean(x, 0)
+    tf.get_variable("total", [2], trainable=False).assign_add(mean)
+    return x - mean
+
+
+@pytest.mark.parametrize("norm", [debiased(False), centred_with_a_weight, centred_with_a_sum])
+def test_statistics_that_only_inference_corrects_are_refused(session, convert, norm):
+    tf.identity(norm(dense(), True), name="y")
+    randomize(session)
+    with pytest.raises(tr.Error, match="Batch norm in training mode.*--training_mode"):
+        convert(session)
+    as_built = convert(session, training_mode=True)
+    np.testing.assert_allclose(as_built.run(), session.run("y:0", {"x:0": X}), 1e-4, 1e-5)
+
+
+def test_the_counters_of_training_correct_no_statistics(session, convert):
+    x = dense()
+    step = tf.Variable(0, trainable=False)
+    tf.train.AdamOptimizer().minimize(tf.identity(by_hand(x, True), name="y"), step)
+    tf.Variable(0, trainable=False, name="epoch").assign_add(1)
+    randomize(session)
+    hidden, mean, variance = session.run([x, *tf.global_variables("mean|variance")], {"x:0": X})
+    expected = (hidden - mean) / np.sqrt(variance + 1e-3)
+    np.testing.assert_allclose(convert(session).run(), expected, 1e-4, 1e-5)
 
 
 def error_of(head, label):

@@ -12,6 +12,7 @@ from tf1_restore.core.wording import counted, first_few
 from tf1_restore.graph import op_kinds
 from tf1_restore.graph.forward_pass import ForwardPass
 from tf1_restore.graph.graph import Graph
+from tf1_restore.graph.inference.statistics import stored_statistics
 from tf1_restore.graph.inference.switches import Switches, controlled_by, training_switches
 from tf1_restore.graph.nodes import Node, TensorId, const
 from tf1_restore.graph.passes.batch_statistics import use_stored_statistics
@@ -37,6 +38,7 @@ class InferenceEdits:
         variables: The switches that are variables, with the values to pin them to.
         dropout: The ops that applied a mask.
         statistics: The variables that stand in for the statistics of a batch.
+        unclear: The statistics of a batch that are stored, but not as inference uses them.
         has_stored_norms: Whether some batch norm uses its stored statistics only because of this.
     """
 
@@ -44,6 +46,7 @@ class InferenceEdits:
     variables: Switches = field(default_factory=dict)
     dropout: Sequence[str] = ()
     statistics: Sequence[str] = ()
+    unclear: Sequence[TensorId] = ()
     has_stored_norms: bool = False
 
     def notes(self) -> Iterator[str]:
@@ -88,7 +91,9 @@ def set_up_for_inference(
             new = const(f"{name}/for_inference", as_constant(array, node.dtype))
             graph.put(new, node.with_inputs([new.tensor]))
     fixed = {node.name for node in forward.flat if node.outer_name in used} - controlled
-    edits.statistics = use_stored_statistics(graph, forward, fixed, shape_of)
+    stored = stored_statistics(forward, fixed)
+    edits.statistics = use_stored_statistics(graph, stored, shape_of)
+    edits.unclear = [tensor for tensor, variable in stored.items() if not variable]
     remove_updates(graph, edits.statistics)
     edits.dropout = remove_dropout(graph, forward, fixed)
     switched = controlled_by(forward, [*edits.defaults, *edits.variables])

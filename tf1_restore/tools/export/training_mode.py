@@ -30,12 +30,12 @@ def check_mode(
     """Gives the warnings, for what the user asked to keep, and the notes, for an open switch."""
     if export.edits.has_stored_norms:
         _require_trained_statistics(export, values)
-    remains = list(_in_training_mode(forward))
+    remains = list(_in_training_mode(export, forward))
     if not remains:
         return [], []
     if training_mode or _is_pinned_to_training(export):
         return remains, []
-    fixed = next(_in_training_mode(_for_inference(export), _always_runs), None)
+    fixed = next(_in_training_mode(export, _for_inference(export), _always_runs), None)
     if fixed:
         raise Error(
             f"{fixed} No switch turns it off, and the graph does not show what inference does in "
@@ -84,16 +84,21 @@ def _always_runs(node: Node) -> bool:
     return not any(call.op in op_kinds.IFS for call in node.calls_around)
 
 
-def _in_training_mode(forward: ForwardPass, counts: Callable[[Node], bool] = bool) -> Iterator[str]:
+def _in_training_mode(
+    export: ExportGraph, forward: ForwardPass, counts: Callable[[Node], bool] = bool
+) -> Iterator[str]:
     """A sentence each on any dropout, other noise, and norms with the batch's statistics."""
     draws = noisy_draws(forward)
     dropout = [n for n in draws if "dropout" in n.name.lower() or dropout_steps(forward, n)]
+    unclear = {forward.origin(each).node for each in export.edits.unclear}
     kinds = {
         "Dropout": dropout,
         "Noise for training": [
             n for n in draws if n not in dropout and disturbs_a_layer(forward, n)
         ],
-        "Batch norm in training mode": [n for n in forward if _takes_batch_moments(forward, n)],
+        "Batch norm in training mode": [
+            n for n in forward if n.name in unclear or _takes_batch_moments(forward, n)
+        ],
     }
     for noun, nodes in kinds.items():
         names = [node.name for node in nodes if counts(node)]

@@ -59,6 +59,52 @@ def lstm_step(order, forget_bias):
     return step
 
 
+def normalized_lstm(order, forget_bias, norm):
+    """Each gate is normalized on its own, and so is the state."""
+
+    def layer(x):
+        kernel = tf.get_variable("w", [int(x.shape[2]) + UNITS, 4 * UNITS])
+        norms = {name: norm(name) for name in "ifgoc"}
+
+        def step(state, now):
+            parts = tf.split(tf.concat([now, state[0]], 1) @ kernel, 4, 1)
+            gates = {name: norms[name](part) for name, part in zip(order, parts)}
+            new = tf.sigmoid(gates["i"]) * tf.tanh(gates["g"])
+            c = norms["c"](state[1] * tf.sigmoid(gates["f"] + forget_bias) + new)
+            return [tf.tanh(c) * tf.sigmoid(gates["o"]), c]
+
+        zeros = tf.zeros([tf.shape(x)[0], UNITS])
+        return tf.transpose(tf.scan(step, tf.transpose(x, [1, 0, 2]), [zeros] * 2)[0], [1, 0, 2])
+
+    return layer
+
+
+def norm_from_moments(name):
+    beta, gamma = (tf.get_variable(f"{name}/{leaf}", [UNITS]) for leaf in ("beta", "gamma"))
+    return lambda x: tf.nn.batch_normalization(
+        x, *tf.nn.moments(x, [1], keepdims=True), beta, gamma, 1e-3
+    )
+
+
+def norm_of_keras(name):
+    layer = keras.layers.LayerNormalization(name=name)
+    with tf.name_scope(name):
+        layer.build(tf.TensorShape([None, UNITS]))
+    return layer
+
+
+def convolutional_lstm(order, forget_bias):
+    def step(x, h, c):
+        image = tf.reshape(tf.concat([x, h], 1), [-1, 2, 2, 2])
+        total = tf.nn.conv2d(image, tf.get_variable("w", [2, 2, 2, 4 * UNITS]), 1, "VALID")
+        gates = dict(zip(order, tf.split(total + tf.get_variable("b", [4 * UNITS]), 4, 3)))
+        kept = c[:, None, None] * tf.sigmoid(gates["f"] + forget_bias)
+        c = kept + tf.sigmoid(gates["i"]) * tf.tanh(gates["g"])
+        return (tf.tanh(c) * tf.sigmoid(gates["o"]))[:, 0, 0], c[:, 0, 0]
+
+    return by_hand(step, 2)
+
+
 def linear(name, *operands):
     kernels = [tf.get_variable(f"{name}{n}", [x.shape[1], UNITS]) for n, x in enumerate(operands)]
     return tf.add_n([x @ w for x, w in zip(operands, kernels)]) + tf.get_variable(name, [UNITS])
@@ -111,8 +157,18 @@ GRUS_THAT_RESET_AFTER = {
     "Keras in slices": in_keras("GRU", reset_after=True, implementation=1),
     "raw": by_hand(gru_that_resets_after, 1),
 }
+# Each takes a forget_bias. Their kernels are in no form that can be converted.
+OTHER_LSTMS = {
+    "normalized": lambda bias: normalized_lstm("igfo", bias, norm_from_moments),
+    "normalized by Keras": lambda bias: normalized_lstm("igfo", bias, norm_of_keras),
+    "convolutional": lambda bias: convolutional_lstm("igfo", bias),
+}
 if TF1:
     import tensorflow.contrib as contrib
+
+    OTHER_LSTMS["contrib's"] = lambda bias: unrolled(
+        lambda: contrib.rnn.LayerNormBasicLSTMCell(UNITS, bias)
+    )
 
     LSTMS["for cuDNN"] = looped(lambda: contrib.cudnn_rnn.CudnnCompatibleLSTMCell(UNITS))
     GRUS["fused"] = looped(lambda: contrib.rnn.GRUBlockCellV2(UNITS))

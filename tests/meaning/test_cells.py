@@ -8,13 +8,17 @@ from tests.meaning.cells import (
     GRUS,
     GRUS_THAT_RESET_AFTER,
     LSTMS,
+    OTHER_LSTMS,
     UNITS,
     both_ways,
     by_hand,
+    convolutional_lstm,
     in_keras,
     looped,
     lstm_step,
     model,
+    norm_from_moments,
+    normalized_lstm,
     tf1_cells,
 )
 from tests.support.models import evaluate, given, keras, randomize, save_model
@@ -68,6 +72,26 @@ def test_equal_names_do_not_hide_other_gates(ported, order, forget_bias):
 def test_the_same_form_is_copied_as_it_is(ported, form, graph):
     plan = ported(model(form), model(form), graph=graph)
     assert all(row.verbatim for row in plan.assignments) and '"format_version": 1' in plan.to_json()
+
+
+@pytest.mark.parametrize("pair_by", ["names", "structure"])
+@pytest.mark.parametrize("kind", OTHER_LSTMS)
+def test_any_lstm_takes_up_another_forget_bias(ported, kind, pair_by):
+    old, new = (model(OTHER_LSTMS[kind](bias)) for bias in (1.0, 0.25))
+    plan = ported(old, new, pair_by=pair_by)
+    assert "forget_bias 0.75 added" in str(plan)
+    assert len([row for row in plan.assignments if not row.verbatim]) == 1
+    assert all(row.verbatim for row in ported(old, old, pair_by=pair_by).assignments)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [convolutional_lstm, lambda *settings: normalized_lstm(*settings, norm_from_moments)],
+    ids=["convolutional", "normalized"],
+)
+def test_other_gates_that_cannot_be_converted_are_refused(ported, form):
+    with pytest.raises(tr.PlanError, match="gates i,f,g,o, and the source's i,g,f,o"):
+        ported(model(form("igfo", 1.0)), model(form("ifgo", 1.0)))
 
 
 def test_cudnns_keys_say_that_there_is_no_forget_bias(ported):

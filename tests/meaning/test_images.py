@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tf1_restore as tr
-from tests.meaning.cells import LSTMS
+from tests.meaning.cells import LSTMS, both_ways
 from tests.support.models import Keras, Raw, dense, given, keras
 from tests.support.stock import TF1, floats, live, tf
 
@@ -72,6 +72,58 @@ def test_the_columns_of_an_image_as_the_steps_of_a_cell(ported):
 
     old, new = reader([0, 2, 3, 1], LSTMS["Keras"]), reader([0, 2, 1, 3], LSTMS["LSTMCell"])
     ported(old, new, pair_by="structure")
+
+
+def given_ids(steps):
+    return tf.placeholder(tf.int32, [None, steps], "ids")
+
+
+SEQUENCES = {
+    **{name: LSTMS[name] for name in ("LSTMCell", "Keras", "raw")},
+    "both ways": both_ways(LSTMS["LSTMCell"]),
+    "dense": lambda x: tf.tanh(Raw().dense(x, 4)),
+    "table": lambda x: tf.gather(tf.get_variable("table", [9, 4]), given_ids(int(x.shape[1]))),
+}
+
+
+@pytest.mark.parametrize("steps", [3, 4])
+@pytest.mark.parametrize("kind", SEQUENCES)
+def test_a_sequence_that_is_flattened_in_another_order(ported, kind, steps):
+    def reader(*orders):
+        def build():
+            x = SEQUENCES[kind](given("x", steps, 4))
+            for order in orders:
+                x = tf.tanh(tf.transpose(x, order))
+            return [dense(tf.reshape(x, [-1, int(x.shape[1] * x.shape[2])]), "fc", 3)]
+
+        return build
+
+    by_step, by_feature = reader([1, 0, 2], [1, 0, 2]), reader([1, 0, 2], [1, 2, 0])
+    options = {"pair_by": "structure"} if kind in ("dense", "table") else {}
+    assert "inputs from T,F to F,T" in str(ported(by_step, by_feature, **options))
+    assert all(row.verbatim for row in ported(by_feature, by_feature, **options).assignments)
+
+
+def correlations(x, by_a_transpose):
+    y = Raw().dense(x, 4)
+    return tf.transpose(y, [0, 2, 1]) @ x if by_a_transpose else tf.matmul(y, x, transpose_a=True)
+
+
+def features_first(x, by_a_transpose):
+    kernel = tf.get_variable("kernel", [4, 4])
+    if by_a_transpose:
+        return tf.transpose(tf.tensordot(x, kernel, 1), [0, 2, 1])
+    return tf.einsum("btd,du->but", x, kernel)
+
+
+@pytest.mark.parametrize("layer", [correlations, features_first])
+def test_a_transpose_that_another_op_makes_up_for_moves_nothing(ported, layer):
+    def reader(by_a_transpose):
+        return lambda: [
+            dense(tf.reshape(layer(given("x", 4, 4), by_a_transpose), [-1, 16]), "fc", 3)
+        ]
+
+    ported(reader(True), reader(False), pair_by="structure")
 
 
 def test_a_frozen_graph_records_no_shapes(tmp_path, session):

@@ -75,3 +75,19 @@ class Cell(NamedTuple):
 
     def of(self, gate: str, term: Term) -> list[Block]:
         return [block for block in self.blocks if (block.gate, block.term) == (gate, term)]
+
+
+class OtherLstm(NamedTuple):
+    """An LSTM whose kernels cannot be followed, because it normalizes its gates or convolves.
+
+    Attributes:
+        biases: The variables that are added to its gates, which may be a normalization's offsets.
+        forget_block: Where one of them meets f.
+        order: The gates as one split gives them, such as "i,g,f,o". Empty if no split does.
+    """
+
+    units: int
+    biases: tuple[str, ...]
+    forget_block: Block
+    forget_bias: float
+    order: str

@@ -81,6 +81,8 @@ def _results(forward: ForwardPass, node: Node, operands: list[Sum | None]) -> Se
         return [Sum(kernel.width, (kernel.windows[0]._replace(operand=node.inputs[0]),))]
     if node.op in _ADDS and not any(each and each.activation for each in operands):
         return [_added(forward, node, operands, scalars)]
+    if node.op == "Sub" and operands[0] and not operands[1] and not first.activation:
+        return [_added(forward, node, operands, [-each for each in scalars])]  # as in a layer norm
     if node.op == "Sub" and numbers[0] == (1.0,) and first.activation:
         return [first._replace(is_complement=not first.is_complement)]
     if node.op in _SQUASHING and len(scalars) == len(operands) - 1 and not is_a_weight:

@@ -2,7 +2,7 @@
 
 That is so after a flatten, before a reshape into an image, and beside a pixel shuffle. Each
 convolution shows which of its axes is which. Those labels are pushed through the ops after it, and
-backwards through those before it.
+backwards through those before it. A flattened sequence gets labels too, from `sequences.py`.
 """
 
 from __future__ import annotations
@@ -22,6 +22,7 @@ from tf1_restore.graph.layers.layouts import (
     Layout,
     plain,
 )
+from tf1_restore.graph.layers.sequences import sequence_layout
 from tf1_restore.graph.nodes import Node, TensorId
 from tf1_restore.graph.walking import walk
 
@@ -121,6 +122,12 @@ class ImageAxes:
             before.update({TensorId(node.name, n): before[t] for n, t in passed if t in before})
             return
         known = [each for each in self._data(node) if each in before]
+        if not known and node.op == "Reshape" and len(self._shape(node.tensor)) == 2:
+            sequence = sequence_layout(self._forward, node.inputs[0], self._shape)
+            flattened = sequence and layouts.regrouped(sequence, self._shape(node.tensor))
+            if flattened and len(flattened[1][0]) > 1:
+                before[node.tensor] = flattened
+            return
         if not (known or node.op in _SHOW_THEIR_AXES or node.name in self._forward.inputs):
             return
         for tensor in self._outputs[node.name]:

@@ -8,6 +8,7 @@ from tf1_restore.core.index import ANY_SHAPE, Shape, element_count
 
 # The labels of an image's axes. Height, width and so on count from 0.
 CHANNELS, BATCH, OTHER = -1, -2, -3
+STEPS, FEATURES = -4, -5  # those of a sequence
 _COLOURS = 3
 
 
@@ -34,6 +35,11 @@ def plain(label: int, size: int) -> Axis:
 def size_of(part: Flattened) -> int:
     sizes = tuple(factor.size for factor in part)
     return -1 if -1 in sizes else element_count(sizes)
+
+
+def in_pytorch(part: Flattened) -> Flattened:
+    """PyTorch has an image's channels first. A sequence has the same axes there as here."""
+    return part if any(factor.label == FEATURES for factor in part) else tuple(sorted(part))
 
 
 def doubted(layout: Layout) -> Layout:

@@ -26,11 +26,11 @@ _MAX_STEPS = 3  # of a link; a long chain of ops must not make a long descriptio
 def read_structure(forward: ForwardPass) -> Structure:
     companions = find_companions(forward)
     copies = {name for name, companion in companions.items() if companion.kind == COPY}
-    cells, inner = find_cells(forward)
+    cells, other_lstms, inner = find_cells(forward)
     groups = _with_cells_joined(group_into_layers(forward), cells)
     layers = _Tracer(forward, [_layer(*each, copies) for each in groups], inner).connect()
     inputs = dict.fromkeys(each for layer in layers for each in layer.inputs)
-    return Structure(tuple(layers), tuple(inputs), companions, forward)
+    return Structure(tuple(layers), tuple(inputs), companions, tuple(other_lstms), forward)
 
 
 def _with_cells_joined(

@@ -10,6 +10,7 @@ from typing import Iterable, Iterator, Mapping, Sequence
 from tf1_restore.core.index import Index, without_ones
 from tf1_restore.core.plan.rows import Problem, ProblemKind
 from tf1_restore.core.wording import first_few
+from tf1_restore.graph.layers.layouts import in_pytorch
 from tf1_restore.graph.layers.uses import KERNEL_USES, Use
 from tf1_restore.planning import graph_queries
 from tf1_restore.planning.catalog import Catalog
@@ -95,8 +96,8 @@ def _flattened_by_their_sizes(names: Sequence[str], model: Index) -> set[str]:
 
 
 def _has_channels_last(model: Catalog, name: str) -> bool:
-    orders = (list(each.stretch.factors) for each in graph_queries.flat_axes(model, name))
-    return any(order != sorted(order) for order in orders)
+    orders = (each.stretch.factors for each in graph_queries.flat_axes(model, name))
+    return any(order != in_pytorch(order) for order in orders)
 
 
 def _is_shuffled_kernel(model: Catalog, name: str) -> bool:

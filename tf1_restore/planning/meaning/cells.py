@@ -31,9 +31,9 @@ _BY_RESET = {
 
 def converted_cells(sides: Sides) -> Outcomes:
     source, target = sides.source, sides.target
-    may_have_one = any(target.entries[name].hints.gated for name in sides.wanted)
-    if not (sides.reads_graphs or may_have_one or cells_of(target, by_ops=False)):
+    if not (sides.reads_graphs or sides.may_have_cells):
         return
+    yield from _other_lstms(sides)
     wanted = set(sides.wanted)
     news = [cell for cell in cells_of(target) if not wanted.isdisjoint(cell.variables)]
     pairs = paired_cells(cells_of(source), news, sides) if news else []
@@ -65,6 +65,34 @@ def converted_cells(sides: Sides) -> Outcomes:
             value = conversion.value_of(name)
             if value:
                 yield name, value.decided_by(AxesBy.RULE)
+
+
+def _other_lstms(sides: Sides) -> Outcomes:
+    """Of a normalized or a convolutional LSTM, only the forget_bias can be converted."""
+    news = () if sides.target.why_no_graph() else sides.target.structure().other_lstms
+    olds = sides.source.structure().other_lstms if news and not sides.source.why_no_graph() else ()
+    values = dict(sides.open_values())
+    for new in (cell for cell in news if values.keys() >= set(cell.biases)):
+        biases = {sides.tensors[name] for name in new.biases}
+        old = next((cell for cell in olds if set(cell.biases) == biases), None)
+        if old and old.order and new.order and old.order != new.order:
+            message = (
+                f"The LSTM of {new.biases[0]} has the gates {new.order}, and the source's "
+                f"{old.order}. A normalized or a convolutional cell cannot be converted."
+            )
+            yield sides.refusal(
+                new.biases, message, f"Build it with the source's order. {_BY_HAND}"
+            )
+        elif old and old.forget_bias != new.forget_bias:
+            block, change = new.forget_block, old.forget_bias - new.forget_bias
+            stored = values[block.variable]
+            flat = stored.reshaped((element_count(stored.shape),))
+            value = flat.plus_number(change, block.column, new.units).reshaped(stored.shape)
+            yield block.variable, value.explained(_forget_bias_text(change))
+
+
+def _forget_bias_text(change: float) -> str:
+    return f"forget_bias {abs(change):g} {'added' if change > 0 else 'subtracted'}"
 
 
 def _may_be_the_same(old: Cell, new: Cell, sides: Sides) -> bool:
@@ -204,8 +232,7 @@ class _Conversion:
         if any(old > new for old, new in counts):
             yield "two biases added"
         if self.forget_bias and any(b.gate == "f" and b.term is Term.BIAS for b in blocks):
-            verb = "added" if self.forget_bias > 0 else "subtracted"
-            yield f"forget_bias {abs(self.forget_bias):g} {verb}"
+            yield _forget_bias_text(self.forget_bias)
 
 
 def _negated(value: Derived) -> Derived:

@@ -7,7 +7,14 @@ from typing import Sequence
 from tf1_restore.core.index import element_count, without_ones
 from tf1_restore.core.plan.rows import Problem, ProblemKind
 from tf1_restore.core.wording import first_few
-from tf1_restore.graph.layers.layouts import CHANNELS, Factor, Flattened
+from tf1_restore.graph.layers.layouts import (
+    CHANNELS,
+    FEATURES,
+    STEPS,
+    Factor,
+    Flattened,
+    in_pytorch,
+)
 from tf1_restore.graph.layers.uses import Use
 from tf1_restore.planning.graph_queries import FlatAxis, covers_its_input, flat_axes
 from tf1_restore.planning.layouts.axes import MATRIX_TRANSPOSE, reshape_step
@@ -54,7 +61,7 @@ def _between_dense_and_window(
 
 def reordered_features(sides: Sides) -> Outcomes:
     """PyTorch has the channels first in a flatten and a pixel shuffle. A graph shows its order."""
-    if not (sides.reads_graphs or _may_flatten(sides)):
+    if not (sides.reads_graphs or sides.may_have_cells or _may_flatten(sides)):
         return
     if not sides.is_torch and sides.source.why_no_graph():
         return
@@ -102,7 +109,7 @@ def _orders_in_the_source(
 ) -> list[Flattened]:
     """Gives one for each of the model's flattened images, or none if the two do not correspond."""
     if sides.is_torch:
-        return [tuple(sorted(each.stretch.factors)) for each in news]
+        return [in_pytorch(each.stretch.factors) for each in news]
     olds = flat_axes(sides.source, sides.source.names[value.key]) if news else []
     correspond = [each.is_input for each in olds] == [each.is_input for each in news]
     return [each.stretch.factors for each in olds] if correspond else []
@@ -153,5 +160,5 @@ def _reordered(value: Derived, axis: int, old: Flattened, new: Flattened) -> Der
 
 def _text(part: Flattened) -> str:
     spatial = sorted(each.label for each in part if each.label >= 0)
-    letters = dict(zip(spatial, "DHW"[-len(spatial) :]))
+    letters = {STEPS: "T", FEATURES: "F", **dict(zip(spatial, "DHW"[-len(spatial) :]))}
     return ",".join(letters.get(each.label, "C") for each in part)

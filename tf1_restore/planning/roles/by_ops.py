@@ -14,7 +14,13 @@ from tf1_restore.graph.walking import walk
 
 _CALLS = op_kinds.CALLS | IFS | op_kinds.CASES | op_kinds.WHILES
 _PLAIN_ASSIGNMENTS = ("Assign", "AssignVariableOp")
-_TO_THE_GATES = op_kinds.PASS_THROUGH | op_kinds.MATRIX_PRODUCTS | op_kinds.SUMS | {"Sigmoid"}
+_TO_THE_GATES = {
+    *op_kinds.PASS_THROUGH,
+    *op_kinds.MATRIX_PRODUCTS,
+    *op_kinds.CONVOLUTIONS,
+    *op_kinds.SUMS,
+    "Sigmoid",
+}
 _CUTS_UP = {*op_kinds.SPLITS, "Slice", "StridedSlice", *op_kinds.CELLS, "GRUBlockCell", *_CALLS}
 _TO_A_PREDICATE = ("Identity", "ReadVariableOp", "Squeeze", "LogicalNot", "LogicalAnd", "LogicalOr")
 
@@ -79,8 +85,8 @@ class GraphRoles(abc.ABC):
         return Role.OPTIMIZER if steers else None
 
     def may_hold_gates(self, variable: str, shape: Shape) -> bool:
-        """Whether a matrix or its product is cut up, or goes where that cannot be seen."""
-        if len(shape) != 2 or all(size % gates for size in shape for gates in (3, 4)):
+        """Whether a kernel or its product is cut up, or goes where that cannot be seen."""
+        if len(shape) < 2 or all(size % gates for size in shape[-2:] for gates in (3, 4)):
             return False
 
         def later(node: tuple[str, str]) -> Iterable[tuple[str, str]]:

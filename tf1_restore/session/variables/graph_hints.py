@@ -39,7 +39,7 @@ class GraphHints(GraphRoles):
         trainable = name in self.trainable or bool(getattr(variable, "trainable", False))
         scalar, dtype = variable.shape.ndims == 0, variable.dtype.base_dtype.name
         role = self.role(name, trainable=trainable, scalar=scalar, dtype=dtype)
-        is_a_weight = variable.shape.ndims == 2 and role in (None, Role.WEIGHT)
+        is_a_weight = (variable.shape.ndims or 0) > 1 and role in (None, Role.WEIGHT)
         shape = tuple(size or 1 for size in variable.shape.as_list()) if is_a_weight else ()
         return Hints(alias, trainable, role, partitioned, gated=self.may_hold_gates(name, shape))
 

@@ -55,3 +55,11 @@ def test_towers_of_such_names_are_offered_a_part_each():
     target = {f"t{n}a\tb/{name}": value for n in (0, 1) for name, value in source.items()}
     (problem,) = tr.plan_restore(source, target).problems
     assert problem.fix.count("Part") == 2
+
+
+def test_such_a_name_keeps_its_remark():
+    source = {"a\tb/w": W, "v": W, "v/ExponentialMovingAverage": W}
+    (skipped,) = tr.plan_restore(source, {"a\tb/w": W[:1], "v": W}, on_mismatch="skip").warnings
+    assert skipped.details[0].startswith("a\\tb/w: ")
+    (missing,) = tr.plan_restore(source, {"a\tb/w": W, "v": W}, ema=True).problems
+    assert missing.details[0].startswith("a\\tb/w (has no moving average")

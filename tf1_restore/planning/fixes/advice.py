@@ -6,7 +6,7 @@ from typing import Container, Sequence
 
 from tf1_restore.core.plan.rows import Problem, ProblemKind
 from tf1_restore.core.roles import TRAINING_STATE, Role
-from tf1_restore.core.wording import BUILD_A_GRAPH, counted, did_you_mean, fold
+from tf1_restore.core.wording import BUILD_A_GRAPH, counted, did_you_mean, fold, printable
 from tf1_restore.planning.fixes.renames import offer_renames
 from tf1_restore.planning.fixes.resizing import offer_exclude, offer_to_carry
 from tf1_restore.planning.fixes.towers import offer_parts
@@ -21,7 +21,7 @@ _MAX_COMPARED = 2000  # names that are searched for a near miss, which is slow
 
 def missing(matching: Matching, names: Sequence[str]) -> Problem:
     """Gives the problem for variables that no source has."""
-    remarks = {name: matching.missing[name].remark for name in names}
+    remarks = {printable(name): matching.missing[name].remark for name in names}
     details = tuple(
         f"{line} ({remarks[line]})" if remarks.get(line) else line for line in fold(names, 10)
     )
@@ -93,9 +93,10 @@ def skipped(matchings: Sequence[Matching], claimed: Container[str]) -> list[Prob
     counts = " and ".join(
         f"{len(names):,} {cause}" if absent and unfit else cause for names, cause in causes if names
     )
+    misfits = {printable(name): cause for name, cause in unfit.items()}
     details = (
         *fold(absent, _SKIPPED_LINES),
-        *(f"{it}: {unfit[it]}" if it in unfit else it for it in fold(unfit, _SKIPPED_LINES)),
+        *(f"{it}: {misfits[it]}" if it in misfits else it for it in fold(unfit, _SKIPPED_LINES)),
     )
     return [
         Problem(

@@ -143,6 +143,17 @@ def test_no_member_passes_through_a_link(tmp_path, kind):
     assert not list((tmp_path / "home").iterdir())
 
 
+@pytest.mark.parametrize("kind", [tarfile.SYMTYPE, tarfile.LNKTYPE])
+@pytest.mark.parametrize("linked", ["model.ckpt.index", "model.ckpt.data-00000-of-00001"])
+@pytest.mark.parametrize("inner", ["", "model.ckpt"])
+def test_a_link_that_the_model_needs_is_named(tmp_path, kind, linked, inner):
+    members = checkpoint_files(tmp_path)
+    members = {"blob": members.pop(linked), **members, linked: (kind, "blob")}
+    with pytest.raises(tr.CheckpointError) as raised:
+        read_all(pack(tmp_path / "m.tar", members) / inner)
+    assert str(raised.value).count(f"links are not followed: {linked}") == 1
+
+
 def test_a_state_file_does_not_lead_out(tmp_path):
     outside = stock.save(tmp_path / "private", VALUES)
     path = pack(tmp_path / "m.tar", {"checkpoint": f'model_checkpoint_path: "{outside}"'.encode()})

@@ -109,6 +109,7 @@ def opener(source: StoredSource | Source) -> tuple[str, Callable[[], Source]]:
         return _opener_at(path)
     with unpacked.named_in_errors():
         prefix, open_it = _opener_at(path)
+        unpacked.require_no_link(prefix)
     if not prefix.startswith(unpacked.folder):
         raise NoCheckpointError(f"{unpacked.archive} holds only a state file, and no checkpoint.")
 

@@ -38,6 +38,7 @@ class _Member(NamedTuple):
     name: str
     size: int
     stream: IO[bytes] | None
+    is_link: bool
 
 
 class _StrictHeader(tarfile.TarInfo):
@@ -61,6 +62,7 @@ class Unpacked:
 
     def __init__(self, file: files.File, stem: str) -> None:
         self.archive, self._stem = file.path, stem
+        self._links: list[str] = []
         top, remove = temporary_folder(owner=self)
         self.folder = os.path.join(top, files.split(file.path)[1])
         try:
@@ -80,7 +82,7 @@ class Unpacked:
         try:
             yield
         except CheckpointError as error:
-            error.args = (str(error).replace(self.folder, self.archive),)
+            error.args = (str(error).replace(self.folder, self.archive) + self._about_links(),)
             raise
 
     def model(self, inner: str) -> str:
@@ -100,16 +102,32 @@ class Unpacked:
 
     def _only(self, models: list[str]) -> str:
         if not models:
-            raise NoCheckpointError(f"{self.archive} holds no checkpoint, and no file of weights.")
+            raise NoCheckpointError(
+                f"{self.archive} holds no checkpoint, and no file of weights.{self._about_links()}"
+            )
         if models[1:]:
             choices = printable(first_few(list(map(self.label, models))))
             raise CheckpointError(f"{self.archive} holds several models. Name one: {choices}")
         return models[0]
 
+    def require_no_link(self, prefix: str) -> None:
+        """Raises if a file of the checkpoint at this path was a link, and so is not there."""
+        paths = (os.path.normpath(os.path.join(self.folder, name)) for name in self._links)
+        if any(path.startswith(f"{prefix}.") for path in paths):
+            raise CheckpointError(f"{prefix} lacks a file.")
+
+    def _about_links(self) -> str:
+        if not self._links:
+            return ""
+        return (
+            f"\nThe archive's links are not followed: {first_few(self._links, 3)}. If the model "
+            "needs them, unpack it yourself."
+        )
+
     def _unpack(self, file: files.File) -> None:
         limit, total = limits.unpacked(file.size), 0
         try:
-            for count, (name, size, stream) in enumerate(_members(file), 1):
+            for count, (name, size, stream, is_link) in enumerate(_members(file), 1):
                 name = name.replace("\\", "/")
                 is_wanted = size < _LARGE_BYTES or self._may_belong(posixpath.normpath(name))
                 total += size if is_wanted else 0
@@ -124,7 +142,9 @@ class Unpacked:
                         f"{file.path} has the member {name!r:.100}, which would land outside the "
                         "folder that it is unpacked in. Do not trust this archive."
                     )
-                if stream and is_wanted:
+                if is_link:
+                    self._links.append(name)
+                elif stream and is_wanted:
                     self._write(name, size, stream)
         except Error:
             raise
@@ -178,10 +198,12 @@ def _members(file: files.File) -> Iterator[_Member]:
     if is_zip:
         with zip_members.open_zip(file, limits.MAX_MEMBERS) as zipped:
             for info in zipped.infolist():
-                is_file = not info.is_dir() and not stat.S_ISLNK(info.external_attr >> 16)
-                yield _Member(info.filename, info.file_size, zipped.open(info) if is_file else None)
+                is_link = stat.S_ISLNK(info.external_attr >> 16)
+                stream = None if is_link or info.is_dir() else zipped.open(info)
+                yield _Member(info.filename, info.file_size, stream, is_link)
         return
     with tarfile.open(fileobj=file.handle, tarinfo=_StrictHeader) as tar:
         for each in tar:
-            yield _Member(each.name, each.size, tar.extractfile(each) if each.isfile() else None)
+            stream = tar.extractfile(each) if each.isfile() else None
+            yield _Member(each.name, each.size, stream, each.issym() or each.islnk())
         tar.fileobj.read(1 << 20)  # gzip verifies its checksum at its very end

@@ -79,8 +79,36 @@ def normalized_lstm(order, forget_bias, norm):
     return layer
 
 
-def norm_from_moments(name):
-    beta, gamma = (tf.get_variable(f"{name}/{leaf}", [UNITS]) for leaf in ("beta", "gamma"))
+def lstm_with_a_norm_of_each_product(order, forget_bias):
+    def step(x, h, c):
+        products = (
+            norm_from_moments(name, 4 * UNITS)(
+                each @ tf.get_variable(f"{name}/w", [UNITS, 4 * UNITS])
+            )
+            for name, each in (("input", x), ("state", h))
+        )
+        total = sum(products) + tf.get_variable("b", [4 * UNITS])
+        gates = dict(zip(order, tf.split(total, 4, 1)))
+        c = tf.sigmoid(gates["i"]) * tf.tanh(gates["g"]) + c * tf.sigmoid(forget_bias + gates["f"])
+        return tf.tanh(c) * tf.sigmoid(gates["o"]), c
+
+    return by_hand(step, 2)
+
+
+def lstm_with_coupled_gates(order, forget_bias, bias=True):
+    def step(x, h, c):
+        total = tf.concat([x, h], 1) @ tf.get_variable("w", [2 * UNITS, 3 * UNITS])
+        total += tf.get_variable("b", [3 * UNITS]) if bias else 0
+        gates = dict(zip(order.replace("i", ""), tf.split(total, 3, 1)))
+        f = tf.sigmoid(gates["f"] + forget_bias)
+        c = f * c + (1 - f) * tf.tanh(gates["g"])
+        return tf.tanh(c) * tf.sigmoid(gates["o"]), c
+
+    return by_hand(step, 2)
+
+
+def norm_from_moments(name, width=UNITS):
+    beta, gamma = (tf.get_variable(f"{name}/{leaf}", [width]) for leaf in ("beta", "gamma"))
     return lambda x: tf.nn.batch_normalization(
         x, *tf.nn.moments(x, [1], keepdims=True), beta, gamma, 1e-3
     )
@@ -131,6 +159,11 @@ def gru_of_the_paper(x, h):
     return [(1 - z) * h + z * tf.tanh(linear("c", x, r * h))]
 
 
+def gru_with_constants(x, h):
+    z, r = (tf.sigmoid(linear(name, x, h) + constant) for name, constant in (("a", -1), ("b", 2)))
+    return [(1 - z) * h + z * tf.tanh(linear("c", x, r * h))]
+
+
 def gru_that_resets_after(x, h):
     z, r = (tf.sigmoid(linear(name, x, h)) for name in "ab")
     n = tf.tanh(linear("c", x) + r * linear("d", h))
@@ -150,6 +183,7 @@ GRUS = {
     "GRUCell": looped(lambda: tf1_cells.GRUCell(UNITS)),
     "Keras": in_keras("GRU", reset_after=False, implementation=2),
     "Keras in slices": in_keras("GRU", reset_after=False, implementation=1),
+    "with constants": by_hand(gru_with_constants, 1),
     "raw": by_hand(gru_of_the_paper, 1),
 }
 GRUS_THAT_RESET_AFTER = {
@@ -161,11 +195,16 @@ GRUS_THAT_RESET_AFTER = {
 OTHER_LSTMS = {
     "normalized": lambda bias: normalized_lstm("igfo", bias, norm_from_moments),
     "normalized by Keras": lambda bias: normalized_lstm("igfo", bias, norm_of_keras),
+    "normalized before the split": lambda bias: lstm_with_a_norm_of_each_product("igfo", bias),
+    "coupled": lambda bias: lstm_with_coupled_gates("igfo", bias),
     "convolutional": lambda bias: convolutional_lstm("igfo", bias),
 }
 if TF1:
     import tensorflow.contrib as contrib
 
+    OTHER_LSTMS["UGRNN"] = lambda bias: looped(
+        lambda: contrib.rnn.UGRNNCell(UNITS, forget_bias=bias)
+    )
     OTHER_LSTMS["contrib's"] = lambda bias: unrolled(
         lambda: contrib.rnn.LayerNormBasicLSTMCell(UNITS, bias)
     )

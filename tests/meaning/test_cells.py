@@ -16,6 +16,8 @@ from tests.meaning.cells import (
     in_keras,
     looped,
     lstm_step,
+    lstm_with_a_norm_of_each_product,
+    lstm_with_coupled_gates,
     model,
     norm_from_moments,
     normalized_lstm,
@@ -79,19 +81,29 @@ def test_the_same_form_is_copied_as_it_is(ported, form, graph):
 def test_any_lstm_takes_up_another_forget_bias(ported, kind, pair_by):
     old, new = (model(OTHER_LSTMS[kind](bias)) for bias in (1.0, 0.25))
     plan = ported(old, new, pair_by=pair_by)
-    assert "forget_bias 0.75 added" in str(plan)
+    assert " 0.75 added" in str(plan)
     assert len([row for row in plan.assignments if not row.verbatim]) == 1
     assert all(row.verbatim for row in ported(old, old, pair_by=pair_by).assignments)
 
 
 @pytest.mark.parametrize(
     "form",
-    [convolutional_lstm, lambda *settings: normalized_lstm(*settings, norm_from_moments)],
-    ids=["convolutional", "normalized"],
+    [
+        convolutional_lstm,
+        lstm_with_a_norm_of_each_product,
+        lambda *settings: normalized_lstm(*settings, norm_from_moments),
+    ],
+    ids=["convolutional", "normalized before the split", "normalized after it"],
 )
 def test_other_gates_that_cannot_be_converted_are_refused(ported, form):
     with pytest.raises(tr.PlanError, match="gates i,f,g,o, and the source's i,g,f,o"):
         ported(model(form("igfo", 1.0)), model(form("ifgo", 1.0)))
+
+
+def test_another_forget_bias_with_no_bias_to_take_it_up_is_refused(ported):
+    old, new = (model(lstm_with_coupled_gates("igfo", each, bias=False)) for each in (1.0, 0.0))
+    with pytest.raises(tr.PlanError, match="forget_bias"):
+        ported(old, new)
 
 
 def test_cudnns_keys_say_that_there_is_no_forget_bias(ported):

@@ -99,9 +99,41 @@ def test_a_sequence_that_is_flattened_in_another_order(ported, kind, steps):
         return build
 
     by_step, by_feature = reader([1, 0, 2], [1, 0, 2]), reader([1, 0, 2], [1, 2, 0])
-    options = {"pair_by": "structure"} if kind in ("dense", "table") else {}
-    assert "inputs from T,F to F,T" in str(ported(by_step, by_feature, **options))
-    assert all(row.verbatim for row in ported(by_feature, by_feature, **options).assignments)
+    assert "inputs from T,F to F,T" in str(ported(by_step, by_feature))
+    assert all(row.verbatim for row in ported(by_feature, by_feature).assignments)
+
+
+FLATTENS = {
+    "concatenated steps": lambda x: tf.concat([tf.tanh(each) for each in tf.unstack(x, axis=1)], 1),
+    "concatenated features": lambda x: tf.concat(tf.unstack(x, axis=2), 1),
+    "stacked steps": lambda x: tf.reshape(tf.stack(tf.unstack(x, axis=1), 2), [-1, 12]),
+    "stacked features": lambda x: tf.reshape(tf.stack(tf.unstack(x, axis=2), 1), [-1, 12]),
+    "with a further axis": lambda x: tf.reshape(tf.transpose(x[..., None], [0, 2, 1, 3]), [-1, 12]),
+}
+
+
+@pytest.mark.parametrize("order", [[0, 1, 2], [0, 2, 1]])
+@pytest.mark.parametrize("kind", FLATTENS)
+def test_other_ways_to_flatten_a_sequence(ported, kind, order):
+    def reader(flatten):
+        return lambda: [dense(flatten(LSTMS["LSTMCell"](given("x", 3, 4))), "fc", 3)]
+
+    squash = tf.tanh if kind == "concatenated steps" else tf.identity
+    ported(
+        reader(lambda x: tf.reshape(tf.transpose(squash(x), order), [-1, 12])),
+        reader(FLATTENS[kind]),
+    )
+
+
+def test_the_last_image_of_a_convolutional_cell(ported):
+    def reader(order):
+        def build():
+            image = keras.layers.ConvLSTM2D(2, 2, name="cell")(given("x", 2, 3, 4, 2))
+            return [dense(tf.reshape(tf.transpose(image, order), [-1, 12]), "fc", 3)]
+
+        return build
+
+    ported(reader(FIRST), reader(LAST))
 
 
 def correlations(x, by_a_transpose):

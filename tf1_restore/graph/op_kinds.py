@@ -100,6 +100,8 @@ FUSED_NORMS = _words("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3")
 ROOTS = _words("Rsqrt Sqrt")
 SUMS = _words("Add AddV2 AddN BiasAdd BiasAddV1 Sub")
 PRODUCTS = _words("Mul RealDiv Div DivNoNan MulNoNan")
+# Each feature of their result comes from the same feature of an operand.
+BY_FEATURE = SUMS | PRODUCTS | FUSED_NORMS
 SQUARES = _words("Square SquaredDifference")
 SIGNLESS = SQUARES | _words("Abs L2Loss")
 REDUCTIONS = _words("Mean Sum L2Loss Max Min Prod")

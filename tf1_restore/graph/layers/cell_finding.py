@@ -11,8 +11,8 @@ from typing import Iterator, Mapping, NamedTuple, Sequence
 
 from tf1_restore.graph import op_kinds
 from tf1_restore.graph.forward_pass import ForwardPass
-from tf1_restore.graph.layers.cells import Block, Cell, CellKind, OtherLstm, Storage, Term
-from tf1_restore.graph.layers.gates import Sum, Window, sums_of_windows
+from tf1_restore.graph.layers.cells import Block, Cell, CellKind, Storage, Term
+from tf1_restore.graph.layers.gates import Sum, Window
 from tf1_restore.graph.nodes import Node, TensorId
 from tf1_restore.graph.walking import by_distance, walk
 
@@ -22,7 +22,6 @@ _FOR_THE_STATE = re.compile(r"recurrent|hidden|state|(?<![a-z])(u|w?h+)(?![a-z])
 
 class FoundCells(NamedTuple):
     cells: list[Cell]
-    other_lstms: list[OtherLstm]
     inner: set[str]  # the nodes that only join a cell's operands, or cut and squash its gates
 
 
@@ -35,14 +34,8 @@ class _Step(NamedTuple):
     reset: Sum | None = None  # in a GRU that resets after the product, what r multiplies
     z_keeps: bool = True
 
-    @property
-    def forget_bias(self) -> float:
-        """A hard sigmoid may add a constant to each gate."""
-        return self.gates["f"].constant - self.gates["i"].constant if "f" in self.gates else 0.0
 
-
-def find_cells(forward: ForwardPass) -> FoundCells:
-    sums = sums_of_windows(forward)
+def find_cells(forward: ForwardPass, sums: Mapping[TensorId, Sum]) -> FoundCells:
     finder = _Finder(forward, sums)
     steps: dict[frozenset[Window], list[_Step]] = {}
     fused: dict[Cell | None, None] = {}
@@ -53,15 +46,12 @@ def find_cells(forward: ForwardPass) -> FoundCells:
             step = finder.step_at(node)
             if step:
                 steps.setdefault(next(iter(step.gates.values())).place, []).append(step)
-    found = [(each[-1], finder.cell_of(each)) for each in steps.values()]
-    cells = [cell for cell in (*fused, *(cell for _, cell in found)) if cell]
-    others = filter(None, (finder.other_lstm(step) for step, cell in found if not cell))
+    cells = [cell for cell in (*fused, *map(finder.cell_of, steps.values())) if cell]
     blocks = [block for cell in cells for block in cell.blocks]
     variables, joined = {b.variable for b in blocks}, {b.variable for b in blocks if b.row}
     own = {t.node: s for t, s in sums.items() if s.windows[0].variable.name in variables}
     kernels = (w for each in own.values() for w in each.windows if w.variable.name in joined)
-    inner = {*own, *(window.operand.node for window in kernels if window.operand)}
-    return FoundCells(cells, list(others), inner)
+    return FoundCells(cells, {*own, *(window.operand.node for window in kernels if window.operand)})
 
 
 class _Finder:
@@ -101,10 +91,8 @@ class _Finder:
 
     def _lstm(self, add: Node, f: Sum, pair: Sequence[Sum]) -> _Step | None:
         i, g = pair if pair[0].activation == f.activation else pair[::-1]
-        for node in walk([add], self._forward.users, _REACH):
-            # A state that is normalized looks like a gate too, but is squashed as g is.
-            gates = self._factors(node.tensor)[0]
-            for o in sorted(gates, key=lambda gate: gate.activation != f.activation):
+        for node in walk([add], self._forward.users, 4):
+            for o in self._factors(node.tensor)[0]:
                 if o.place not in (i.place, f.place, g.place):
                     return _Step(CellKind.LSTM, {"i": i, "f": f, "g": g, "o": o}, (node.name,))
         return None
@@ -138,37 +126,14 @@ class _Finder:
             blocks += own
             blocks += (_bias(w, gate, Term.BIAS) for w in total.windows if not w.operand)
             blocks += (_bias(w, gate, Term.STATE_BIAS) for w in reset if not w.operand)
-        forget, resets_after = step.forget_bias, step.reset is not None
-        return Cell(step.kind, units, tuple(blocks), forget, resets_after, step.z_keeps, True)
-
-    def other_lstm(self, step: _Step) -> OtherLstm | None:
-        biases = [
-            _bias(window, gate, Term.BIAS)
-            for gate, total in step.gates.items()
-            for window in total.windows
-            if not window.operand
-        ]
-        forget = next((block for block in biases if block.gate == "f"), None)
-        if not forget:
-            return None
-        places = {gate: self._place_in_a_split(total) for gate, total in step.gates.items()}
-        is_one_split = len(set(places.values())) == len(places)
-        order = ",".join(sorted(places, key=places.__getitem__)) if is_one_split else ""
-        names = tuple(dict.fromkeys(block.variable for block in biases))
-        return OtherLstm(step.gates["f"].width, names, forget, step.forget_bias, order)
-
-    def _place_in_a_split(self, gate: Sum) -> int:
-        """Its column in a bias for all gates, or else the part that its normalization reads."""
-        if gate.windows[0].variable.shape[-1] > gate.width:
-            return gate.windows[0].column
-        forward = self._forward
-
-        def earlier(tensor: TensorId) -> Sequence[TensorId]:
-            node = forward.nodes[tensor.node]
-            return () if node.op in op_kinds.KERNELS else node.inputs
-
-        before = walk(gate.others[:1], earlier, _REACH)
-        return next((t.output for t in before if forward.nodes[t.node].op in op_kinds.SPLITS), 0)
+        # A hard sigmoid may add a constant to each gate.
+        forget = step.gates["f"].constant - step.gates["i"].constant if "f" in step.gates else 0.0
+        resets_after = step.reset is not None
+        plain = (each for each in step.gates.items() if not each[1].activation[1:])
+        constants = tuple((gate, total.constant) for gate, total in plain if gate in "rzn")
+        return Cell(
+            step.kind, units, tuple(blocks), forget, resets_after, step.z_keeps, True, constants
+        )
 
     def _kernel_blocks(
         self, gate: str, kernels: Sequence[Window], units: int, states: set[str]

@@ -51,6 +51,7 @@ class Cell(NamedTuple):
         resets_after: Whether a GRU applies r after the state's product. None if nothing shows it.
         z_keeps: Whether a GRU's z is the share of the old state. Else it is that of the new one.
         is_from_ops: Whether a graph shows all this. Else names and shapes imply it.
+        constants: What a GRU adds to each gate as it runs.
     """
 
     kind: CellKind
@@ -60,6 +61,7 @@ class Cell(NamedTuple):
     resets_after: bool | None = False
     z_keeps: bool = True
     is_from_ops: bool = False
+    constants: tuple[tuple[str, float], ...] = ()
 
     @property
     def variables(self) -> list[str]:
@@ -75,19 +77,3 @@ class Cell(NamedTuple):
 
     def of(self, gate: str, term: Term) -> list[Block]:
         return [block for block in self.blocks if (block.gate, block.term) == (gate, term)]
-
-
-class OtherLstm(NamedTuple):
-    """An LSTM whose kernels cannot be followed, because it normalizes its gates or convolves.
-
-    Attributes:
-        biases: The variables that are added to its gates, which may be a normalization's offsets.
-        forget_block: Where one of them meets f.
-        order: The gates as one split gives them, such as "i,g,f,o". Empty if no split does.
-    """
-
-    units: int
-    biases: tuple[str, ...]
-    forget_block: Block
-    forget_bias: float
-    order: str

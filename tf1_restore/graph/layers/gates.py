@@ -122,7 +122,7 @@ def _parts(
             return []
         ranges = _split_ranges(node, rows if along_rows else whole.width, numbers)
         return [_cut(whole, each, along_rows) for each in ranges]
-    bounds = _slice_bounds(node, numbers)
+    bounds = slice_bounds(node, numbers)
     if bounds and rows > 1:
         whole, bounds = _cut(whole, range(rows)[bounds[0]], True), bounds[1:] or [slice(None)]
     elif len(bounds) == 1 and not is_a_weight:
@@ -137,7 +137,7 @@ def _split_ranges(node: Node, size: int, numbers: Sequence[Sequence[float]]) -> 
     return [range(sum(sizes[:n]), sum(sizes[: n + 1])) for n in range(len(sizes))]
 
 
-def _slice_bounds(node: Node, numbers: Sequence[Sequence[float]]) -> list[slice]:
+def slice_bounds(node: Node, numbers: Sequence[Sequence[float]]) -> list[slice]:
     """One for each axis that it names. It is empty if they are computed, or have strides."""
     starts, ends, *strides = ([int(n) for n in each] for each in numbers[1:])
     if node.op == "Slice":

@@ -22,7 +22,8 @@ from tf1_restore.graph.layers.layouts import (
     Layout,
     plain,
 )
-from tf1_restore.graph.layers.sequences import sequence_layout
+from tf1_restore.graph.layers.operand_order import order_of_axes
+from tf1_restore.graph.layers.sequences import flattened_sequence
 from tf1_restore.graph.nodes import Node, TensorId
 from tf1_restore.graph.walking import walk
 
@@ -122,12 +123,9 @@ class ImageAxes:
             before.update({TensorId(node.name, n): before[t] for n, t in passed if t in before})
             return
         known = [each for each in self._data(node) if each in before]
-        if not known and node.op == "Reshape" and len(self._shape(node.tensor)) == 2:
-            sequence = sequence_layout(self._forward, node.inputs[0], self._shape)
-            flattened = sequence and layouts.regrouped(sequence, self._shape(node.tensor))
-            if flattened and len(flattened[1][0]) > 1:
-                before[node.tensor] = flattened
-            return
+        sequence = None if known else flattened_sequence(self._forward, node, self._shape)
+        if sequence:
+            before[node.tensor] = sequence
         if not (known or node.op in _SHOW_THEIR_AXES or node.name in self._forward.inputs):
             return
         for tensor in self._outputs[node.name]:
@@ -202,11 +200,11 @@ class ImageAxes:
     ) -> Layout | None:
         """The layout on the other side of the node, where the tensor has this shape."""
         if node.op == "Transpose":
-            order = [int(n) for n in self._flat.operands(node)[-1].numbers or ()]
-            if sorted(order) == list(range(len(layout))):
+            order = order_of_axes(self._flat, node, len(layout))
+            if order:
                 places = map(order.index, range(len(order))) if backwards else order
                 return tuple(layout[n] for n in places)
-            # `tensordot` and `dynamic_rnn` compute the order, so only the sizes tell what moved.
+            # `tensordot` computes the order, so only the sizes tell what moved.
             sizes = tuple(layouts.size_of(axis[0]) for axis in layout)
             unknown = (plain(BATCH, -1),) * len(shape[1:])
             leading = layouts.doubted(layout[:-1]) if shape == sizes else unknown
@@ -216,7 +214,8 @@ class ImageAxes:
         if _is_a_kernel(node) and not _is_depthwise(node):
             return None
         if node.op == "Unpack" or node.op.startswith(("TensorArray", "TensorList")):
-            return plain(BATCH, -1), layout[-1]  # one step of a sequence, or its holder
+            step = layout[-3:] if _is_a_frame(layout) else layout[-1:]  # or it is their holder
+            return (plain(BATCH, -1),) * max(len(shape) - len(step), 1) + step
         if shape in (ANY_SHAPE, ()):
             return layout
         return tuple(map(layouts.resized, layout, shape)) if len(shape) == len(layout) else None
@@ -237,6 +236,11 @@ class ImageAxes:
 
 def _is_a_kernel(node: Node) -> bool:
     return node.op in op_kinds.KERNELS
+
+
+def _is_a_frame(layout: Layout) -> bool:
+    """Whether each step of a sequence is a whole image, as in a convolutional LSTM."""
+    return len(layout) > 3 and all(axis[0][0].label >= CHANNELS for axis in layout[-3:])
 
 
 def _is_depthwise(node: Node) -> bool:

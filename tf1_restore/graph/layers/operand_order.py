@@ -45,3 +45,12 @@ def transposes(graph: Graph, node: Node, position: int) -> bool:
         return False
     order = graph.operands(node)[-1].numbers if node.inputs else None
     return order is None or (len(order) > 1 and order[-1] == len(order) - 2)
+
+
+def order_of_axes(flat: Graph, transpose: Node, rank: int) -> list[int]:
+    """For each axis of the result, the operand's axis. It is empty if that is not known."""
+    order = flat.operands(transpose)[-1]
+    if order.op == "ConcatV2" and flat.operands(order)[0].numbers == (1, 0):
+        return [1, 0, *range(2, rank)]  # as `dynamic_rnn` computes it
+    numbers = [int(each) for each in order.numbers or ()]
+    return numbers if sorted(numbers) == list(range(rank)) else []

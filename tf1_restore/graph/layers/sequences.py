@@ -4,60 +4,80 @@ from __future__ import annotations
 
 from typing import Callable
 
-from tf1_restore.core.index import Shape
+from tf1_restore.core.index import Shape, without_ones
 from tf1_restore.graph import op_kinds
 from tf1_restore.graph.forward_pass import ForwardPass
-from tf1_restore.graph.layers.layouts import BATCH, FEATURES, STEPS, Layout, plain
-from tf1_restore.graph.layers.operand_order import einsum_terms
+from tf1_restore.graph.layers.layouts import BATCH, FEATURES, STEPS, Layout, plain, regrouped
+from tf1_restore.graph.layers.operand_order import einsum_terms, order_of_axes
 from tf1_restore.graph.nodes import Node, TensorId
 
-_STACKS_STEPS = op_kinds.OpPattern("Pack|Tensor(Array|List)(Gather|Stack)|BlockLSTM|CudnnRNN")
-_LABELS = {1: (BATCH, FEATURES, STEPS), 2: (BATCH, STEPS, FEATURES)}  # by the features' axis
+_STACKS_STEPS = op_kinds.OpPattern(
+    "Tensor(Array|List)(Gather|Stack)|BlockLSTM|LSTMBlock|GRUBlock|CudnnRNN"
+)
+_UNSTACKED = -1  # an axis that is gone from the tensor
+
+ShapeOf = Callable[[TensorId], Shape]
 
 
-def sequence_layout(
-    forward: ForwardPass, tensor: TensorId, shape_of: Callable[[TensorId], Shape]
-) -> Layout | None:
-    """For a tensor of three axes. It is followed back to the layer that made its features."""
-    shape = shape_of(tensor)
-    places = [0, 1, 2]  # where each of its axes lies in the tensor that has been reached
-    while len(shape_of(tensor)) == 3:
+def flattened_sequence(forward: ForwardPass, node: Node, shape_of: ShapeOf) -> Layout | None:
+    """The layout of a matrix that a reshape or a concatenation makes of a sequence."""
+    if len(shape_of(node.tensor)) != 2 or node.op not in ("Reshape", "ConcatV2"):
+        return None
+    if node.op == "Reshape":
+        shape, axis = shape_of(node.inputs[0]), _features_axis(forward, node.inputs[0], shape_of)
+    else:  # it is the same as stacking the parts, and flattening that
+        *parts, along = node.inputs
+        kinds = {(shape_of(each), _features_axis(forward, each, shape_of)) for each in parts}
+        (size, found), *others = kinds
+        if others or forward.flat.nodes[along.node].numbers not in ((1,), (-1,)):
+            return None
+        shape, axis = (-1, len(parts), size[-1]), {1: 2, _UNSTACKED: 1}.get(found or 0)
+    if not axis or axis < 0 or len(without_ones(shape[1:])) != 2:
+        return None
+    axes = (plain(FEATURES if n == axis else STEPS, size) for n, size in enumerate(shape) if n)
+    layout = regrouped((plain(BATCH, -1), *axes), shape_of(node.tensor))
+    return layout if layout and len(layout[1][0]) == 2 else None
+
+
+def _features_axis(forward: ForwardPass, tensor: TensorId, shape_of: ShapeOf) -> int | None:
+    """Follows the tensor back to the layer that made its features."""
+    axes = list(range(len(shape_of(tensor))))  # which of its axes each of the reached tensor's is
+    while len(shape_of(tensor)) == len(axes) > 1:
         node = forward.flat.nodes[tensor.node]
         if node.op in _STACKS_STEPS or _has_its_features_last(forward, node, shape_of):
-            is_stacked_last = node.op == "Pack" and node.attribute("axis") in (2, -1)
-            labels = _LABELS.get(places.index(1 if is_stacked_last else 2))
-            return labels and tuple(map(plain, labels, shape))
+            return axes[-1]
+        if node.op == "Pack":
+            stacked = axes.pop(int(str(node.attribute("axis") or 0)))
+            found = _features_axis(forward, node.inputs[0], shape_of)
+            return found and (stacked if found == _UNSTACKED else axes[found])
         passed = [node.inputs[tensor.output]] if node.op == "IdentityN" else node.inputs
-        data = [each for each in passed if forward.is_data(each) and len(shape_of(each)) == 3]
-        order = _order_of_axes(forward, node)
-        if not (data and order):
+        data = [each for each in passed if forward.is_data(each)]
+        if not data or node.op in op_kinds.KERNELS:
             return None
-        tensor, places = data[0], [order[place] for place in places]
+        after, tensor = shape_of(tensor), max(data, key=lambda each: len(shape_of(each)))
+        before = shape_of(tensor)
+        if node.op == "Transpose":
+            order = order_of_axes(forward.flat, node, len(axes))
+            axes = [axes[order.index(n)] for n in range(len(order))]
+        elif node.op == "Unpack":
+            axes.insert(int(str(node.attribute("axis") or 0)) % len(before), _UNSTACKED)
+        elif node.op == "Reshape" or len(before) != len(after):
+            kept = (axis for axis, size in zip(axes, after) if size != 1)
+            is_in_order = without_ones(before) == without_ones(after)
+            axes = [_UNSTACKED if n == 1 else next(kept) for n in before] if is_in_order else []
     return None
 
 
-def _has_its_features_last(
-    forward: ForwardPass, node: Node, shape_of: Callable[[TensorId], Shape]
-) -> bool:
+def _has_its_features_last(forward: ForwardPass, node: Node, shape_of: ShapeOf) -> bool:
     """Whether it is the result of a dense layer or a table, for each step."""
     if node.op == "Reshape":  # `tensordot` multiplies all steps as the rows of one matrix
         rows = forward.origin(node.tensor)
-        is_kept = shape_of(rows)[1:] == shape_of(node.tensor)[2:]
+        is_kept = shape_of(rows)[1:] == shape_of(node.tensor)[-1:]
         return is_kept and _has_its_features_last(forward, forward.nodes[rows.node], shape_of)
     weights = [forward.origin(each).node in forward.weights for each in node.inputs[:2]]
     if node.op in op_kinds.LOOKUPS:
-        return weights[0] and len(shape_of(node.inputs[1])) == 2
+        return weights[0] and len(shape_of(node.inputs[1])) == len(shape_of(node.tensor)) - 1
     if node.op == "Einsum" and weights == [False, True]:
         terms, result = einsum_terms(node)
         return result[-1] not in terms[0]
     return node.op in (*op_kinds.MATRIX_PRODUCTS, "BiasAdd") and weights == [False, True]
-
-
-def _order_of_axes(forward: ForwardPass, node: Node) -> list[int] | None:
-    """For each axis of the result, the operand's axis. None if the op mixes them."""
-    if node.op != "Transpose":
-        return None if node.op == "Reshape" or node.op in op_kinds.KERNELS else [0, 1, 2]
-    order = forward.flat.operands(node)[-1]
-    if order.op == "ConcatV2" and forward.flat.operands(order)[0].numbers == (1, 0):
-        return [1, 0, 2]  # as `dynamic_rnn` computes it
-    return [int(each) for each in order.numbers or ()]

@@ -7,7 +7,8 @@ from typing import Mapping, NamedTuple, Tuple
 
 from tf1_restore.core.index import Shape
 from tf1_restore.graph.forward_pass import ForwardPass
-from tf1_restore.graph.layers.cells import Cell, OtherLstm
+from tf1_restore.graph.layers.cells import Cell
+from tf1_restore.graph.layers.split_gates import Gate
 from tf1_restore.graph.layers.uses import Route, Use
 
 # The operand places and outputs that a value passes on its way, such as (("concat", 1),).
@@ -77,5 +78,5 @@ class Structure(NamedTuple):
     layers: tuple[Layer, ...]  # in the order in which the data first reaches them
     inputs: tuple[DataInput, ...]  # those that reach a layer
     companions: Mapping[str, Companion]
-    other_lstms: tuple[OtherLstm, ...]  # their variables are ordinary layers too
+    gates: Mapping[str, list[Gate]]  # of each variable that is cut into some
     forward: ForwardPass  # the nodes that the layers name

@@ -10,8 +10,10 @@ from tf1_restore.graph.forward_pass import ForwardPass
 from tf1_restore.graph.layers.cell_finding import find_cells
 from tf1_restore.graph.layers.cells import Cell
 from tf1_restore.graph.layers.companions import find_companions
+from tf1_restore.graph.layers.gates import sums_of_windows
 from tf1_restore.graph.layers.grouping import VariableGroup, group_into_layers
 from tf1_restore.graph.layers.operand_order import negates, operand_place, transposes
+from tf1_restore.graph.layers.split_gates import split_gates
 from tf1_restore.graph.layers.structure import COPY, DataInput, Layer, Link, Member, Structure
 from tf1_restore.graph.layers.uses import Usage, kernel_first
 from tf1_restore.graph.nodes import Node, TensorId
@@ -26,11 +28,12 @@ _MAX_STEPS = 3  # of a link; a long chain of ops must not make a long descriptio
 def read_structure(forward: ForwardPass) -> Structure:
     companions = find_companions(forward)
     copies = {name for name, companion in companions.items() if companion.kind == COPY}
-    cells, other_lstms, inner = find_cells(forward)
+    sums = sums_of_windows(forward)
+    cells, inner = find_cells(forward, sums)
     groups = _with_cells_joined(group_into_layers(forward), cells)
     layers = _Tracer(forward, [_layer(*each, copies) for each in groups], inner).connect()
     inputs = dict.fromkeys(each for layer in layers for each in layer.inputs)
-    return Structure(tuple(layers), tuple(inputs), companions, tuple(other_lstms), forward)
+    return Structure(tuple(layers), tuple(inputs), companions, split_gates(forward, sums), forward)
 
 
 def _with_cells_joined(

@@ -14,11 +14,11 @@ from tf1_restore.planning.layouts.axes import MATRIX_TRANSPOSE
 from tf1_restore.planning.layouts.cell_names import CUDNN_SCOPE
 from tf1_restore.planning.leaves import last_word
 from tf1_restore.planning.meaning.derived import AxesBy, Derived, joined, rearranged
+from tf1_restore.planning.meaning.other_cells import BY_HAND, added_text, other_cells
 from tf1_restore.planning.meaning.sides import Outcomes, Sides
 from tf1_restore.planning.pairing.cells import cells_of, paired_cells
 
 _USUAL_FORGET_BIAS = 1.0
-_BY_HAND = "Convert the arrays yourself, and pass them as a dict in a Part."
 _KERNELS = (Term.INPUT, Term.STATE)
 _BY_RESET = {
     True: (
@@ -33,10 +33,10 @@ def converted_cells(sides: Sides) -> Outcomes:
     source, target = sides.source, sides.target
     if not (sides.reads_graphs or sides.may_have_cells):
         return
-    yield from _other_lstms(sides)
     wanted = set(sides.wanted)
     news = [cell for cell in cells_of(target) if not wanted.isdisjoint(cell.variables)]
     pairs = paired_cells(cells_of(source), news, sides) if news else []
+    yield from other_cells(sides, {name for _, new in pairs for name in new.variables})
     lone = [name for cell in set(news) - {new for _, new in pairs} for name in cell.variables]
     if lone and sides.is_torch and any("weight_hr" in name for name in source.leaders):
         names = sorted(name for name in lone if name in wanted and name not in sides.by_hand)
@@ -44,7 +44,7 @@ def converted_cells(sides: Sides) -> Outcomes:
             f"The source's LSTM has a projection, so it cannot be converted: {first_few(names)}."
         )
         if names:
-            yield Problem(ProblemKind.LAYOUT, message, _BY_HAND, tuple(names))
+            yield Problem(ProblemKind.LAYOUT, message, BY_HAND, tuple(names))
     for old, new in pairs:
         names = [name for name in new.variables if name in wanted]
         if any(name in sides.by_hand for name in names) or _may_be_the_same(old, new, sides):
@@ -53,7 +53,7 @@ def converted_cells(sides: Sides) -> Outcomes:
             yield _other_reset(old, new, names)
             continue
         conversion = _Conversion(old, new, source, target)
-        if conversion.forget_bias and not new.of("f", Term.BIAS):
+        if not all(new.of(gate, Term.BIAS) for gate in conversion.added):
             message = f"The cell of {names[0]} has another forget_bias, and no bias to take it up."
             yield sides.refusal(names, message, "Build it with a bias, or with the source's.")
             continue
@@ -65,34 +65,6 @@ def converted_cells(sides: Sides) -> Outcomes:
             value = conversion.value_of(name)
             if value:
                 yield name, value.decided_by(AxesBy.RULE)
-
-
-def _other_lstms(sides: Sides) -> Outcomes:
-    """Of a normalized or a convolutional LSTM, only the forget_bias can be converted."""
-    news = () if sides.target.why_no_graph() else sides.target.structure().other_lstms
-    olds = sides.source.structure().other_lstms if news and not sides.source.why_no_graph() else ()
-    values = dict(sides.open_values())
-    for new in (cell for cell in news if values.keys() >= set(cell.biases)):
-        biases = {sides.tensors[name] for name in new.biases}
-        old = next((cell for cell in olds if set(cell.biases) == biases), None)
-        if old and old.order and new.order and old.order != new.order:
-            message = (
-                f"The LSTM of {new.biases[0]} has the gates {new.order}, and the source's "
-                f"{old.order}. A normalized or a convolutional cell cannot be converted."
-            )
-            yield sides.refusal(
-                new.biases, message, f"Build it with the source's order. {_BY_HAND}"
-            )
-        elif old and old.forget_bias != new.forget_bias:
-            block, change = new.forget_block, old.forget_bias - new.forget_bias
-            stored = values[block.variable]
-            flat = stored.reshaped((element_count(stored.shape),))
-            value = flat.plus_number(change, block.column, new.units).reshaped(stored.shape)
-            yield block.variable, value.explained(_forget_bias_text(change))
-
-
-def _forget_bias_text(change: float) -> str:
-    return f"forget_bias {abs(change):g} {'added' if change > 0 else 'subtracted'}"
 
 
 def _may_be_the_same(old: Cell, new: Cell, sides: Sides) -> bool:
@@ -111,7 +83,7 @@ def _other_reset(old: Cell, new: Cell, names: Sequence[str]) -> Problem:
             f"Nothing shows whether both GRUs of {names[0]} have the same reset_after, since one "
             "has neither a bias nor a graph."
         )
-        fix = _BY_HAND
+        fix = BY_HAND
     else:
         (there, layer), (here, _) = _BY_RESET[old.resets_after], _BY_RESET[new.resets_after]
         message = (
@@ -128,11 +100,12 @@ class _Conversion:
 
     def __init__(self, old: Cell, new: Cell, source: Catalog, target: Catalog) -> None:
         self._old, self._new, self._source, self._target = old, new, source, target
-        before, after = (
-            _USUAL_FORGET_BIAS if c.forget_bias is None else c.forget_bias for c in (old, new)
-        )
         self._knows_all_of_it = old.is_from_ops or old.blocks[0].storage is Storage.TRANSPOSED
-        self.forget_bias = before - after
+        before, after = _constants(old), _constants(new)
+        if old.z_keeps != new.z_keeps:
+            before["z"] = -before["z"]
+        # What a gate's bias has to make up for, since the two cells add other constants to it.
+        self.added = {g: before[g] - after[g] for g in before if before[g] != after[g]}
 
     def value_of(self, name: str) -> Derived | None:
         """None for a bias that the source may only have left out."""
@@ -193,8 +166,8 @@ class _Conversion:
         units = self._new.units
         value = rearranged([self._bias_piece(block) for block in blocks], 0, units)
         for number, block in enumerate(blocks):
-            if [block] == self._new.of("f", Term.BIAS)[:1]:
-                value = value.plus_number(self.forget_bias, number * units, units)
+            if [block] == self._new.of(block.gate, Term.BIAS)[:1]:
+                value = value.plus_number(self.added.get(block.gate, 0), number * units, units)
         return value
 
     def _bias_piece(self, block: Block) -> tuple[Derived, int]:
@@ -231,8 +204,14 @@ class _Conversion:
         counts = ([len(c.of(b.gate, b.term)) for c in (self._old, self._new)] for b in blocks)
         if any(old > new for old, new in counts):
             yield "two biases added"
-        if self.forget_bias and any(b.gate == "f" and b.term is Term.BIAS for b in blocks):
-            yield _forget_bias_text(self.forget_bias)
+        for gate, change in self.added.items():
+            if any(block.gate == gate and block.term is Term.BIAS for block in blocks):
+                yield added_text(change, "forget_bias" if gate == "f" else f"{gate}'s constant")
+
+
+def _constants(cell: Cell) -> dict[str, float]:
+    forget_bias = _USUAL_FORGET_BIAS if cell.forget_bias is None else cell.forget_bias
+    return {**dict.fromkeys("rzn", 0.0), **dict(cell.constants), "f": forget_bias}
 
 
 def _negated(value: Derived) -> Derived:

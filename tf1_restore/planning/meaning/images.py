@@ -98,10 +98,17 @@ def reordered_features(sides: Sides) -> Outcomes:
 
 
 def _may_flatten(sides: Sides) -> bool:
-    """Tells from the shapes alone. A matrix as wide as the last convolution follows its pooling."""
+    """Tells from the shapes alone. A matrix as wide as the last convolution follows its pooling.
+
+    A matrix may flatten a sequence if it is several times as wide as the one before it.
+    """
     shapes = list(map(sides.target.shape, sides.values))
     channels = [shape[-1] for shape in shapes if len(without_ones(shape[:-2])) or len(shape) > 3]
-    return bool(channels) and any(len(s) == 2 and s[0] != channels[-1] for s in shapes)
+    matrices = [shape for shape in shapes if len(shape) == 2]
+    if channels:
+        return any(rows != channels[-1] for rows, _ in matrices)
+    widths = ((before[1], shape[0]) for before, shape in zip(matrices, matrices[1:]))
+    return any(1 < features < rows and rows % features == 0 for features, rows in widths)
 
 
 def _orders_in_the_source(
@@ -138,6 +145,8 @@ def _reordered(value: Derived, axis: int, old: Flattened, new: Flattened) -> Der
     if len(olds) > len(shared) or len(news) > len(shared):
         return None
     sizes = {each.label: each.size for each in (*old, *new) if each.size > 0}
+    if FEATURES in shared and any(each.size not in (-1, sizes.get(each.label)) for each in old):
+        return None
     groups = [[olds[0]]]  # axes that stay together count as one
     for label in olds[1:]:
         if news.index(label) == news.index(groups[-1][-1]) + 1:

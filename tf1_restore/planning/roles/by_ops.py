@@ -21,6 +21,7 @@ _TO_THE_GATES = {
     *op_kinds.SUMS,
     "Sigmoid",
 }
+_PAST_A_NORM = op_kinds.PASS_THROUGH | op_kinds.BY_FEATURE
 _CUTS_UP = {*op_kinds.SPLITS, "Slice", "StridedSlice", *op_kinds.CELLS, "GRUBlockCell", *_CALLS}
 _TO_A_PREDICATE = ("Identity", "ReadVariableOp", "Squeeze", "LogicalNot", "LogicalAnd", "LogicalOr")
 
@@ -36,6 +37,7 @@ class GraphRoles(abc.ABC):
     ) -> None:
         self.trainable, self._steps, self._averaged = trainable, steps, averaged
         self._feeds_the_model: set[str] = set()
+        self._never_split: set[tuple[str, str]] = set()
 
     @abc.abstractmethod
     def consumers(self, node: str) -> Iterable[tuple[str, str]]:
@@ -86,14 +88,28 @@ class GraphRoles(abc.ABC):
 
     def may_hold_gates(self, variable: str, shape: Shape) -> bool:
         """Whether a kernel or its product is cut up, or goes where that cannot be seen."""
-        if len(shape) < 2 or all(size % gates for size in shape[-2:] for gates in (3, 4)):
+        if len(shape) < 2 or all(size % gates for size in shape[-2:] for gates in (2, 3)):
             return False
 
         def later(node: tuple[str, str]) -> Iterable[tuple[str, str]]:
             users = self.consumers(node[0]) if node[1] in _TO_THE_GATES else ()
             return (user for user in users if not gradient_scope(user[0]))
 
-        return any(kind in _CUTS_UP for _, kind in walk([(variable, "Identity")], later, 6))
+        near = list(walk([(variable, "Identity")], later, 6))
+        products = [node for node in near if node[1] in op_kinds.KERNELS][:1]
+        return any(kind in _CUTS_UP for _, kind in near) or self._is_split_later(products)
+
+    def _is_split_later(self, products: Sequence[tuple[str, str]]) -> bool:
+        """Looks past normalizations. No op is looked at twice, or a deep model would be slow."""
+
+        def later(node: tuple[str, str]) -> Iterable[tuple[str, str]]:
+            users = self.consumers(node[0]) if node in products or node[1] in _PAST_A_NORM else ()
+            return (u for u in users if u not in self._never_split and not gradient_scope(u[0]))
+
+        reached = set(walk(products, later))
+        is_split = any(kind in op_kinds.SPLITS for _, kind in reached)
+        self._never_split.update(() if is_split else reached)
+        return is_split
 
     def _changed_by(self, variable: str) -> dict[str, set[str]] | None:
         """The variables whose updates the value goes into, each with the types of those ops.

@@ -121,6 +121,16 @@ def by_moving_averages(zero_debias):
     return norm
 
 
+def averaged_from_the_last_batch(x, training):
+    last = [tf.get_variable(name, [2], trainable=False) for name in ("mean", "variance")]
+    averages = tf.train.ExponentialMovingAverage(0.9)
+    averages.apply(last)
+    moments = tf.nn.moments(x, [0]) if training else [averages.average(each) for each in last]
+    for stored, now in zip(last, moments) if training else ():
+        stored.assign(now)
+    return (x - moments[0]) / tf.sqrt(moments[1])
+
+
 def in_keras(**settings):
     def norm(x, training):
         layer = keras.layers.BatchNormalization(name="bn", **settings)
@@ -142,6 +152,7 @@ NORMS = {
     "debiased into a variable": debiased(True),
     "debiased by TensorFlow": by_moving_averages(True),
     "with averages of averages": by_moving_averages(False),
+    "averaged from the last batch": averaged_from_the_last_batch,
     "fused": in_keras(fused=True),
     "from moments": in_keras(fused=False),
     "in a function": in_a_function,
@@ -168,6 +179,43 @@ def test_statistics_that_were_never_updated_are_refused(session, convert, behind
     session.run(tf.global_variables_initializer())
     with pytest.raises(tr.Error, match="still exactly 0 and 1.*--training_mode"):
         convert(session)
+
+
+@pytest.mark.parametrize("behind_a_switch", [False, True])
+def test_a_frozen_norm_needs_no_trained_statistics(session, convert, behind_a_switch):
+    training = tf.placeholder_with_default(True, []) if behind_a_switch else True
+    frozen, trained = (keras.layers.BatchNormalization(name=name) for name in ("frozen", "trained"))
+    x = frozen(dense(), training=False)
+    tf.identity(trained(x, training=training), name="y")
+    expected = trained(x, training=False)
+    randomize(session)
+    session.run(tf.variables_initializer(frozen.weights))
+    np.testing.assert_allclose(convert(session).run(), session.run(expected, {"x:0": X}), 1e-4)
+
+
+@pytest.mark.parametrize("fed", [False, True])
+def test_the_command_has_one_of_the_towers(tmp_path, monkeypatch, session, fed):
+    batch = tf.data.make_one_shot_iterator(
+        tf.data.Dataset.from_tensors(np.tile(X, [2, 1]))
+    ).get_next()
+    batch = tf.placeholder(tf.float32, [None, 2]) if fed else batch
+    body, *heads = (keras.layers.Dense(width) for width in (2, 3, 4))
+    towers = [[head(tf.tanh(body(part))) for head in heads] for part in tf.split(batch, 2)]
+    loss = sum(error_of(each, tf.placeholder(tf.float32)) for tower in towers for each in tower)
+    tf.train.GradientDescentOptimizer(0.1).minimize(loss)
+    save_graph(session, tmp_path / "m")
+    monkeypatch.chdir(tmp_path)
+    assert main(["saved_model", "m", "out", *tr.describe_graph("m").freeze_flags]) == 0
+    expected = session.run([head(tf.tanh(body(X[:1]))) for head in heads])
+    with tf.Graph().as_default(), tf.Session() as other:
+        signature = tf.saved_model.loader.load(other, ["serve"], "out").signature_def[
+            "serving_default"
+        ]
+        (x,) = signature.inputs.values()
+        results = other.run([each.name for each in signature.outputs.values()], {x.name: X[:1]})
+    assert len(results) == 2
+    for actual, wanted in zip(sorted(results, key=np.size), expected):
+        np.testing.assert_allclose(actual, wanted, 1e-4, 1e-6)
 
 
 @pytest.mark.parametrize("kind", ["flag", "keep_prob", "variable"])
@@ -242,6 +290,13 @@ BAKED = {
     "a cell's zero state": lambda x: tf.concat(
         [tf.fill(tf.concat([[size_of(x)], [1]], 0), 0.0), x], 1
     ),
+    "Keras's transposed convolution": lambda x: keras.layers.Conv2DTranspose(2, 2)(
+        x[:, None, None]
+    ),
+    "a table in shards": lambda x: tf.nn.embedding_lookup(
+        tf.get_variable("table", [7, 2], partitioner=tf.fixed_size_partitioner(2)),
+        tf.cast(tf.abs(x) * 3, tf.int32) % 7,
+    ),
     "a transposed convolution": lambda x: tf.nn.conv2d_transpose(
         x[:, None, None], tf.get_variable("up", [2, 2, 1, 2]), [size_of(x), 2, 2, 1], 2
     ),
@@ -257,6 +312,18 @@ def test_a_batch_size_that_was_baked_in_is_opened(session, convert, flow_v1, kin
     assert f"The batch size was {size}, and is now open." in converted.result.notes
     expected = [session.run("y:0", {"x:0": [row] * size})[0] for row in X]
     np.testing.assert_allclose(converted.run(), expected, 1e-5, 1e-6)
+
+
+@pytest.mark.parametrize("layer", ["LSTM", "GRU", "LayerNormalization"])
+def test_the_batch_size_of_kerass_layers_is_opened(session, convert, layer):
+    x = dense(tf.placeholder(tf.float32, [5, 2], "x"))
+    layer = getattr(keras.layers, layer)(1 if "Norm" in layer else 3)
+    tf.identity(layer(tf.stack([x, x * x, -x], 1)), name="y")
+    session.run(tf.global_variables_initializer())
+    converted = convert(session)
+    assert "The batch size was 5, and is now open." in converted.result.notes
+    expected = [session.run("y:0", {"x:0": [row] * 5})[0] for row in X]
+    np.testing.assert_allclose(converted.run(), expected, 1e-4, 1e-5)
 
 
 @pytest.mark.parametrize("size", [1, 3])

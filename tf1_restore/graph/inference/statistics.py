@@ -13,6 +13,7 @@ from tf1_restore.graph.walking import walk
 _AVERAGING = op_kinds.SUMS | op_kinds.PRODUCTS | op_kinds.PASS_THROUGH
 _AFTER_A_REDUCTION = _AVERAGING | op_kinds.ROOTS | {"Maximum", "Square", "Relu"}
 _DIVISIONS = ("RealDiv", "Div", "DivNoNan")
+_PLAIN_ASSIGNMENTS = ("Assign", "AssignVariableOp")
 _REACH = 8
 
 
@@ -25,7 +26,7 @@ def stored_statistics(forward: ForwardPass, used: Container[str]) -> dict[Tensor
     assignments = (node for node in flat if node.op in op_kinds.ASSIGNMENTS and node.inputs[1:])
     written = {node: forward.origin(node.inputs[0]).node for node in assignments}
     updates = {node: name for node, name in written.items() if name in forward.variables}
-    quotients = _quotients(forward, updates)
+    successors = _successors(forward, updates)
     counted_scopes = set(map(_scope, _idle_counters(forward, updates)))
     found: dict[TensorId, set[str | None]] = {}
     for update, variable in updates.items():
@@ -34,8 +35,8 @@ def stored_statistics(forward: ForwardPass, used: Container[str]) -> dict[Tensor
             is_raw = _scope(variable) in counted_scopes or _keeps_a_sum(
                 forward, update, averaged[0]
             )
-            final = quotients.get(variable, None if is_raw else variable)
-            found.setdefault(averaged[0], set()).add(final)
+            finals = successors.get(variable, [None if is_raw else variable])
+            found.setdefault(averaged[0], set()).update(finals)
     return {
         tensor: flat.nodes[name] if name and not others else None
         for tensor, (name, *others) in found.items()
@@ -69,11 +70,8 @@ def _is_a_batch_statistic(forward: ForwardPass, tensor: TensorId) -> bool:
     return axes is not None and 0 in (axes.numbers or ())
 
 
-# A sum, or an average that starts at 0, has to be divided by what a counter gives.
-
-
 def _keeps_a_sum(forward: ForwardPass, update: Node, statistic: TensorId) -> bool:
-    """As after Caffe's `stored * 0.9 + mean`."""
+    """After `stored * 0.9 + mean`, as Caffe has it, inference has to divide by a count."""
 
     def is_the_statistic(tensor: TensorId) -> bool:
         return forward.origin(tensor) == forward.origin(statistic)
@@ -83,16 +81,32 @@ def _keeps_a_sum(forward: ForwardPass, update: Node, statistic: TensorId) -> boo
     return is_added or (last.op in ("Add", "AddV2") and any(map(is_the_statistic, last.inputs)))
 
 
-def _quotients(forward: ForwardPass, updates: Mapping[Node, str]) -> dict[str, str]:
-    """Each variable that the graph divides, with the variable in which it stores the result."""
-    flat, found = forward.flat, {}
+def _successors(forward: ForwardPass, updates: Mapping[Node, str]) -> dict[str, list[str]]:
+    """The variables that are only a step on the way, each with those that are computed from it.
+
+    Either the graph divides one by a counter, or it holds the last batch's value and is averaged.
+    """
+    flat = forward.flat
+
+    def behind(tensor: TensorId) -> str:
+        origin = flat.nodes[forward.origin(tensor).node]
+        return updates.get(origin, origin.name)  # an update gives its variable's value
+
+    overwritten = {
+        variable
+        for update, variable in updates.items()
+        if update.op in _PLAIN_ASSIGNMENTS and forward.is_data(update.inputs[1])
+        if forward.nodes[forward.origin(update.inputs[1]).node].op not in op_kinds.SUMS
+    }
+    found: dict[str, list[str]] = {}
     for update, variable in updates.items():
-        formula = walk(flat.operands(update)[1:], flat.operands_through(_AVERAGING), _REACH)
-        for division in (node for node in formula if node.op in _DIVISIONS):
-            dividend = flat.nodes[forward.origin(division.inputs[0]).node]
-            divided = updates.get(dividend, dividend.name)  # an update gives its variable's value
-            if divided != variable and not forward.is_data(update.inputs[1]):
-                found[divided] = variable
+        if forward.is_data(update.inputs[1]):
+            continue
+        formula = list(walk(flat.operands(update)[1:], flat.operands_through(_AVERAGING), _REACH))
+        divided = {behind(node.inputs[0]) for node in formula if node.op in _DIVISIONS}
+        averaged = overwritten.intersection(behind(node.tensor) for node in formula)
+        for earlier in (divided | averaged) - {variable}:
+            found.setdefault(earlier, []).append(variable)
     return found
 
 
@@ -111,7 +125,7 @@ def _idle_counters(forward: ForwardPass, updates: Mapping[Node, str]) -> Iterato
         is_a_step = name.endswith("global_step") or not (_scope(name) or is_float(variable.dtype))
         if is_a_step or element_count(variable.shape) != 1 or value in forward.activations:
             continue
-        is_increased = update.op.startswith(("AssignAdd", "AssignSub"))
+        is_increased = update.op not in _PLAIN_ASSIGNMENTS
         if is_increased or name in forward.ancestors([value]):
             changing = (node for node in walk([variable], later) if node.op in op_kinds.UPDATES)
             if all(updates.get(node) == name for node in changing):

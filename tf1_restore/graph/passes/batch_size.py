@@ -5,6 +5,7 @@ It goes by the number alone, so the result must be checked by running it.
 
 from __future__ import annotations
 
+import re
 from typing import Callable, Sequence
 
 from tf1_restore.core.index import ANY_SHAPE, Shape
@@ -21,13 +22,23 @@ _SIZE_OPERANDS = {
     **dict.fromkeys(("RandomUniform", "RandomStandardNormal", "TruncatedNormal"), 0),
     "Slice": 2,
 }
+_FOLDED = re.compile(r"(^|/)(Shape|Size|element_shape)(_\d+)?$")
 _INT = TypeName("int32")
 
 
 def open_batch_size(
-    graph: Graph, inputs: Sequence[str], size: int, shape_of: Callable[[TensorId], Shape]
+    graph: Graph,
+    inputs: Sequence[str],
+    size: int,
+    shape_of: Callable[[TensorId], Shape],
+    folded_too: bool,
 ) -> None:
-    """Afterwards these placeholders take any number of examples, where they took `size`."""
+    """Afterwards these placeholders take any number of examples, where they took `size`.
+
+    Args:
+        folded_too: Also opens the constants that TensorFlow put in place of `tf.shape` and
+            `tf.size`. Nothing shows whether one was of the data, or of a weight.
+    """
     forward, contexts = ForwardPass(graph), Contexts(graph)
     opener = _Opener(graph, inputs[0], size)
     for node in graph:
@@ -37,7 +48,11 @@ def open_batch_size(
             continue
         elif node.op == "Reshape" and forward.is_data(node.inputs[0]):
             opener.reshape(node, shape_of(node.tensor), contexts.in_a_loop(node.name))
-        elif not contexts.in_a_loop(node.name):
+        elif contexts.in_a_loop(node.name):
+            continue
+        elif folded_too and node.constant and node.dtype == "int32" and _FOLDED.search(node.name):
+            opener.folded(node, node.constant)
+        else:
             opener.other(node)
     for node in graph:
         graph.put(_without_recorded_shapes(node))
@@ -78,6 +93,19 @@ class _Opener:
             )
         elif not is_in_a_loop:
             self._scale(node, 1, len(sizes), axis)
+
+    def folded(self, node: Node, value: Constant) -> None:
+        sizes = [int(each) for each in value.numbers or ()]
+        axis = next((n for n, each in enumerate(sizes[:2]) if each % self._size == 0), None)
+        if axis is None or sizes[axis] < 0:
+            return
+        if "element_shape" in node.name:  # that of a list's items, which may be open
+            self._graph.put(const(node.name, integers([-1, *sizes[1:]])))
+            return
+        old = const(f"{node.name}/as_built", integers(sizes), node.controls)
+        new = new_node(node.name, "Identity" if value.shape else "Squeeze", [old.tensor], T=_INT)
+        self._graph.put(old, new)
+        self._scale(new, 0, len(sizes), axis)
 
     def other(self, node: Node) -> None:
         value, position = node.constant, _SIZE_OPERANDS.get(node.op)

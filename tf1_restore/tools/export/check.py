@@ -87,15 +87,16 @@ def open_the_batch_size(original: Original, values: Mapping[str, np.ndarray]) ->
     export, inputs = original.export, original.fixed_inputs
     if not inputs:
         return ()
-    size, opened = export.graph.nodes[inputs[0]].shape[0], export.graph.copy()
+    size = export.graph.nodes[inputs[0]].shape[0]
     if original.why_not or all(original.noise.values()):
         return (f"The batch size stays {size}, since no other could be checked.",)
-    open_batch_size(opened, inputs, size, export.known_shape)
-    model = Runnable.from_values("opened graph", opened, values)
-    if original.has_state or export.kept_ops or not _takes_any_batch(original, model):
-        return (f"The batch size stays {size}, since the model gives other results with another.",)
-    export.graph = opened
-    return (f"The batch size was {size}, and is now open.",)
+    for folded_too in () if original.has_state or export.kept_ops else (False, True):
+        opened = export.graph.copy()
+        open_batch_size(opened, inputs, size, export.known_shape, folded_too)
+        if _takes_any_batch(original, Runnable.from_values("opened graph", opened, values)):
+            export.graph = opened
+            return (f"The batch size was {size}, and is now open.",)
+    return (f"The batch size stays {size}, since the model gives other results with another.",)
 
 
 def _takes_any_batch(original: Original, model: Runnable) -> bool:

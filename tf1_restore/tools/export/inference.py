@@ -39,7 +39,7 @@ class InferenceEdits:
         dropout: The ops that applied a mask.
         statistics: The variables that stand in for the statistics of a batch.
         unclear: The statistics of a batch that are stored, but not as inference uses them.
-        has_stored_norms: Whether some batch norm uses its stored statistics only because of this.
+        newly_read: The variables that the outputs may read only because of all this.
     """
 
     defaults: Switches = field(default_factory=dict)
@@ -47,7 +47,7 @@ class InferenceEdits:
     dropout: Sequence[str] = ()
     statistics: Sequence[str] = ()
     unclear: Sequence[TensorId] = ()
-    has_stored_norms: bool = False
+    newly_read: Collection[str] = ()
 
     def notes(self) -> Iterator[str]:
         for name, value in {**self.defaults, **self.variables}.items():
@@ -97,8 +97,9 @@ def set_up_for_inference(
     remove_updates(graph, edits.statistics)
     edits.dropout = remove_dropout(graph, forward, fixed)
     switched = controlled_by(forward, [*edits.defaults, *edits.variables])
-    is_switched = any(forward.flat.nodes[name].op in _IN_A_NORM for name in switched)
-    edits.has_stored_norms = bool(edits.statistics) or is_switched
+    operands = (tensor for name in switched for tensor in forward.flat.nodes[name].inputs)
+    read = forward.variables.keys() & {forward.origin(tensor).node for tensor in operands}
+    edits.newly_read = {*edits.statistics, *read}
     return edits
 
 

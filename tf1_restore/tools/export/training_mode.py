@@ -28,7 +28,7 @@ def check_mode(
     export: ExportGraph, forward: ForwardPass, values: Mapping[str, np.ndarray], training_mode: bool
 ) -> tuple[list[str], list[str]]:
     """Gives the warnings, for what the user asked to keep, and the notes, for an open switch."""
-    if export.edits.has_stored_norms:
+    if export.edits.newly_read:
         _require_trained_statistics(export, values)
     remains = list(_in_training_mode(export, forward))
     if not remains:
@@ -49,13 +49,20 @@ def check_mode(
 
 
 def _require_trained_statistics(export: ExportGraph, values: Mapping[str, np.ndarray]) -> None:
-    """A trainer that never ran its update ops has left them as they were initialized."""
+    """A trainer that never ran its update ops has left them as they were initialized.
+
+    That is no fault in a frozen layer, with which it was trained so.
+    """
     for layer in group_into_layers(_for_inference(export)):
         names = {usage.use: usage.variable.name for usage in layer.usages}
         mean, variance = (
             values.get(names.get(use, ""), np.nan) for use in (Use.MEAN, Use.VARIANCE)
         )
-        if np.all(mean == 0) and np.all(variance == 1):
+        if (
+            np.all(mean == 0)
+            and np.all(variance == 1)
+            and names[Use.MEAN] in export.edits.newly_read
+        ):
             raise Error(
                 f"{names[Use.MEAN]} and its variance are still exactly 0 and 1, so training never "
                 f"updated them, and inference would be wrong. Nothing is written. {_AS_BUILT}"

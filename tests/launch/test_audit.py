@@ -124,6 +124,13 @@ FAULTS = {
         "never_ran",
         WEIGHTS,
     ),
+    "random numbers are assigned": (
+        START
+        + BY_A_SAVER
+        + "session.run([v.assign(tf.random_normal(v.shape)) for v in named(BODY)])\n",
+        "initialized_again",
+        WEIGHTS,
+    ),
     "statistics": (START + BY_A_SAVER.replace("BODY", "BODY[:3]"), "left_behind", BODY[3:]),
     "a weight beside its average": (
         "ema = tf.train.ExponentialMovingAverage(0.9); ema.apply(named(BODY[:1]))\n"
@@ -171,6 +178,44 @@ def test_a_flag_that_the_trainer_ignores_is_a_load_that_never_ran(launch):
     ended = launch("audit --json", BUILD, START, TRAIN, arguments=["--init_checkpoint", "old"])
     assert ended.status == 1 and "--init_checkpoint" in ended.json["findings"][0]["message"]
     assert launch("audit", BUILD, START, TRAIN, arguments=["--output_dir=old"]).status == 0
+
+
+@pytest.mark.parametrize(
+    "flag, status",
+    [
+        ("--init_checkpoint=old/typo.ckpt", 1),
+        ("--pretrained_dir=./odl", 1),
+        ("--load_dir=./run", 0),
+        ("--pretrained=false", 0),
+    ],
+)
+def test_a_source_that_does_not_exist_is_a_load_that_never_ran(launch, flag, status):
+    assert launch("audit", BUILD, START, TRAIN, arguments=[flag]).status == status
+
+
+@pytest.mark.parametrize(
+    "update",
+    [
+        "session.run(w.assign(tf.reshape(fed[:24], w.shape)), {fed: np.ones(30)})",
+        "session.run(w.assign_sub(tf.reshape(fed[:24], w.shape)), {fed: np.ones(30)})",
+    ],
+)
+def test_an_update_from_a_flat_vector_stops_it(launch, update):
+    build = "y, w, fed = network(), named(BODY)[0], tf.placeholder(tf.float32, [30])\n"
+    assert launch("audit", build, START, "session.run(tf.gradients(y, w))\n", update).status == 0
+
+
+@pytest.mark.parametrize("name, status", [("body", 0), ("other", 1)])
+def test_kerass_own_file(launch, tmp_path, name, status):
+    first = f"""
+    from tests.support.models import keras
+    with tf.Graph().as_default(), tf.Session():
+        layer = keras.layers.Dense(6, use_bias=False, name={name!r}, input_shape=[4])
+        keras.Sequential([layer]).save("w.h5")
+    """
+    ended = launch("audit --json", first, KERAS, "net.load_weights('w.h5', by_name=True)", FIT)
+    assert ended.status == status, ended.out + ended.err
+    assert origins(ended)["body/kernel"]["checkpoint"] == (None if status else f"{tmp_path}/w.h5")
 
 
 def test_a_head_that_is_initialized_again_on_purpose_is_fine(launch):
@@ -235,6 +280,8 @@ def test_a_trainer_that_never_trains_shows_what_was_seen(launch, end, cause):
         "os.remove('old/checkpoint')",
         "os.rename('old', 'backup')",
         "tf.train.remove_checkpoint(SOURCE)",
+        "open('new', 'w'); os.replace('new', SOURCE + '.index')",
+        "open('new', 'w'); tf.gfile.Rename('new', SOURCE + '.meta', True)",
     ],
 )
 def test_a_deletion_of_a_checkpoint_stops_it(launch, tmp_path, code):

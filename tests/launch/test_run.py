@@ -306,3 +306,174 @@ session.run(tf.variables_initializer(named(HEAD)))"""
     ended = launch("run --restore_from=old", "_, train = training(10)", START, load, FINISH)
     values = saved("run/model.ckpt")
     assert ended.status == 0 and holds(values, old) and is_fresh(values), ended.err
+
+
+BUILD = "_, train = training(10)"
+FED = """
+for v in tf.global_variables("body|logits"):
+    v.load(tf.train.load_variable(SOURCE, v.op.name), session)
+"""
+USE = "session.run(named(BODY))\n"
+ONE_BY_ONE = "for v in tf.global_variables(): session.run(v.initializer)"
+LOAD = "tf.train.Saver().restore(session, SOURCE)\n"
+RANDOM = "session.run([v.assign(tf.random_normal(v.shape)) for v in named(BODY)])"
+STARTS = {
+    "arrays of the source": FED,
+    "arrays, after a first use": USE + FED,
+    "one initializer at a time": USE + ONE_BY_ONE,
+    "the same for the next fold": "session.run(train)\n" + ONE_BY_ONE,
+    "random numbers are assigned": USE + RANDOM,
+    "each fold loads the source": """saver = tf.train.Saver()
+for _ in range(3):
+    saver.restore(session, SOURCE), session.run(train)""",
+}
+
+
+@pytest.mark.parametrize("kind", STARTS)
+def test_the_plan_holds_however_the_trainer_starts(launch, old, saved, kind):
+    ended = launch(RUN, BUILD, START, STARTS[kind], FINISH)
+    assert ended.status == 0, ended.err
+    assert holds(saved("run"), old) and is_fresh(saved("run"))
+
+
+def test_a_body_that_is_initialized_again_is_no_fresh_head(launch, old, saved):
+    again = "session.run(tf.variables_initializer(named(BODY)))"
+    assert launch("run --restore_from=old", BUILD, START, LOAD, again, FINISH).status == 0
+    assert holds(saved("run"), old, BODY + HEAD)
+
+
+def test_a_teacher_that_is_fed_by_the_same_line_keeps_its_head(launch, old, saved):
+    feed = """
+    for v in tf.global_variables():
+        v.load(tf.train.load_variable(SOURCE, v.op.name.replace("teacher/", "")), session)
+    """
+    ended = launch(
+        RUN.replace("=logits", "=/logits"),
+        TEACHER.replace("network() ", "network(10)[:, :3] "),
+        START,
+        feed,
+        FINISH,
+    )
+    values = saved("run")
+    assert ended.status == 0 and holds(values, old) and is_fresh(values), ended.err
+    assert np.array_equal(values["teacher/logits/w"], old["logits/w"])
+
+
+def test_the_plan_takes_the_place_of_an_object_based_load(launch, tmp_path, saved):
+    state = """
+    state = tf.train.Checkpoint(**{f"v{n}": v for n, v in enumerate(named(BODY + HEAD))})
+    state.save_counter
+    """
+    save = """
+    session.run([v.assign(v + 5) for v in named(HEAD)])
+    state.save("objects/m", session)
+    """
+    assert launch(RUN, BUILD, state, START, save).status == 0
+    load = "state.restore('objects/m-1').run_restore_ops(session)"
+    ended = launch("run --restore_from=objects --exclude=logits", BUILD, state, START, load, FINISH)
+    assert ended.status == 0 and is_fresh(saved("run")), ended.err
+
+
+def test_a_resume_wins_over_the_trainers_later_load_of_the_source(launch, old, saved):
+    code = """
+    if os.path.exists("run"):
+        tf.train.Saver().restore(session, "run/model.ckpt")
+    tf.train.Saver(named(BODY)).restore(session, SOURCE)
+    session.run([train, named(["body/w"])[0].assign_add(np.ones((4, 6), "f"))])
+    """
+    for count in (1, 2):
+        assert launch(RUN, "_, train = training()", START, code, FINISH).status == 0
+        np.testing.assert_allclose(saved("run")["body/w"], old["body/w"] + count, 1e-6)
+
+
+def test_a_copy_of_a_weight_starts_from_the_restored_one(launch, old, saved):
+    copy = "\ntf.Variable(named(BODY)[0].initialized_value(), trainable=False, name='anchor')"
+    flow = "tf.disable_control_flow_v2()\ntf.disable_resource_variables()\n"
+    assert launch(RUN + ",anchor", flow, BUILD, copy, START, FINISH).status == 0
+    assert np.array_equal(saved("run")["anchor"], old["body/w"])
+
+
+def test_an_optimizer_in_numpy_trains(launch, old, saved):
+    code = """
+    w = named(BODY)[0]
+    for _ in range(2):
+        value, _ = session.run([w, tf.gradients(y, w)])
+        w.load(value + 1, session)
+    tf.train.Saver().save(session, "run/model.ckpt")
+    """
+    ended = launch(RUN, "y = network(); tf.gradients(y, named(BODY))", START, code)
+    assert ended.status == 0, ended.err
+    np.testing.assert_allclose(saved("run")["body/w"], old["body/w"] + 2, 1e-6)
+
+
+@pytest.mark.parametrize(
+    "load",
+    [
+        "tf.saved_model.loader.load(session, ['serve'], 'export')",
+        "training(10); [v.load(x, session) for v, x in zip(tf.global_variables(), best)]",
+    ],
+    ids=["a file", "arrays"],
+)
+def test_the_trainer_may_load_its_own_result(launch, tmp_path, old, load):
+    code = f"""
+    session.run([train, named(BODY)[0].assign_add(np.ones((4, 6), "f"))])
+    best = session.run(tf.global_variables())
+    tensors = {{"step": tf.train.get_global_step()}}
+    tf.saved_model.simple_save(session, "export", tensors, tensors)
+    with tf.Graph().as_default(), tf.Session() as session:
+        {load}
+        np.save("w.npy", session.run(named(BODY)[0]))
+    """
+    ended = launch(RUN, BUILD, START, code)
+    assert ended.status == 0 and "resumes" not in ended.err, ended.err
+    np.testing.assert_allclose(np.load(tmp_path / "w.npy"), old["body/w"] + 1, 1e-6)
+
+
+def test_max_to_keep_does_not_delete_the_source(launch, tmp_path):
+    before = {p: data for p, data in snapshot(tmp_path / "old").items() if "500" in p.name}
+    code = """
+    saver = tf.train.Saver(max_to_keep=1)
+    saver.recover_last_checkpoints([SOURCE])
+    saver.save(session, "old/model.ckpt", 0), saver.save(session, "old/model.ckpt", 1)
+    """
+    assert launch(RUN, BUILD, START, code).status == 0
+    assert before.items() <= snapshot(tmp_path / "old").items()
+    assert not list(tmp_path.glob("old/model.ckpt-0*"))
+
+
+@pytest.mark.parametrize(
+    "command, status, words",
+    [
+        ("run --restore_from=old --exclude=logitz", 1, "logitz"),
+        (RUN + " --restore_dry_run", 0, "Restores 5 of"),
+        ("audit", 0, "weights came from"),
+    ],
+)
+def test_a_logger_in_place_of_the_streams_stops_no_ending(launch, tmp_path, command, status, words):
+    code = """
+    class Logger:
+        def write(self, text): pass
+    sys.stdout = sys.stderr = Logger()
+    try:
+        session.run(train)
+    except BaseException:
+        open("went_on", "w")
+    """
+    ended = launch(command, BUILD, START, code)
+    assert ended.status == status and words in ended.out + ended.err
+    assert not (tmp_path / "went_on").exists()
+
+
+def test_a_thread_still_finds_the_script_as_main(launch, tmp_path):
+    code = """
+    import pickle, threading
+    class State: pass
+    def work():
+        while not done: pass
+        session.run(train)
+        open("state.pkl", "wb").write(pickle.dumps(State()))
+    done = False
+    threading.Thread(target=work).start()
+    done = True
+    """
+    assert launch(RUN, BUILD, START, code).status == 0 and (tmp_path / "state.pkl").read_bytes()

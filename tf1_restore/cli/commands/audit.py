@@ -12,7 +12,12 @@ from tf1_restore.cli import screen
 from tf1_restore.cli.main import FAILED, FINDING, FINE
 from tf1_restore.operations.arguments.command_line import Arguments, Parser
 from tf1_restore.tools.launch.audit.report import Audit, AuditDocument
-from tf1_restore.tools.launch.script import Script, after_importing_tensorflow, end_process
+from tf1_restore.tools.launch.script import (
+    Script,
+    after_importing_tensorflow,
+    end_process,
+    take_back_streams,
+)
 
 if TYPE_CHECKING:
     from tf1_restore.tools.launch.audit.auditor import Auditor
@@ -34,8 +39,7 @@ def _audit(script: Script, as_json: bool) -> NoReturn:
     auditors: list[Auditor] = []
 
     def finish(audit: Audit) -> NoReturn:
-        for stream in filter(None, (sys.stdout, sys.__stdout__)):
-            stream.flush()
+        take_back_streams()
         sys.stdout = os.fdopen(own_output, "w", errors="backslashreplace")
         screen.show(AuditDocument(audit), as_json)
         end_process(FAILED if audit.why_incomplete else FINDING if audit.findings else FINE)

@@ -21,7 +21,12 @@ from tf1_restore.operations.arguments.keywords import parse_options
 from tf1_restore.restore_flags.argparse_flags import add_flags, read_flags
 from tf1_restore.restore_flags.given import GivenFlags, request_from
 from tf1_restore.storage.fs import files
-from tf1_restore.tools.launch.script import Script, after_importing_tensorflow, end_process
+from tf1_restore.tools.launch.script import (
+    Script,
+    after_importing_tensorflow,
+    end_process,
+    take_back_streams,
+)
 
 if TYPE_CHECKING:
     from tf1_restore.core.argument_types import Graph
@@ -59,6 +64,7 @@ def _run(script: Script, given: GivenFlags, train_dir: str | None, as_json: bool
         succeeded[0] = 1
 
     def end_dry_run(plan: Plan) -> NoReturn:
+        take_back_streams()
         screen.show(PlanDocument(plan), as_json)
         end_process(FINDING if plan.problems else FINE)
 
@@ -78,5 +84,6 @@ def _run(script: Script, given: GivenFlags, train_dir: str | None, as_json: bool
     if watchers and watchers[0].why_not_yet:
         why = watchers[0].why_not_yet
     message = f"The trainer has ended, and nothing was restored or resumed. {why}"
+    take_back_streams()
     print(f"error: {printable_lines(message)}", file=sys.stderr)
     return FAILED

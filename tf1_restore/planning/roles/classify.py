@@ -101,6 +101,8 @@ def _own_role(name: str, entry: Entry, state: OptimizerState) -> Role:
     # `tf.Variable(0, name="global_step")` is trainable by oversight, and still the step.
     if is_global_step(name, entry):
         return Role.STEP
+    if scalar and integer and leaf == "save_counter":  # of a `tf.train.Checkpoint`
+        return Role.OPTIMIZER
     if hints.role and hints.role in TRAINING_STATE:
         return hints.role
     steering = _STEERING.fullmatch(leaf) if scalar and hints.role != Role.WEIGHT else None

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import importlib.util
 import os
 from typing import Any, Callable, Iterable, Mapping, NamedTuple, Sequence
 
@@ -134,6 +135,34 @@ def on_checkpoint_reads(
     wrap(reader, "get_tensor", get_tensor)
 
 
+def on_keras_file_reads(
+    opened: Callable[[str], None], read: Callable[[str, str, np.ndarray], None]
+) -> None:
+    """The same for the weights in an `.h5`, which Keras reads with h5py."""
+    if not importlib.util.find_spec("h5py"):
+        return
+    h5py = importlib.import_module("h5py")
+
+    def holds_weights(file: Any) -> bool:
+        return file.mode == "r" and ("layer_names" in file.attrs or "model_weights" in file)
+
+    def construct(
+        original: Any, file: Any, name: object, *args: object, **keywords: object
+    ) -> None:
+        original(file, name, *args, **keywords)
+        if isinstance(name, (str, os.PathLike)) and holds_weights(file):
+            opened(file.filename)
+
+    def to_array(original: Any, dataset: Any, *args: object, **keywords: object) -> object:
+        value = original(dataset, *args, **keywords)
+        if holds_weights(dataset.file):
+            read(dataset.file.filename, dataset.name, value)
+        return value
+
+    wrap(h5py.File, "__init__", construct)
+    wrap(h5py.Dataset, "__array__", to_array)
+
+
 def around_init_from_checkpoint(wrapper: Callable[..., object]) -> None:
     """`wrapper` gets the original function, the path and the assignment map."""
     wrap(_module("training.checkpoint_utils"), "_init_from_checkpoint", wrapper)
@@ -145,14 +174,21 @@ def around_state_file_updates(wrapper: Callable[..., object]) -> None:
     wrap(importlib.import_module(module), "update_checkpoint_state_internal", wrapper)
 
 
+def around_removing_old_checkpoints(wrapper: Callable[..., object]) -> None:
+    """`wrapper` gets the original function, and a pattern for some files of a checkpoint."""
+    module = tf.train.CheckpointManager.__init__.__module__
+    wrap(importlib.import_module(module), "_delete_file_if_exists", wrapper)
+
+
 def before_each_deletion(check: Callable[[str], None]) -> None:
-    """Shows `check` each path that `tf.io.gfile` is about to delete or move."""
+    """Shows `check` each path that `tf.io.gfile` is about to delete, move or replace."""
     file_io = _module("lib.io.file_io")
     calls = file_io.pywrap_tensorflow if _IS_TF1 else file_io._pywrap_file_io
 
-    def checked(original: Any, path: bytes, *args: object) -> object:
-        check(os.fsdecode(path))
-        return original(path, *args)
+    def checked(original: Any, *args: Any) -> object:
+        for each in args[:2]:  # a move has two paths
+            check(os.fsdecode(each))
+        return original(*args)
 
     for name in ("DeleteFile", "DeleteRecursively", "RenameFile"):
         wrap(calls, name, checked)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import re
+import time
 from functools import lru_cache
 
 from tf1_restore.core.argument_types import Variable
@@ -20,10 +22,17 @@ from tf1_restore.storage.fs.identity import resolved
 from tf1_restore.storage.opening import open_source
 
 RECORD = "restore.json"
+SUFFIX = re.compile(r"\.(index|meta|data-[\d?]+-of-[\d?]+)$")  # of a file, or a pattern for some
 
 
 class KnownCheckpoints:
-    """Each method takes the absolute path of a load, or None for arrays that Python fed."""
+    """Each method takes the absolute path of a load, or None for arrays that Python fed.
+
+    Attributes:
+        has_trained: Whether this process has trained the model. What it loads later, from a new
+            file or from arrays, is then its own result.
+        is_fed_the_source: Whether it loads the source as arrays, which may thus be no result.
+    """
 
     def __init__(self, request: Request, train_dir: str | None) -> None:
         self._request, self._train_dir = request, train_dir and resolved(train_dir)
@@ -32,6 +41,8 @@ class KnownCheckpoints:
         self._sources = {*map(resolved, given), *map(_prefix_at, given)}
         self._saved_in: set[str] = set()
         self._refusals: dict[str, str] = {}
+        self._began_at = time.time()
+        self.has_trained = self.is_fed_the_source = False
 
     def note_save(self, directory: str) -> bool:
         """Says whether this is the process's first save there."""
@@ -48,11 +59,13 @@ class KnownCheckpoints:
 
     def is_own(self, path: str | None) -> bool:
         """Whether this run saved it, now or in an earlier start. Raises if it is the source too."""
+        if path is None and self.has_trained:
+            return not self.is_fed_the_source
         if path is None:
             return self._train_dir is not None and _holds_weights(self._train_dir)
         prefix, record = _prefix_at(path), _record_beside(path)
         is_a_source = prefix in self._sources
-        if self.has_saved(path):
+        if self.has_saved(path) or (self.has_trained and self._is_new(prefix)):
             return not is_a_source
         if _directory(path) != self._train_dir:
             began_from = [resolved(label) for label in record.plan.sources] if record else []
@@ -68,6 +81,14 @@ class KnownCheckpoints:
                     raise
                 self._refusals[prefix] = f"{error}\n"  # it may be a teacher, from a run of its own
         return not self._refusals[prefix]
+
+    def _is_new(self, prefix: str) -> bool:
+        with contextlib.suppress(CheckpointError), files.File(f"{prefix}.index") as index:
+            return index.age() < time.time() - self._began_at
+        return False
+
+    def is_a_file_of_the_source(self, path: str) -> bool:
+        return resolved(SUFFIX.sub("", path)) in self._sources
 
     def why_not_own(self, path: str | None) -> str:
         """Lines that say why a recorded run is not this one. It is empty for any other path."""
@@ -95,7 +116,7 @@ def fits(variable: Variable, path: str, key: str) -> bool:
 def index_at(path: str) -> Index:
     """It is empty if there is no such checkpoint."""
     try:
-        return open_source(path).index
+        return open_source(path).planning_index()
     except Error:
         return {}
 

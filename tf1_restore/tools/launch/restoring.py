@@ -1,8 +1,9 @@
 """`run`: puts a restore into a trainer, between its initializing and its first use of a weight.
 
-The trainer's own steps run as they are, and a `_Start` notes what they load. The first step that
+The trainer's own steps run as they are, and a `Start` notes what they load. The first step that
 uses a variable waits while `_begin` reads those notes, and then restores, lets a resume stand, or
-refuses. Once a session trains, only initializing all its weights makes it start again.
+refuses. Once a session trains, only initializing all its weights, or loading the source into
+them, makes it start again.
 """
 
 from __future__ import annotations
@@ -10,22 +11,19 @@ from __future__ import annotations
 import contextlib
 import sys
 import weakref
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Callable, Collection, Iterable, Mapping, NoReturn
 
 from tf1_restore.core.argument_types import Graph, Session, Variable
 from tf1_restore.core.errors import Error, UsageError
-from tf1_restore.core.names import bare
 from tf1_restore.core.plan.plan import Plan, PlanError
 from tf1_restore.core.spelling import spelled_as
-from tf1_restore.core.wording import first_few
 from tf1_restore.planning.catalog import Catalog
 from tf1_restore.session.compat import hooks, internals
 from tf1_restore.session.compat.hooks import RawStep
 from tf1_restore.session.compat.tensorflow_v1 import tf
 from tf1_restore.session.restore.request import Request
 from tf1_restore.session.restore.restorer import Restorer, recorder_of, restorer_for
-from tf1_restore.session.variables.assigning import Assigner
 from tf1_restore.session.variables.initializing import initialize
 from tf1_restore.session.variables.model import (
     flatten,
@@ -34,45 +32,16 @@ from tf1_restore.session.variables.model import (
     index_of,
     model_variables,
 )
-from tf1_restore.session.variables.reading import live_values
 from tf1_restore.session.variables.replicas import all_copies
 from tf1_restore.storage.fs import files
 from tf1_restore.tools.launch.checkpoints import RECORD, KnownCheckpoints, fits
+from tf1_restore.tools.launch.heads import is_a_head, layers_of
 from tf1_restore.tools.launch.read_only import protect_checkpoints, without_saving
-from tf1_restore.tools.launch.script import end_process, trainers_line
+from tf1_restore.tools.launch.replacing import restore_in_place_of_loads
+from tf1_restore.tools.launch.script import end_process
+from tf1_restore.tools.launch.start import Load, Start, weights_in
 from tf1_restore.tools.launch.steps import Setting, Step, Write, own_initializer
-from tf1_restore.tools.launch.values import checksum, values_of
 from tf1_restore.tools.launch.watcher import Results, Watcher
-
-
-@dataclass(frozen=True, eq=False)
-class _Load:
-    """A value that the trainer gave a variable from outside."""
-
-    variable: Variable
-    path: str | None  # None for an array from Python
-    key: str
-    place: str
-
-    @property
-    def renaming(self) -> tuple[str, str]:
-        """The scopes in which the key and the name differ, which a load's variables share."""
-        old, new = bare(self.key).split("/"), full_name(self.variable).split("/")
-        while old and new and old[-1] == new[-1]:
-            old, new = old[:-1], new[:-1]
-        return "/".join(old), "/".join(new)
-
-
-@dataclass
-class _Start:
-    """What has happened in one session before it trains."""
-
-    loads: dict[str, _Load] = field(default_factory=dict)  # by node, while the value stands
-    reset: set[str] = field(default_factory=set)  # loaded from the source, and initialized again
-    is_due: bool = False  # weights were set, and nothing has been decided since
-    restored: set[str] = field(default_factory=set)  # the weights that we set, by their full names
-    weights: set[str] = field(default_factory=set)  # all that there were then
-    passed_over_at: int = -1  # how many variables the graph had when it seemed not to be the model
 
 
 class Restoring(Watcher):
@@ -98,12 +67,13 @@ class Restoring(Watcher):
         with self.at_work():
             request = request_for(tf.Graph())
         self._is_a_dry_run, self._known = request.dry_run, KnownCheckpoints(request, train_dir)
-        self._starts: weakref.WeakKeyDictionary[Session, _Start] = weakref.WeakKeyDictionary()
+        self._starts: weakref.WeakKeyDictionary[Session, Start] = weakref.WeakKeyDictionary()
         self._relying: weakref.WeakSet[Graph] = weakref.WeakSet()  # we dropped a load of theirs
         self._record_in: Callable[[str], None] | None = None
         self.why_not_yet = ""  # why a graph that cannot train was last passed over
         hooks.around_init_from_checkpoint(self._init_from_checkpoint)
         hooks.around_state_file_updates(self._before_a_state_file)
+        hooks.around_removing_old_checkpoints(self._remove_unless_the_source)
         if self._is_a_dry_run:
             protect_checkpoints(self)
 
@@ -115,59 +85,62 @@ class Restoring(Watcher):
                 "would train before the restore. Use restore_flags.restorer().scaffold() in its "
                 "code."
             )
-        start = self._starts.setdefault(session, _Start())
-        if session in self.settled:
-            if not _initializes_all(step, start.restored):
-                self.settled[session].update(raw.wanted)
-                return None
-            del self.settled[session]  # as for the next fold of a cross-validation
-            start.loads.clear()
-        if self._is_a_load_to_drop(raw, step):
-            self._relying.add(session.graph)
-            variables = [write.variable for write in step.writes]
-            initialize(session, variables, own_initializer)
-            self._note(start, [w._replace(setting=Setting.INITIALIZER) for w in step.writes], raw)
+        start = self._starts.setdefault(session, Start())
+        if session in self.settled and not self._starts_over(raw, step, start):
+            return None
+        if self._drops_the_load(raw, step, start):
             return [None] * raw.fetch_count
-        if start.is_due and _uses_the_model(session.graph, step):
-            self._begin(session, start, is_final=bool(step.saves))
+        if (start.is_due or start.reset & start.restored) and _uses_the_model(session.graph, step):
+            self._judge_resets(session.graph, start)
+            if start.is_due:
+                self._begin(session, start, is_final=bool(step.saves))
         if step.trains:
             self.settled[session] = set(raw.wanted)
+            self._known.has_trained |= bool(start.restored)
+            start.reset.clear()
         return without_saving(raw, step) if step.saves and self._is_a_dry_run else None
 
     def after(self, raw: RawStep, step: Step) -> None:
         if raw.session not in self.settled:
-            self._note(self._starts[raw.session], step.writes, raw)
+            self._starts[raw.session].note(raw, step.writes, self._known.is_source)
 
-    def _note(self, start: _Start, writes: Iterable[Write], raw: RawStep) -> None:
-        """Notes what a step loaded, and whether that calls for a decision."""
-        place, initialized, loaded = trainers_line(), set(), set()
-        for write in writes:
-            node, name = write.variable.op.name, full_name(write.variable)
-            undone = start.loads.pop(node, None)
-            if write.setting is not Setting.INITIALIZER:
-                start.reset.discard(name)
-            elif undone and self._known.is_source(undone.path):
-                start.reset.add(name)
-            if write.setting is Setting.RESTORE_OP:
-                path, key = write.stored(raw)
-                start.loads[node] = _Load(write.variable, files.absolute(path), key, place)
-            elif write.setting is Setting.ARRAY and write.variable.shape.ndims != 0:
-                start.loads[node] = _Load(write.variable, None, name, place)
-            if node in start.loads:
-                loaded.add(name)
-            elif write.setting is not Setting.COMPUTED:
-                initialized.add(name)
-        # To initialize a part again is the trainer's way to a fresh head, and stands.
-        is_undone = bool(start.restored) and (
-            start.restored <= initialized or start.restored & loaded
+    def _starts_over(self, raw: RawStep, step: Step, start: Start) -> bool:
+        """Whether a session that trains has now set all its weights anew, as for the next fold."""
+        harmless = self.settled[raw.session]
+        anew = [w for w in step.writes if w.setting in (Setting.INITIALIZER, Setting.RESTORE_OP)]
+        if start.restored.isdisjoint(full_name(write.variable) for write in anew):
+            harmless.update(raw.wanted)
+            if step.trains:
+                start.reset.clear()
+            return False
+        harmless.clear()  # it may take several steps, with no training between them
+        start.reset.update(
+            full_name(write.variable)
+            for write in anew
+            if write.setting is Setting.INITIALIZER or self._loads_the_source(raw, write)
         )
-        has_new_weights = (_weights(raw.session.graph) - start.weights) & (initialized | loaded)
-        if is_undone or has_new_weights:
+        if not start.restored <= start.reset:
+            return False
+        del self.settled[raw.session]
+        start.loads.clear()
+        start.is_due = True
+        return True
+
+    def _judge_resets(self, graph: Graph, start: Start) -> None:
+        """To initialize the last layers again is a way to a fresh head. Any other is undone."""
+        if not start.reset:
+            return
+        loaded = (each.name for each in start.loads.values())
+        kept = start.restored.union(loaded) - start.reset
+        if is_a_head(layers_of(graph), start.reset, kept & weights_in(graph)):
+            start.restored -= start.reset
+        else:
+            start.reset.clear()
             start.is_due = True
 
     # The decision
 
-    def _begin(self, session: Session, start: _Start, is_final: bool) -> None:
+    def _begin(self, session: Session, start: Start, is_final: bool) -> None:
         """`is_final` says that the step saves, so that a problem cannot wait for it to train."""
         graph = session.graph
         own = [each for each in start.loads.values() if self._known.is_own(each.path)]
@@ -195,88 +168,40 @@ class Restoring(Watcher):
             raise
         if self._is_a_dry_run:
             self._end_dry_run(restorer.plan)
-        self._restore(session, start, restorer, own)
+        restore_in_place_of_loads(session, start, restorer, self._known)
+        self._record_in = recorder_of(restorer)
+        self._succeed()
 
-    def _is_covered(self, graph: Graph, start: _Start, own: list[_Load]) -> bool:
+    def _is_covered(self, graph: Graph, start: Start, own: list[Load]) -> bool:
         """Whether the trainer's resume leaves nothing for the source to give."""
-        loaded = {full_name(each.variable) for each in own}
-        by_any_load = {full_name(each.variable) for each in start.loads.values()}
-        restored_then = self._known.restored_at_the_start(own[0].path) & _weights(graph)
-        return restored_then <= loaded if restored_then else _weights(graph) <= by_any_load
+        loaded = {each.name for each in own}
+        by_any_load = {each.name for each in start.loads.values()}
+        restored_then = self._known.restored_at_the_start(own[0].path) & weights_in(graph)
+        return restored_then <= loaded if restored_then else weights_in(graph) <= by_any_load
 
-    def _resume(self, start: _Start, graph: Graph, load: _Load) -> None:
-        if not self._known.has_saved(load.path):
+    def _resume(self, start: Start, graph: Graph, load: Load) -> None:
+        if not (self._known.has_saved(load.path) or self._known.has_trained):
             origin = load.path or "its own weights"
             print(
                 f"The trainer resumes from {origin}, which wins over the source.", file=sys.stderr
             )
         if self._is_a_dry_run:
             end_process(0)
-        start.weights = start.restored = _weights(graph)
-        start.is_due = False
+        start.decide(graph, weights_in(graph) - start.reset)
         self._succeed()
 
-    def _restore(
-        self, session: Session, start: _Start, restorer: Restorer, own: list[_Load]
-    ) -> None:
-        """Carries the plan out, and squares it with what the trainer has loaded."""
-        planned, kept = set(restorer.plan.restored), set(own)
-        overlapping = [each for each in start.loads.values() if full_name(each.variable) in planned]
-        resumed = [each.variable for each in own if full_name(each.variable) in planned]
-        foreign = [e for e in overlapping if e not in kept and not self._known.is_source(e.path)]
-        self._refuse_other_loads([each for each in foreign if each.path])
-        resumed_values = live_values(session, resumed)
-        # Arrays from Python do not say where they are from. They are the source's if they equal it.
-        before = list(map(checksum, values_of(session, (each.variable for each in foreign))))
-        restorer.restore(session)
-        internals.before_each_run(session, None)  # this class watches in the guard's place
-        after = map(checksum, values_of(session, (each.variable for each in foreign)))
-        self._refuse_other_loads([each for each, a, b in zip(foreign, before, after) if a != b])
-        assigner = Assigner(session, resumed)
-        assigner.assign(assigner.compile(), {v.name: x for v, x in zip(resumed, resumed_values)})
-        # The plan takes the place of the trainer's load of the source, also in what it leaves out.
-        from_the_source = [
-            each for each in start.loads.values() if self._known.is_source(each.path)
-        ]
-        replaced = {
-            each.renaming for each in from_the_source if full_name(each.variable) in planned
-        }
-        left_out = [
-            e
-            for e in from_the_source
-            if e.renaming in replaced and full_name(e.variable) not in planned
-        ]
-        initialize(session, [each.variable for each in left_out], own_initializer)
-        for each in (*left_out, *(each for each in overlapping if each not in kept)):
-            del start.loads[each.variable.op.name]
-        start.weights = _weights(session.graph)
-        start.restored, start.is_due = planned & start.weights or planned, False
-        self._record_in = recorder_of(restorer)
-        self._succeed()
-
-    def _refuse_other_loads(self, loads: list[_Load]) -> None:
-        if loads:
-            first, names = loads[0], first_few([full_name(each.variable) for each in loads])
-            raise UsageError(
-                f"At {first.place} the trainer loads {first.path or 'other values'} into variables "
-                f"that the restore sets too: {names}.\n{self._known.why_not_own(first.path)}"
-                "If that is its resume, name its directory with --restore_train_dir. Otherwise "
-                "turn that load off, or leave the variables out with --exclude."
-            )
-
-    def _restorer_beside(self, graph: Graph, start: _Start) -> Restorer:
+    def _restorer_beside(self, graph: Graph, start: Start) -> Restorer:
         """Plans without the variables that the trainer has seen to itself.
 
         Those are a head that it reset after its load, and any load that shares none with the plan.
         """
         loads = list(start.loads.values())
-        loaded = {full_name(each.variable) for each in loads}
-        if loads:
+        loaded = {each.name for each in loads}
+        if loads or start.reset:
             planned = set(self._plan(graph, optional=loaded).restored)
-            ours = {(e.path, e.renaming) for e in loads if full_name(e.variable) in planned}
-            others = {full_name(e.variable) for e in loads if (e.path, e.renaming) not in ours}
-            if any(self._known.is_source(each.path) for each in loads):
-                others.update(_with_followers(graph, start.reset))
+            ours = {(e.path, e.renaming) for e in loads if e.name in planned}
+            others = {e.name for e in loads if (e.path, e.renaming) not in ours}
+            others.update(_with_followers(graph, start.reset) if start.reset else ())
             with contextlib.suppress(PlanError):  # an option may name them
                 return self._restorer(graph, optional=loaded, ignored=others)
         return self._restorer(graph, optional=loaded)
@@ -297,15 +222,31 @@ class Restoring(Watcher):
 
     # The trainer's own loads of the source
 
-    def _is_a_load_to_drop(self, raw: RawStep, step: Step) -> bool:
-        """Whether the step loads the source into our variables, and would fail or misfit."""
-        stored = [
-            (w.variable, *w.stored(raw)) for w in step.writes if w.setting is Setting.RESTORE_OP
-        ]
-        of_the_source = [each for each in stored if self._known.is_source(files.absolute(each[1]))]
-        if all(fits(*each) for each in of_the_source):
-            return False
-        return self._would_restore(raw.session.graph, [each[0] for each in of_the_source])
+    def _drops_the_load(self, raw: RawStep, step: Step, start: Start) -> bool:
+        """Keeps a load of the source from undoing a resume, and from failing on a new head."""
+        loads = [write for write in step.writes if self._loads_the_source(raw, write)]
+        earlier = (start.loads.get(write.variable.op.name) for write in loads)
+        resumed = {
+            each.name for each in earlier if each and each.path and self._known.is_own(each.path)
+        }
+        if not (resumed and len(loads) == len(step.writes)):
+            if all(fits(write.variable, *write.stored(raw)) for write in loads):
+                return False
+            if not self._would_restore(raw.session.graph, [write.variable for write in loads]):
+                return False
+            resumed = set()
+        self._relying.add(raw.session.graph)
+        rest = [write for write in step.writes if full_name(write.variable) not in resumed]
+        initialize(raw.session, [write.variable for write in rest], own_initializer)
+        as_initializers = (write._replace(setting=Setting.INITIALIZER) for write in rest)
+        start.note(raw, as_initializers, self._known.is_source)
+        start.reset.difference_update(full_name(write.variable) for write in rest)
+        start.is_due |= bool(rest)
+        return True
+
+    def _loads_the_source(self, raw: RawStep, write: Write) -> bool:
+        is_a_load = write.setting is Setting.RESTORE_OP
+        return is_a_load and self._known.is_source(files.absolute(write.stored(raw)[0]))
 
     def _init_from_checkpoint(
         self, original: Callable[..., None], path: str, assignment_map: Mapping[str, object]
@@ -331,6 +272,13 @@ class Restoring(Watcher):
             return True
         return not plan.restored or not set(plan.restored).isdisjoint(map(full_name, variables))
 
+    # The trainer's saves
+
+    def _remove_unless_the_source(self, original: Callable[[str], None], pattern: str) -> None:
+        """`max_to_keep` would delete a source that lies in the trainer's own directory."""
+        if not self._known.is_a_file_of_the_source(files.absolute(pattern)):
+            original(pattern)
+
     def _before_a_state_file(
         self, original: Callable[..., None], save_dir: str, *args: object, **keywords: object
     ) -> None:
@@ -342,18 +290,9 @@ class Restoring(Watcher):
         original(save_dir, *args, **keywords)
 
 
-def _weights(graph: Graph) -> set[str]:
-    return set(map(full_name, in_collection(graph, tf.GraphKeys.TRAINABLE_VARIABLES)))
-
-
 def _with_followers(graph: Graph, names: Collection[str]) -> list[str]:
     model = Catalog(index_of(model_variables(graph)))
     return [name for name in model.entries if model.leader(name) in names]
-
-
-def _initializes_all(step: Step, names: set[str]) -> bool:
-    initial = (full_name(w.variable) for w in step.writes if w.setting is Setting.INITIALIZER)
-    return bool(names) and names.issubset(initial)
 
 
 def _uses_the_model(graph: Graph, step: Step) -> bool:

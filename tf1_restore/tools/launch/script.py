@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import multiprocessing
 import os
@@ -10,8 +11,10 @@ import sys
 import sysconfig
 import threading
 import traceback
+import zipfile
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
 from types import ModuleType
 from typing import Callable, Iterable, NamedTuple, NoReturn, Sequence
 
@@ -53,10 +56,7 @@ class Script(NamedTuple):
             os.getcwd() if self.is_module else os.path.dirname(os.path.realpath(self.name))
         )
         try:
-            if self.is_module:
-                runpy.run_module(self.name, run_name="__main__", alter_sys=True)
-            else:
-                runpy.run_path(self.name, run_name="__main__")
+            self._run_as_main()
         except SystemExit as end:
             if end.code:
                 raise
@@ -67,6 +67,21 @@ class Script(NamedTuple):
                 and _is_its_own(thread)
             ):
                 thread.join()
+
+    def _run_as_main(self) -> None:
+        """`runpy`'s public functions drop `__main__` at its last line, while its threads go on."""
+        main = sys.modules["__main__"] = ModuleType("__main__")
+        if self.is_module:
+            runpy._run_module_as_main(self.name)  # type: ignore[attr-defined]
+        elif os.path.isdir(self.name) or zipfile.is_zipfile(self.name):
+            sys.path[0] = self.name
+            runpy._run_module_as_main("__main__", alter_argv=False)  # type: ignore[attr-defined]
+        else:
+            main.__file__ = self.name
+            exec(
+                compile(Path(self.name).read_bytes(), self.name, "exec", dont_inherit=True),
+                vars(main),
+            )
 
 
 def _is_its_own(thread: threading.Thread) -> bool:
@@ -120,12 +135,22 @@ def trainers_line(frames: Iterable[Sequence[object]] | None = None) -> str:
     return ""
 
 
+def flush_streams() -> None:
+    for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
+        with contextlib.suppress(Exception):  # the trainer may have put anything there
+            stream.flush()  # type: ignore[union-attr]
+
+
+def take_back_streams() -> None:
+    """For our last words. A trainer's logger may lack what they need, or hide them in a file."""
+    flush_streams()
+    sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
+
+
 def end_process(status: int) -> NoReturn:
     """Ends it at once. An exception would not do: the trainer may catch it, and go on or save."""
     for child in multiprocessing.active_children():
         child.terminate()
     remove_temporary_folders()
-    for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
-        if stream and not stream.closed:
-            stream.flush()
+    flush_streams()
     os._exit(status)

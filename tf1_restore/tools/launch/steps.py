@@ -30,7 +30,7 @@ class Setting(enum.Enum):
 
     INITIALIZER = enum.auto()
     RESTORE_OP = enum.auto()  # a Saver's, or one that `init_from_checkpoint` left
-    ARRAY = enum.auto()  # an array from Python, fed or as a constant
+    ARRAY = enum.auto()  # from Python, fed or as a constant
     COMPUTED = enum.auto()
 
 
@@ -55,7 +55,7 @@ class Step(NamedTuple):
         reads: The nodes of the variables whose values it uses.
         saves: Its ops that write a checkpoint.
         has_gradients: Whether it computes any.
-        trains: Whether it changes a variable by a gradient.
+        trains: Whether it changes a variable by a gradient, or adds to a weight.
     """
 
     writes: list[Write]
@@ -63,6 +63,10 @@ class Step(NamedTuple):
     saves: list[Operation]
     has_gradients: bool
     trains: bool
+
+    @property
+    def feeds_a_weight(self) -> bool:
+        return any(w.setting is Setting.ARRAY and _is_a_weight(w.variable) for w in self.writes)
 
 
 class StepReader:
@@ -106,7 +110,15 @@ class StepReader:
                 used.update(each.op.name for each in inputs if each.op.type in op_kinds.VARIABLES)
         gradients = list(filter(_is_a_gradient, running))
         saves = [op for op in running if op.type in op_kinds.SAVES]
-        return Step(list(writes), used, saves, bool(gradients), self._trains(running, gradients))
+        trains = self._trains(running, gradients) or any(map(self._adds_to_a_weight, running))
+        return Step(list(writes), used, saves, bool(gradients), trains)
+
+    def _adds_to_a_weight(self, op: Operation) -> bool:
+        """As training does whose gradients are fed, or that has none."""
+        if not op.type.startswith(("AssignAdd", "AssignSub")):
+            return False
+        variable = self._variable(_source_of(op.inputs[0], ()).op)
+        return variable is not None and _is_a_weight(variable) and variable.shape.ndims != 0
 
     def _write(self, op: Operation, fed: Container[str]) -> Write | None:
         variable = self._variable(_source_of(op.inputs[0], ()).op)
@@ -121,8 +133,7 @@ class StepReader:
             and op.inputs[1].name not in fed
         ):
             return Write(variable, Setting.INITIALIZER, value)
-        is_an_array = value.name in fed or value.op.type == "Const"
-        return Write(variable, Setting.ARRAY if is_an_array else Setting.COMPUTED, value)
+        return Write(variable, _setting_by(value, fed), value)
 
     def _variable(self, op: Operation) -> Variable | None:
         if op.name not in self._variables:
@@ -161,6 +172,23 @@ class StepReader:
             calls = (node for node in graph if node.op in _CALLS)
             self._ops_in_calls = {node.name: {n.op for n in walk([node], inside)} for node in calls}
         return self._ops_in_calls[call.name]
+
+
+def _setting_by(value: Tensor, fed: Container[str]) -> Setting:
+    """Arrays may be cut or transposed on their way. Random numbers alone are an initializer."""
+    setting = Setting.ARRAY if value.op.type == "Const" else Setting.COMPUTED
+    for tensor in walk([value], lambda each: () if each.name in fed else each.op.inputs):
+        if tensor.name in fed:
+            setting = Setting.ARRAY
+        elif tensor.op.type in op_kinds.VARIABLES or tensor.op.type in op_kinds.INPUTS:
+            return Setting.COMPUTED
+        elif tensor.op.type in op_kinds.RANDOM and setting is Setting.COMPUTED:
+            setting = Setting.INITIALIZER
+    return setting
+
+
+def _is_a_weight(variable: Variable) -> bool:
+    return bool(getattr(variable, "trainable", False))
 
 
 def own_initializer(variable: Variable) -> Operation:

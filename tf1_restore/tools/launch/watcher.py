@@ -16,7 +16,7 @@ from tf1_restore.core.plan.plan import PlanError
 from tf1_restore.core.wording import printable_lines
 from tf1_restore.session.compat import hooks
 from tf1_restore.session.compat.hooks import RawStep
-from tf1_restore.tools.launch.script import end_process
+from tf1_restore.tools.launch.script import end_process, take_back_streams
 from tf1_restore.tools.launch.steps import Step, StepReader
 
 Results = Sequence[object]
@@ -32,6 +32,7 @@ class Watcher(abc.ABC):
         self._lock = threading.RLock()
         self._thread = threading.local()
         self._readers: weakref.WeakKeyDictionary[Graph, StepReader] = weakref.WeakKeyDictionary()
+        self._gave_gradients: weakref.WeakSet[Session] = weakref.WeakSet()
         # In these sessions only a step that runs some other op is still watched.
         self.settled: weakref.WeakKeyDictionary[Session, set[Operation]] = (
             weakref.WeakKeyDictionary()
@@ -48,6 +49,7 @@ class Watcher(abc.ABC):
         """Follows a step that set variables, and succeeded."""
 
     def fail(self, error: Exception) -> NoReturn:
+        take_back_streams()
         if isinstance(error, Error):
             print(f"error: {printable_lines(str(error))}", file=sys.stderr)
         else:
@@ -84,6 +86,11 @@ class Watcher(abc.ABC):
     def _handle(self, raw: RawStep) -> Results:
         with self.at_work():
             step = self.reader(raw.session.graph).step(raw)
+            # An optimizer in NumPy fetches the gradients, and feeds the new weights.
+            if step.feeds_a_weight and raw.session in self._gave_gradients:
+                step = step._replace(trains=True)
+            if step.has_gradients:
+                self._gave_gradients.add(raw.session)
             results = self.before(raw, step)
         if results is not None:
             return results

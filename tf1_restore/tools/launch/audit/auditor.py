@@ -10,7 +10,7 @@ from typing import Callable, NamedTuple, NoReturn, Sequence
 
 import numpy as np
 
-from tf1_restore.core.argument_types import Graph, Session, Variable
+from tf1_restore.core.argument_types import Graph, Session
 from tf1_restore.core.errors import Error
 from tf1_restore.core.index import Shape
 from tf1_restore.session.compat import hooks
@@ -25,6 +25,7 @@ from tf1_restore.storage.fs import files
 from tf1_restore.tools.launch.audit.findings import Failure, Requests, audit_of
 from tf1_restore.tools.launch.audit.history import Event, History
 from tf1_restore.tools.launch.audit.report import Audit, Origin
+from tf1_restore.tools.launch.checkpoints import index_at
 from tf1_restore.tools.launch.read_only import protect_checkpoints, without_saving
 from tf1_restore.tools.launch.script import trainers_line
 from tf1_restore.tools.launch.steps import Setting, Step, Write
@@ -34,6 +35,11 @@ from tf1_restore.tools.launch.watcher import Results, Watcher
 # A flag whose name says that its checkpoint is to be read.
 _LOADING_FLAG = re.compile(
     r"--?[\w.-]*(init|restore|pretrain|load|warm|fine_?tun|weights|(ckpt|checkpoint)(_path|_file)?$)",
+    re.I,
+)
+# One that can be about neither a resume nor an output, so that its path has to exist.
+_SOURCE_FLAG = re.compile(
+    r"--?[\w.-]*(init_?(from|checkpoint|ckpt|weights|model)|pretrained|warm_?start|fine_?tune_checkpoint)",
     re.I,
 )
 
@@ -65,6 +71,7 @@ class Auditor(Watcher):
         self._skipped_saves = protect_checkpoints(self)
         hooks.wrap(tf.train.Saver, "restore", self._note_a_failure)
         hooks.on_checkpoint_reads(self._note_request, self._note_read)
+        hooks.on_keras_file_reads(self._note_a_keras_file, self._note_read)
         hooks.wrap(tf.train.Saver, "__init__", self._note_slims_function)
         transfer.observers.append(self._note_our_restore)
 
@@ -85,14 +92,9 @@ class Auditor(Watcher):
 
     def before(self, raw: RawStep, step: Step) -> Results | None:
         history = self._history(raw.session)
-        # An optimizer in NumPy fetches the gradients, and feeds the new weights.
-        is_fed = any(
-            each.setting is Setting.ARRAY and _is_trainable(each.variable) for each in step.writes
-        )
-        if step.trains or (history.has_computed_gradients and is_fed):
+        if step.trains:
             self._requests.variables.update(self._loads_by_graph.get(history.graph, {}))
             self._finish(audit_of(history, self._requests, stopped_at=trainers_line()))
-        history.has_computed_gradients |= step.has_gradients
         return without_saving(raw, step) if step.saves else None
 
     def after(self, raw: RawStep, step: Step) -> None:
@@ -158,11 +160,18 @@ class Auditor(Watcher):
         for flag, value in zip(words, words[1:]):
             if _LOADING_FLAG.match(flag):
                 self._note_request(value, flag)
+            is_a_path = "/" in value or ".ckpt" in value
+            if _SOURCE_FLAG.match(flag) and is_a_path and not _exists(files.absolute(value)):
+                self._requests.failures.append(Failure(value, flag, "There is no such checkpoint."))
 
     def _note_request(self, path: str, place: str = "") -> None:
         with self.at_work(), contextlib.suppress(Error):  # it may be no checkpoint at all
             prefix = locating.locate(files.absolute(path)).prefix
             self._requests.checkpoints.setdefault(prefix, place or trainers_line())
+
+    def _note_a_keras_file(self, path: str) -> None:
+        if not self.is_at_work:
+            self._requests.checkpoints.setdefault(files.absolute(path), trainers_line())
 
     def _note_read(self, path: str, key: str, value: np.ndarray) -> None:
         with self.at_work():
@@ -213,8 +222,8 @@ class Auditor(Watcher):
                 self._history(session).add(copy, event, value)
 
 
-def _is_trainable(variable: Variable) -> bool:
-    return bool(getattr(variable, "trainable", False))
+def _exists(path: str) -> bool:
+    return files.is_file(path) or files.is_dir(path) or bool(index_at(path))
 
 
 def _common_end(first: Sequence[str], second: Sequence[str]) -> int:

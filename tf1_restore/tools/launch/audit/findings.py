@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 from typing import Iterator, NamedTuple, Sequence
 
-from tf1_restore.core.errors import Error
 from tf1_restore.core.index import ANY_SHAPE, Shape
 from tf1_restore.core.names import bare
 from tf1_restore.core.roles import Role
 from tf1_restore.core.wording import counted, first_few, shape_text
 from tf1_restore.graph import op_kinds
-from tf1_restore.graph.layers.structure import Layer
 from tf1_restore.graph.walking import walk
 from tf1_restore.planning.roles.classify import classify
 from tf1_restore.session.variables.assigning import initial_value
-from tf1_restore.session.variables.live_structure import structure_under
 from tf1_restore.session.variables.model import index_of, model_variables
 from tf1_restore.storage.fs import files
 from tf1_restore.tools.launch.audit.history import Event, History
@@ -27,6 +23,7 @@ from tf1_restore.tools.launch.audit.report import (
     Origin,
 )
 from tf1_restore.tools.launch.checkpoints import index_at
+from tf1_restore.tools.launch.heads import is_a_head, layers_of
 from tf1_restore.tools.launch.script import trainers_line
 
 _USE_RUN = "Or let `tf1-restore run --restore_from=...` do the restore."
@@ -77,9 +74,7 @@ class _AuditedModel:
     def __init__(self, history: History) -> None:
         self._history, self._variables = history, model_variables(history.graph)
         self._roles = classify(index_of(self._variables))
-        self._layers: tuple[Layer, ...] = ()
-        with contextlib.suppress(Error):  # a graph of over 2 GiB cannot be read
-            self._layers = structure_under(history.graph, self._variables).layers
+        self._layers = layers_of(history.graph)
         self._weights = self._with_role(Role.WEIGHT)
         self._reset = [n for n in self._weights if history.given(n) and history.is_fresh(n)]
 
@@ -94,10 +89,8 @@ class _AuditedModel:
     def initialized_again(self) -> Iterator[AuditFinding]:
         """Resetting only the last layers is one way to get a fresh head, and so is no fault."""
         history = self._history
-        reset = [layer for layer in self._layers if layer.name in self._reset]
-        after = walk(reset, lambda layer: layer.after)
-        is_a_head = all(history.is_fresh(layer.name) for layer in after)
-        if self._reset and not (is_a_head and not all(map(history.is_fresh, self._weights))):
+        kept = [name for name in self._weights if not history.is_fresh(name)]
+        if self._reset and not is_a_head(self._layers, self._reset, set(kept)):
             load, last = history.given(self._reset[0])[-1], history.events[self._reset[0]][-1]
             how = f"loaded from {load.checkpoint}" if load.checkpoint else "assigned"
             yield AuditFinding(

@@ -32,7 +32,6 @@ class History:
 
     graph: Graph
     events: dict[str, list[Event]] = field(default_factory=dict)
-    has_computed_gradients: bool = False
 
     def last(self, name: str) -> Event | None:
         return self.events[name][-1] if name in self.events else None

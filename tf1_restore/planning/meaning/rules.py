@@ -24,6 +24,7 @@ from tf1_restore.planning.meaning import (
 from tf1_restore.planning.meaning.derived import Derived
 from tf1_restore.planning.meaning.sides import Outcomes, Sides
 from tf1_restore.planning.pairing.by_name import Lack, Missing
+from tf1_restore.planning.pairing.cells import cells_of
 from tf1_restore.planning.renames.new_names import RenamedSource
 
 # In order. From `transposed_kernels` on, each value has TensorFlow's order of axes.
@@ -70,7 +71,9 @@ def derive(
     stored = {name: Derived.of(source, old) for name, old in tensors.items()}
     values = dict(stored)
     refused: set[str] = set()
-    sides = Sides(renamed, target, findings, wanted, tensors, values, by_hand)
+    is_gated = any(target.entries[name].hints.gated for name in wanted)
+    may_have_cells = is_gated or bool(cells_of(target, by_ops=False))
+    sides = Sides(renamed, target, findings, wanted, tensors, values, by_hand, may_have_cells)
     for rule in _RULES:
         for outcome in list(rule(sides)):
             if isinstance(outcome, Problem):

@@ -11,7 +11,6 @@ from tf1_restore.planning.filters.patterns import exact_pattern
 from tf1_restore.planning.findings import Findings
 from tf1_restore.planning.layouts.axes import axes_text, unchanged
 from tf1_restore.planning.meaning.derived import Derived
-from tf1_restore.planning.pairing.cells import cells_of
 from tf1_restore.planning.renames.new_names import RenamedSource
 
 if TYPE_CHECKING:
@@ -30,6 +29,7 @@ class Sides:
         tensors: Those that have found a tensor by name or by `pair_by`, each with that tensor.
         values: What each would get as things stand.
         by_hand: Those that a `transpose` rule takes. It says that nothing else differs.
+        may_have_cells: Whether the hints or the names suggest a recurrent cell in the model.
     """
 
     renamed: RenamedSource
@@ -39,6 +39,7 @@ class Sides:
     tensors: Mapping[str, str]
     values: Mapping[str, Derived]
     by_hand: Container[str]
+    may_have_cells: bool
 
     @property
     def source(self) -> Catalog:
@@ -52,12 +53,6 @@ class Sides:
     def reads_graphs(self) -> bool:
         """Whether the options have the graphs read anyway. Otherwise a rule needs a cause to."""
         return self.is_torch or self.findings.options.settings["pair_by"] == "structure"
-
-    @property
-    def may_have_cells(self) -> bool:
-        """Whether the hints or the names suggest a recurrent cell in the model."""
-        is_gated = any(self.target.entries[name].hints.gated for name in self.wanted)
-        return is_gated or bool(cells_of(self.target, by_ops=False))
 
     def open_values(self) -> list[tuple[str, Derived]]:
         """Lists the values that a rule may change."""

@@ -108,7 +108,7 @@ class Restoring(Watcher):
         """Whether a session that trains has now set all its weights anew, as for the next fold."""
         harmless = self.settled[raw.session]
         anew = [w for w in step.writes if w.setting in (Setting.INITIALIZER, Setting.RESTORE_OP)]
-        if start.restored.isdisjoint(full_name(write.variable) for write in anew):
+        if step.trains or start.restored.isdisjoint(full_name(write.variable) for write in anew):
             harmless.update(raw.wanted)
             if step.trains:
                 start.reset.clear()
@@ -123,6 +123,7 @@ class Restoring(Watcher):
             return False
         del self.settled[raw.session]
         start.loads.clear()
+        start.reset &= start.restored
         start.is_due = True
         return True
 

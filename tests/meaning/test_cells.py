@@ -106,6 +106,16 @@ def test_another_forget_bias_with_no_bias_to_take_it_up_is_refused(ported):
         ported(old, new)
 
 
+@pytest.mark.parametrize(
+    "written", [lambda: tf.ones([UNITS]), lambda: tf.placeholder_with_default(1.0, [])]
+)
+def test_the_same_forget_bias_in_another_form_is_no_difference(ported, written):
+    ported(
+        model(convolutional_lstm("igfo", 1.0)),
+        lambda: model(convolutional_lstm("igfo", written()))(),
+    )
+
+
 def test_cudnns_keys_say_that_there_is_no_forget_bias(ported):
     def cell(**settings):
         return model(looped(lambda: tf1_cells.LSTMCell(UNITS, **settings)))

@@ -82,6 +82,7 @@ SEQUENCES = {
     **{name: LSTMS[name] for name in ("LSTMCell", "Keras", "raw")},
     "both ways": both_ways(LSTMS["LSTMCell"]),
     "dense": lambda x: tf.tanh(Raw().dense(x, 4)),
+    "weighted": lambda x: LSTMS["raw"](x) * tf.nn.softmax(Raw().dense(x, 1), 1),
     "table": lambda x: tf.gather(tf.get_variable("table", [9, 4]), given_ids(int(x.shape[1]))),
 }
 

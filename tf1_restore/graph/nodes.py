@@ -6,7 +6,14 @@ from dataclasses import dataclass, field, replace
 from typing import Iterable, Mapping, NamedTuple, Sequence
 
 from tf1_restore.core.index import ANY_SHAPE, Shape
-from tf1_restore.graph.attributes import Constant, Dimensions, FunctionName, TypeName, decode
+from tf1_restore.graph.attributes import (
+    Constant,
+    Dimensions,
+    FunctionName,
+    TypeName,
+    decode,
+    shape_of,
+)
 from tf1_restore.graph.protos import NodeDef
 
 
@@ -106,9 +113,16 @@ class Node:
         """What the graph says of one output's shape."""
         if self.op.startswith("Placeholder"):
             return self.shape
-        shapes = self.listed("_output_shapes") or self.listed("output_shapes")
-        shape = shapes[output] if output < len(shapes) else None
-        return tuple(shape) if isinstance(shape, Dimensions) else ANY_SHAPE
+        for key in ("_output_shapes", "output_shapes"):
+            if key in self.overrides:
+                shapes = [each for each in self.listed(key) if isinstance(each, Dimensions)]
+                if output < len(shapes):
+                    return tuple(shapes[output])
+            elif self.stored is not None and key in self.stored.attr:
+                stored = self.stored.attr[key].list.shape  # an `Unpack` may have thousands
+                if output < len(stored):
+                    return shape_of(stored[output])
+        return ANY_SHAPE
 
     @property
     def constant(self) -> Constant | None:

@@ -10,12 +10,12 @@ from tf1_restore.graph.layers.operand_order import transposes
 from tf1_restore.graph.nodes import Node, TensorId
 from tf1_restore.graph.variables import GraphVariable
 
-_ADDS = op_kinds.SUMS - {"Sub"}
+ADDS = op_kinds.SUMS - {"Sub"}
 # With constants for their other operands, these make up a hard sigmoid.
 _SQUASHING = {
     *op_kinds.ACTIVATIONS,
     *op_kinds.PRODUCTS,
-    *_ADDS,
+    *ADDS,
     "Minimum",
     "Maximum",
     "ClipByValue",
@@ -79,7 +79,7 @@ def _results(forward: ForwardPass, node: Node, operands: list[Sum | None]) -> Se
             return []
         kernel = _transposed(kernel) if transposes(forward, node, 1) else kernel
         return [Sum(kernel.width, (kernel.windows[0]._replace(operand=node.inputs[0]),))]
-    if node.op in _ADDS and not any(each and each.activation for each in operands):
+    if node.op in ADDS and not any(each and each.activation for each in operands):
         return [_added(forward, node, operands, scalars)]
     if node.op == "Sub" and operands[0] and not operands[1] and not first.activation:
         return [_added(forward, node, operands, [-each for each in scalars])]  # as in a layer norm

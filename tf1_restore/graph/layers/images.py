@@ -23,7 +23,7 @@ from tf1_restore.graph.layers.layouts import (
     plain,
 )
 from tf1_restore.graph.layers.operand_order import order_of_axes
-from tf1_restore.graph.layers.sequences import flattened_sequence
+from tf1_restore.graph.layers.sequences import Sequences
 from tf1_restore.graph.nodes import Node, TensorId
 from tf1_restore.graph.walking import walk
 
@@ -45,6 +45,7 @@ class ImageAxes:
 
     def __init__(self, forward: ForwardPass) -> None:
         self._forward, self._flat = forward, forward.flat
+        self._sequences = Sequences(forward, self._shape)
         nodes = [
             node
             for node in forward.flat
@@ -123,7 +124,7 @@ class ImageAxes:
             before.update({TensorId(node.name, n): before[t] for n, t in passed if t in before})
             return
         known = [each for each in self._data(node) if each in before]
-        sequence = None if known else flattened_sequence(self._forward, node, self._shape)
+        sequence = None if known else self._sequences.flattened_by(node)
         if sequence:
             before[node.tensor] = sequence
         if not (known or node.op in _SHOW_THEIR_AXES or node.name in self._forward.inputs):

@@ -10,7 +10,7 @@ from typing import Container, Iterator, Mapping, NamedTuple
 
 from tf1_restore.graph import op_kinds
 from tf1_restore.graph.forward_pass import ForwardPass
-from tf1_restore.graph.layers.gates import Sum, Window, slice_bounds
+from tf1_restore.graph.layers.gates import ADDS, Sum, Window, slice_bounds
 from tf1_restore.graph.nodes import Node, TensorId
 from tf1_restore.graph.walking import walk
 
@@ -27,11 +27,12 @@ class Gate(NamedTuple):
     Attributes:
         letter: What it would be in an LSTM, by what it is multiplied with: i, f, g or o.
         constant: What the graph adds before it squashes the part, such as a `forget_bias`.
+            None if it is no plain number.
         bias: Where a variable is added beside that constant, if one is.
     """
 
     letter: str
-    constant: float
+    constant: float | None
     bias: Window | None
     width: int
 
@@ -88,9 +89,22 @@ def _gate(
     if total:
         bias = next((window for window in total.windows if not window.operand), None)
         return Gate(letter, total.constant, bias, total.width)
-    terms = walk(forward.operands(squash), forward.operands_through(("Add", "AddV2")), _REACH)
-    numbers = [each.numbers or () for each in terms if squash.op == "Sigmoid"]
-    return Gate(letter, sum(each[0] for each in numbers if len(each) == 1), None, 0)
+    return Gate(letter, _constant_before(forward, squash), None, 0)
+
+
+def _constant_before(forward: ForwardPass, squash: Node) -> float | None:
+    def terms(node: Node) -> list[Node]:
+        if node.op in op_kinds.SPLITS:
+            return [each for each in forward.operands(node) if each.name in forward.activations]
+        return forward.operands(node) if node is squash or node.op in ADDS else []
+
+    added = (node for node in walk([squash], terms, _REACH) if not terms(node))
+    fixed = [
+        n for n in added if n.name not in forward.activations and n.name not in forward.weights
+    ]
+    numbers = [set(node.numbers or ()) for node in fixed]
+    is_known = squash.op == "Sigmoid" and all(len(each) == 1 for each in numbers)
+    return sum(min(each) for each in numbers) if is_known else None
 
 
 def _letter(forward: ForwardPass, squash: Node, gates: Container[Node]) -> str:

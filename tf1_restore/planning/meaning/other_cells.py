@@ -30,6 +30,8 @@ def other_cells(sides: Sides, understood: Container[str]) -> Outcomes:
             continue
         for there, here in zip(old, new):
             bias = here.bias.variable.name if here.bias else ""
+            if there.constant is None or here.constant is None:
+                continue
             if there.constant == here.constant or bias in understood:
                 continue
             if here.bias and bias in values:

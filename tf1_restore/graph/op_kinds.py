@@ -29,6 +29,7 @@ class OpPattern:
 
 VARIABLES = _words("Variable VariableV2 VarHandleOp")
 ASSIGNMENTS = OpPattern(r"Assign(Add|Sub)?(VariableOp)?$")
+PLAIN_ASSIGNMENTS = _words("Assign AssignVariableOp")
 # It updates its first input. Its other variable inputs are slots.
 OPTIMIZER_STEPS = OpPattern(r"(Resource)?(Sparse)?Apply")
 UPDATES = OpPattern(

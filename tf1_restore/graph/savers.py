@@ -77,7 +77,7 @@ def _record(
 ) -> None:
     target = graph.nodes.get(node.inputs[0].node) if node.inputs else None
     variable = target.name if target and target.op in op_kinds.VARIABLES else None
-    if variable and node.op in ("Assign", "AssignVariableOp") and len(node.inputs) == 2:
+    if variable and node.op in op_kinds.PLAIN_ASSIGNMENTS and len(node.inputs) == 2:
         direct = values.get(_before_identities(graph, node.inputs[1]))
         if direct:
             found.variables[variable] = direct.key

@@ -13,7 +13,6 @@ from tf1_restore.graph.walking import walk
 _AVERAGING = op_kinds.SUMS | op_kinds.PRODUCTS | op_kinds.PASS_THROUGH
 _AFTER_A_REDUCTION = _AVERAGING | op_kinds.ROOTS | {"Maximum", "Square", "Relu"}
 _DIVISIONS = ("RealDiv", "Div", "DivNoNan")
-_PLAIN_ASSIGNMENTS = ("Assign", "AssignVariableOp")
 _REACH = 8
 
 
@@ -95,7 +94,7 @@ def _successors(forward: ForwardPass, updates: Mapping[Node, str]) -> dict[str, 
     overwritten = {
         variable
         for update, variable in updates.items()
-        if update.op in _PLAIN_ASSIGNMENTS and forward.is_data(update.inputs[1])
+        if update.op in op_kinds.PLAIN_ASSIGNMENTS and forward.is_data(update.inputs[1])
         if forward.nodes[forward.origin(update.inputs[1]).node].op not in op_kinds.SUMS
     }
     found: dict[str, list[str]] = {}
@@ -125,7 +124,7 @@ def _idle_counters(forward: ForwardPass, updates: Mapping[Node, str]) -> Iterato
         is_a_step = name.endswith("global_step") or not (_scope(name) or is_float(variable.dtype))
         if is_a_step or element_count(variable.shape) != 1 or value in forward.activations:
             continue
-        is_increased = update.op not in _PLAIN_ASSIGNMENTS
+        is_increased = update.op not in op_kinds.PLAIN_ASSIGNMENTS
         if is_increased or name in forward.ancestors([value]):
             changing = (node for node in walk([variable], later) if node.op in op_kinds.UPDATES)
             if all(updates.get(node) == name for node in changing):

@@ -130,8 +130,12 @@ def _parts(
     return [_cut(whole, range(whole.width)[bounds[-1]], False)] if bounds else []
 
 
+def part_count(split: Node) -> int:
+    return int(str(split.attribute("num_split") or split.attribute("num")))
+
+
 def _split_ranges(node: Node, size: int, numbers: Sequence[Sequence[float]]) -> list[range]:
-    count = int(str(node.attribute("num_split") or node.attribute("num")))
+    count = part_count(node)
     sizes = list(map(int, numbers[1])) if node.op == "SplitV" else [size // count] * count
     sizes = [size - sum(sizes) - 1 if each == -1 else each for each in sizes]
     return [range(sum(sizes[:n]), sum(sizes[: n + 1])) for n in range(len(sizes))]

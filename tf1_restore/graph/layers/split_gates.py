@@ -10,7 +10,7 @@ from typing import Container, Iterator, Mapping, NamedTuple
 
 from tf1_restore.graph import op_kinds
 from tf1_restore.graph.forward_pass import ForwardPass
-from tf1_restore.graph.layers.gates import ADDS, Sum, Window, slice_bounds
+from tf1_restore.graph.layers.gates import ADDS, Sum, Window, part_count, slice_bounds
 from tf1_restore.graph.nodes import Node, TensorId
 from tf1_restore.graph.walking import walk
 
@@ -55,8 +55,7 @@ def split_gates(forward: ForwardPass, sums: Mapping[TensorId, Sum]) -> dict[str,
 def _parts(forward: ForwardPass, cut: Node) -> list[tuple[int, TensorId]]:
     """What the op cuts out, each with a number that grows along the axis."""
     if cut.op in op_kinds.SPLITS:
-        count = int(str(cut.attribute("num_split") or cut.attribute("num")))
-        return [(number, TensorId(cut.name, number)) for number in range(count)]
+        return [(number, TensorId(cut.name, number)) for number in range(part_count(cut))]
     if cut.op not in ("Slice", "StridedSlice") or len(cut.inputs) < 3:
         return []
     bounds = slice_bounds(cut, [each.numbers or () for each in forward.operands(cut)])

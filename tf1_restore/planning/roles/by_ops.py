@@ -13,7 +13,6 @@ from tf1_restore.graph.op_kinds import ASSIGNMENTS, IFS, OPTIMIZER_STEPS, SWITCH
 from tf1_restore.graph.walking import walk
 
 _CALLS = op_kinds.CALLS | IFS | op_kinds.CASES | op_kinds.WHILES
-_PLAIN_ASSIGNMENTS = ("Assign", "AssignVariableOp")
 _TO_THE_GATES = {
     *op_kinds.PASS_THROUGH,
     *op_kinds.MATRIX_PRODUCTS,
@@ -83,7 +82,9 @@ class GraphRoles(abc.ABC):
         elif scalar:
             steers = bool(weights)
         else:  # it must add to itself, and not just take a weight's place as an average may
-            steers = variable in changed and any(k not in _PLAIN_ASSIGNMENTS for k in weights)
+            steers = variable in changed and any(
+                k not in op_kinds.PLAIN_ASSIGNMENTS for k in weights
+            )
         return Role.OPTIMIZER if steers else None
 
     def may_hold_gates(self, variable: str, shape: Shape) -> bool:
@@ -131,7 +132,7 @@ class GraphRoles(abc.ABC):
                     target = self._variable_behind(op)
                     if is_step and target == variable:
                         return None
-                    is_set = node == target and kind in _PLAIN_ASSIGNMENTS  # as by a Saver
+                    is_set = node == target and kind in op_kinds.PLAIN_ASSIGNMENTS  # as by a Saver
                     if op != f"{target}/Assign" and not is_set:
                         changed.setdefault(target, set()).add(kind)
                 if op not in came_from and not is_step:

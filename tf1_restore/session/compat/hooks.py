@@ -170,14 +170,12 @@ def around_init_from_checkpoint(wrapper: Callable[..., object]) -> None:
 
 def around_state_file_updates(wrapper: Callable[..., object]) -> None:
     """`wrapper` gets the original function and its arguments, which begin with `save_dir`."""
-    module = tf.train.CheckpointManager.__init__.__module__
-    wrap(importlib.import_module(module), "update_checkpoint_state_internal", wrapper)
+    wrap(_checkpoint_management(), "update_checkpoint_state_internal", wrapper)
 
 
 def around_removing_old_checkpoints(wrapper: Callable[..., object]) -> None:
     """`wrapper` gets the original function, and a pattern for some files of a checkpoint."""
-    module = tf.train.CheckpointManager.__init__.__module__
-    wrap(importlib.import_module(module), "_delete_file_if_exists", wrapper)
+    wrap(_checkpoint_management(), "_delete_file_if_exists", wrapper)
 
 
 def before_each_deletion(check: Callable[[str], None]) -> None:
@@ -192,6 +190,11 @@ def before_each_deletion(check: Callable[[str], None]) -> None:
 
     for name in ("DeleteFile", "DeleteRecursively", "RenameFile"):
         wrap(calls, name, checked)
+
+
+def _checkpoint_management() -> object:
+    """That module has moved between TensorFlow's versions."""
+    return importlib.import_module(tf.train.CheckpointManager.__init__.__module__)
 
 
 def _module(name: str) -> Any:

@@ -64,7 +64,7 @@ def _require_no_lost_state(export: ExportGraph) -> None:
     writes = [
         node
         for node in export.whole
-        if node.op in ("Assign", "AssignVariableOp") and node.inputs[0].node in needed
+        if node.op in op_kinds.PLAIN_ASSIGNMENTS and node.inputs[0].node in needed
         if node.name not in export.reference.nodes and _is_computed(export.whole, node.inputs[1])
     ]
     forward = ForwardPass(export.whole if writes else Graph())

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import lru_cache
 from typing import Iterator, Sequence
 
 from tf1_restore.core.argument_types import Session, Variable
 from tf1_restore.core.errors import UsageError
 from tf1_restore.core.plan.plan import Plan
-from tf1_restore.core.plan.rows import Reason
+from tf1_restore.core.plan.rows import Leftover, Reason
 from tf1_restore.core.wording import first_few
 from tf1_restore.session.compat import internals
 from tf1_restore.session.compat.tensorflow_v1 import tf
@@ -70,14 +71,20 @@ def _arrays_of_the_source(
     rows = {row.name: row for row in plan.assignments}
     skipped = [row for row in plan.leftovers if row.reason is Reason.VARIABLE_SKIPPED]
     sources = list(map(open_source, plan.sources))
+
+    @lru_cache(maxsize=None)
+    def stored_checksum(row: Leftover) -> int:
+        return checksum(sources[row.source].read(row.key))
+
     for load in (each for each in loads if each.path is None and each.place in places):
         if load.name in rows:
             yield replace(load, path=plan.sources[rows[load.name].source], key=rows[load.name].key)
             continue
         (value,) = live_values(session, [load.variable])
-        for row, source in ((each, sources[each.source]) for each in skipped):
-            fits = source.index[row.key].shape == value.shape
-            if fits and checksum(source.read(row.key)) == checksum(value):
+        own = checksum(value)
+        for row in skipped:
+            fits = sources[row.source].index[row.key].shape == value.shape
+            if fits and stored_checksum(row) == own:
                 yield replace(load, path=plan.sources[row.source], key=row.key)
 
 

@@ -43,8 +43,8 @@ class Write(NamedTuple):
 
     def stored(self, raw: RawStep) -> tuple[str, str]:
         """The checkpoint's path and the key, for a restore op."""
-        path, keys = (_strings_in(raw, tensor) for tensor in self.value.op.inputs[:2])
-        return path[0], keys[self.value.value_index]
+        path, keys = self.value.op.inputs[:2]
+        return _string_in(raw, path), _string_in(raw, keys, self.value.value_index)
 
 
 class Step(NamedTuple):
@@ -99,14 +99,14 @@ class StepReader:
 
     def _read(self, raw: RawStep) -> Step:
         running = ancestors(raw.wanted, raw.feeds)
-        assignments = (op for op in running if op.type in ("Assign", "AssignVariableOp"))
+        assignments = (op for op in running if op.type in op_kinds.PLAIN_ASSIGNMENTS)
         writes = filter(
             None, (self._write(op, raw.feeds) for op in sorted(assignments, key=lambda op: op.name))
         )
         used = {op.name for op in raw.wanted if op.type in op_kinds.VARIABLES}
         for op in running:
             if op.type not in PROBE_OPS:
-                inputs = op.inputs[1:] if op.type in ("Assign", "AssignVariableOp") else op.inputs
+                inputs = op.inputs[1:] if op.type in op_kinds.PLAIN_ASSIGNMENTS else op.inputs
                 used.update(each.op.name for each in inputs if each.op.type in op_kinds.VARIABLES)
         gradients = list(filter(_is_a_gradient, running))
         saves = [op for op in running if op.type in op_kinds.SAVES]
@@ -205,11 +205,11 @@ def saved_path(raw: RawStep, step: Step) -> str:
         [step.saves[0].inputs[0]], lambda each: () if each.name in raw.feeds else each.op.inputs
     )
     fed = next((tensor for tensor in earlier if tensor.name in raw.feeds), step.saves[0].inputs[0])
-    return _strings_in(raw, fed)[0]
+    return _string_in(raw, fed)
 
 
-def _strings_in(raw: RawStep, tensor: Tensor) -> list[str]:
-    """The value that a tensor of paths or keys has in this step."""
+def _string_in(raw: RawStep, tensor: Tensor, position: int = 0) -> str:
+    """One element that a tensor of paths or keys has in this step."""
     source = _source_of(tensor, raw.feeds)
     if source.name in raw.feeds:
         strings = np.ravel(raw.feeds[source.name])
@@ -217,7 +217,7 @@ def _strings_in(raw: RawStep, tensor: Tensor) -> list[str]:
         strings = source.op.get_attr("value").string_val
     else:
         strings = np.ravel(raw.session.run(source, raw.feeds))
-    return list(map(os.fsdecode, strings))
+    return os.fsdecode(strings[position])
 
 
 def _source_of(tensor: Tensor, fed: Container[str]) -> Tensor:
